@@ -31,7 +31,7 @@ export class FrontDoor {
   async serve(request: IncomingMessage, response: ServerResponse, url: string, handOver: () => void): Promise<void> {
     const { exchange, route } = this.open(request, response, url);
     let isReported = isCall(route);
-    this.openCalls.add(exchange);
+    const place = this.openCalls.add(exchange);
     try {
       if (isPreflight(request)) {
         isReported = false;
@@ -46,7 +46,7 @@ export class FrontDoor {
       isReported = true;
       await refuse(exchange, error);
     } finally {
-      this.openCalls.remove(exchange);
+      this.openCalls.remove(exchange, place);
       if (isReported) exchange.finish();
     }
   }

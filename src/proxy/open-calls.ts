@@ -1,12 +1,14 @@
 import { Refusal } from '../model/refusal.js';
+import { Roster } from '../model/roster.js';
 import type { AdmittedCall } from './admitted-call.js';
 import type { Exchange } from './exchange.js';
 import type { Snapshot } from './snapshot.js';
 
 /** The calls in flight, so that a reload can end a revoked caller's streams and a shutdown can wait for them all. */
 export class OpenCalls {
-  /** A value is set for the calls that can stay open without limit. */
-  private readonly calls = new Map<Exchange, AdmittedCall | undefined>();
+  private readonly calls = new Roster<Exchange>();
+  /** The calls that can stay open without limit. */
+  private readonly followed = new WeakMap<Exchange, AdmittedCall>();
   private unsentReplies = 0;
   private onIdle: (() => void) | undefined;
 
@@ -21,18 +23,18 @@ export class OpenCalls {
     return this.unsentReplies > 0;
   }
 
-  add(exchange: Exchange): void {
-    this.calls.set(exchange, undefined);
+  /** Returns the place to give to `remove`. */
+  add(exchange: Exchange): number {
+    return this.calls.add(exchange);
   }
 
   follow(admitted: AdmittedCall): void {
-    this.calls.set(admitted.exchange, admitted);
+    this.followed.set(admitted.exchange, admitted);
     if (admitted.exchange.context.snapshot !== this.current()) void this.review(admitted);
   }
 
-  remove(exchange: Exchange): void {
-    this.calls.delete(exchange);
-    const { response } = exchange;
+  remove({ response }: Exchange, place: number): void {
+    this.calls.remove(place);
     if (!response.writableFinished && response.socket?.destroyed === false) {
       this.unsentReplies++;
       response.once('close', () => this.unsentReplies--);
@@ -42,11 +44,12 @@ export class OpenCalls {
 
   /** Ends the streams of callers whom the current config no longer admits. */
   async endRevoked(): Promise<void> {
-    await Promise.all([...this.calls.values()].map((admitted) => admitted && this.review(admitted)));
+    const followed = this.calls.list().flatMap((exchange) => this.followed.get(exchange) ?? []);
+    await Promise.all(followed.map((admitted) => this.review(admitted)));
   }
 
   interruptAll(refusal: Refusal): void {
-    for (const exchange of this.calls.keys()) exchange.interrupt(refusal);
+    for (const exchange of this.calls.list()) exchange.interrupt(refusal);
   }
 
   idle(): Promise<void> {

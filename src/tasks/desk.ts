@@ -1,4 +1,5 @@
 import type { Monitor } from '../model/monitor.js';
+import type { Roster } from '../model/roster.js';
 import type { Book } from './book.js';
 import type { Recorder } from './recorder.js';
 import type { LocalSlots } from './slots.js';
@@ -12,5 +13,5 @@ export interface Desk {
   /** Calls that hold a slot or a stream, and must say now and then that they still do. */
   readonly lasting: Set<{ keepAlive(now: number): void }>;
   /** Writes that no call waits for. */
-  readonly writing: Set<Promise<unknown>>;
+  readonly writing: Roster<Promise<unknown>>;
 }

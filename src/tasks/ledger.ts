@@ -6,6 +6,7 @@ import type { Caller } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
 import type { Monitor, TaskCounts } from '../model/monitor.js';
 import { Refusal } from '../model/refusal.js';
+import { Roster } from '../model/roster.js';
 import { admit } from './admission.js';
 import { Book } from './book.js';
 import { afterLoss } from './decisions.js';
@@ -56,7 +57,7 @@ export class Ledger {
     const recorder = new Recorder(book, monitor, log);
     this.#store = store;
     this.#agents = agents;
-    this.#desk = { book, recorder, monitor, localSlots: new LocalSlots(), lasting: new Set(), writing: new Set() };
+    this.#desk = { book, recorder, monitor, localSlots: new LocalSlots(), lasting: new Set(), writing: new Roster() };
     this.#sweeper = new Sweeper(this.#desk, agents, ask, log);
   }
 
@@ -73,7 +74,7 @@ export class Ledger {
   /** Resolves when all that can be stored is. The store's database or connection stays open. */
   async close(): Promise<void> {
     clearInterval(this.#timer);
-    await Promise.all([this.#sweeper.stop(), ...this.#desk.writing]);
+    await Promise.all([this.#sweeper.stop(), ...this.#desk.writing.list()]);
     await this.#desk.recorder.close();
     await this.#store.flush();
   }

@@ -171,13 +171,13 @@ export class CallVisit implements Visit {
     const result = this.#lastWrite ? this.#lastWrite.then(write) : write();
     if (!(result instanceof Promise)) return;
     const finish = () => {
-      this.desk.writing.delete(settled);
+      this.desk.writing.remove(place);
       if (--this.#queuedWrites === 0) this.#lastWrite = undefined;
     };
     const settled = result.then(finish, finish);
     this.#queuedWrites++;
     this.#lastWrite = settled;
-    this.desk.writing.add(settled);
+    const place = this.desk.writing.add(settled);
     return result;
   }
 
