@@ -5,7 +5,7 @@ import { type Logger, messageOf } from '../model/logger.js';
 import type { Monitor } from '../model/monitor.js';
 import type { SideSpans } from '../model/side-span.js';
 import { CallWatch, type Recorders } from './call-watch.js';
-import { spanExporters } from './exporters.js';
+import { spanOutlets } from './exporters.js';
 import { type GaugeSources, Metrics, type Scrape } from './metrics.js';
 import { createMonitor } from './monitor.js';
 import { createSideSpans } from './side-spans.js';
@@ -48,14 +48,14 @@ export async function startTelemetry(settings: Settings, sources: GaugeSources, 
 }
 
 async function startTracing(settings: Settings['tracing'], { gateway }: Metrics, log: Logger): Promise<Tracing> {
-  const exporters = await spanExporters(settings.endpoint, log);
-  if (exporters.length === 0) return unexportedTracing(settings.sampleRatio);
+  const outlets = await spanOutlets(settings.endpoint, log);
+  if (outlets.length === 0) return unexportedTracing(settings.sampleRatio);
   const tally: SpanTally = {
     exported: (spans) => gateway.spansExported.inc(spans),
     dropped: (spans, reason) => gateway.spansDropped.inc({ reason }, spans),
   };
   const { exportedTracing } = await import('./exported-tracing.js');
-  const queues = exporters.map((exporter) => new SpanQueue(exporter, tally, log));
+  const queues = outlets.map((outlet) => new SpanQueue(outlet, tally, log));
   return exportedTracing(queues, settings.sampleRatio);
 }
 

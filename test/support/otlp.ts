@@ -8,16 +8,21 @@ const ExportRequest = protobuf
   .parse(`
     syntax = "proto3";
     message Request { repeated ResourceSpans resourceSpans = 1; }
-    message ResourceSpans { Resource resource = 1; repeated ScopeSpans scopeSpans = 2; }
+    message ResourceSpans { Resource resource = 1; repeated ScopeSpans scopeSpans = 2; string schemaUrl = 3; }
     message Resource { repeated KeyValue attributes = 1; }
-    message ScopeSpans { repeated Span spans = 2; }
+    message ScopeSpans { Scope scope = 1; repeated Span spans = 2; }
+    message Scope { string name = 1; string version = 2; }
     message Span {
       bytes traceId = 1; bytes spanId = 2; string traceState = 3; bytes parentSpanId = 4; string name = 5;
       int32 kind = 6; fixed64 start = 7; fixed64 end = 8; repeated KeyValue attributes = 9;
-      repeated Event events = 11; repeated Link links = 13; Status status = 15;
+      uint32 droppedAttributes = 10; repeated Event events = 11; uint32 droppedEvents = 12; repeated Link links = 13;
+      uint32 droppedLinks = 14; Status status = 15; fixed32 flags = 16;
     }
-    message Event { fixed64 time = 1; string name = 2; repeated KeyValue attributes = 3; }
-    message Link { bytes traceId = 1; bytes spanId = 2; }
+    message Event { fixed64 time = 1; string name = 2; repeated KeyValue attributes = 3; uint32 dropped = 4; }
+    message Link {
+      bytes traceId = 1; bytes spanId = 2; string traceState = 3; repeated KeyValue attributes = 4; uint32 dropped = 5;
+      fixed32 flags = 6;
+    }
     message Status { string message = 2; int32 code = 3; }
     message KeyValue { string key = 1; Value value = 2; }
     message Value { oneof value { string text = 1; bool flag = 2; int64 whole = 3; double real = 4; List list = 5; } }
@@ -51,6 +56,11 @@ export async function collector(options) {
         interval: 10,
       }),
   };
+}
+
+/** Every field of an export, whether or not the encoder left out its default. */
+export function decodeExport(body) {
+  return ExportRequest.toObject(ExportRequest.decode(body), { longs: String, bytes: String, defaults: true });
 }
 
 export function decodeSpans(body) {

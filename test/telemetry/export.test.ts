@@ -1,5 +1,6 @@
 import { createServer } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
+import { gunzipSync } from 'node:zlib';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { Refusal } from '../../src/model/refusal.js';
 import { cleanUp } from '../support/cleanup.js';
@@ -62,6 +63,23 @@ describe('exporting', () => {
     await oneCall();
     expect(requests).toMatchObject([{ headers: { 'x-team': 'blue' } }]);
     expect(spans[0].resource).toMatchObject({ 'service.name': 'edge', 'deployment.environment.name': 'test' });
+  });
+
+  it('compresses when asked to', async () => {
+    const bodies = [];
+    const { url } = await server(async (request, response) => bodies.push(await buffer(request)) && response.end());
+    setEnv({ OTEL_EXPORTER_OTLP_COMPRESSION: 'gzip' });
+    await oneCall({ tracing: { endpoint: url } });
+    expect(bodies.flatMap((body) => decodeSpans(gunzipSync(body)))).toMatchObject([{ name: 'SendMessage' }]);
+  });
+
+  it('sends all that is queued when it stops', async () => {
+    const { url, spans } = await collector();
+    setEnv({ OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2', OTEL_BSP_SCHEDULE_DELAY: '600000' });
+    const t = await telemetry({ tracing: { endpoint: url } });
+    for (let n = 0; n < 75; n++) t.call();
+    await t.shutdown();
+    expect(spans).toHaveLength(75);
   });
 
   it('speaks OTLP as JSON, and Zipkin, when asked to', async () => {
@@ -133,6 +151,18 @@ describe('a collector that fails', () => {
       { level: 'warn', error: expect.stringContaining('ECONNREFUSED') },
       { level: 'info' },
     ]);
+  });
+
+  it('is given up on after OTEL_BSP_EXPORT_TIMEOUT, and the next batch is sent', async () => {
+    const held = [];
+    const { url } = await server((request, response) => (held.push(response) > 1 ? answerOk(request, response) : 0));
+    setEnv({ OTEL_BSP_EXPORT_TIMEOUT: '1000', OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2' });
+    const t = await telemetry({ tracing: { endpoint: url } });
+    for (let n = 0; n < 4; n++) t.call();
+    await expect.poll(() => t.metric('spans_exported_total')).toBe(2);
+    held[0].end();
+    await t.shutdown();
+    expect([await t.metric('spans_exported_total'), await t.metric('spans_dropped_total')]).toEqual([2, 2]);
   });
 
   it.each([

@@ -1,9 +1,9 @@
 import { type ExportResult, ExportResultCode, getStringFromEnv } from '@opentelemetry/core';
-import type { SpanExporter } from '@opentelemetry/sdk-trace';
 import { shown } from '../../cards/download.js';
 import type { Settings } from '../../config/settings.js';
 import { messageOf } from '../../model/logger.js';
-import { spanExporters } from '../../telemetry/exporters.js';
+import { spanOutlets } from '../../telemetry/exporters.js';
+import type { SpanOutlet } from '../../telemetry/span-queue.js';
 import { adviceFrom, type Checked, error, type Finding, warning } from './finding.js';
 import { SILENT } from './patient.js';
 
@@ -16,7 +16,7 @@ export interface CollectorReport extends Checked {
 const REMEDY =
   'Start the collector, or correct `tracing.endpoint`. OTLP is usually on port 4318 for HTTP, 4317 for gRPC.';
 
-async function sendNothing(exporter: SpanExporter): Promise<Finding[]> {
+async function sendNothing(exporter: SpanOutlet): Promise<Finding[]> {
   const result = await new Promise<ExportResult>((resolve) => exporter.export([], resolve));
   if (result.code === ExportResultCode.SUCCESS) return [];
   const status = result.error && 'code' in result.error ? result.error.code : undefined;
@@ -29,8 +29,8 @@ async function sendNothing(exporter: SpanExporter): Promise<Finding[]> {
 export async function checkCollector({ endpoint }: Settings['tracing']): Promise<CollectorReport> {
   const findings: Finding[] = [];
   const warn = (_fields: unknown, text: string) => findings.push(warning(adviceFrom(text, 'Correct the variable.')));
-  const exporters = await spanExporters(endpoint, { ...SILENT, warn });
-  const otlp = exporters.find((exporter) => exporter.constructor.name.startsWith('OTLP'));
+  const exporters = await spanOutlets(endpoint, { ...SILENT, warn });
+  const otlp = exporters.find(({ isOtlp }) => isOtlp);
   if (otlp) findings.push(...(await sendNothing(otlp)));
   await Promise.allSettled(exporters.map((exporter) => exporter.shutdown()));
   if (!otlp) return { state: exporters.length > 0 ? 'untested' : 'off', findings };
