@@ -14,7 +14,11 @@ async function compare({ options, start, soleGateway }, title, note, shapes) {
     await target.caller.saturate({ seconds: options.warmUp });
     targets.push(target);
   }
-  const results = await interleave(targets, options.rounds, (target) => measureCalls(target, options.seconds));
+  const results = await interleave(targets, options.rounds, async (target) => {
+    // Idle connections to agents closed during the other gateway's turn, which steady traffic would not let them.
+    await target.program.cpuOf(() => target.caller.saturate({ count: target.caller.paths.length }));
+    return measureCalls(target, options.seconds);
+  });
   const [small, large] = targets.map((target) => results.get(target).map(({ cpu }) => cpu));
   const growth = ratios(large, small);
   printTable(

@@ -1,11 +1,10 @@
-import type { Histogram } from 'prom-client';
 import { type CallReport, STREAM_ENDS } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
 import type { AgentGauges, PushResult, TaskCounts } from '../model/monitor.js';
 import { REASONS, type Reason } from '../model/refusal.js';
 import { isTerminal, TASK_STATES, TERMINAL_STATES } from '../model/task-state.js';
-import { openMetricsRegistry } from './exposition.js';
-import { defineAgentMetrics } from './metric-list.js';
+import { createMetrics, openMetricsRegistry } from './exposition.js';
+import { AGENT_METRICS } from './metric-list.js';
 
 const MAX_CONSUMERS = 100;
 const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
@@ -15,20 +14,13 @@ const SECURITY_REASONS = Object.entries(REASONS)
   .map(([reason]) => reason)
   .concat(['TASK_NOT_FOUND', 'OWNER_CONFLICT'] satisfies Reason[]);
 
-/** Records a duration, with an exemplar when there is an exported trace to point to. */
-export function observe(histogram: Histogram, labels: Record<string, string>, seconds: number, traceId?: string): void {
-  if (!Number.isFinite(seconds)) return;
-  const exemplarLabels = traceId ? { trace_id: traceId } : undefined;
-  histogram.observe({ labels, value: Math.max(0, seconds), exemplarLabels });
-}
-
 /**
  * Every agent has a registry of its own. A scrape can then pause between agents, a removed agent's series go in one
  * step, and a call costs the same however many agents there are.
  */
 export class AgentMetrics {
   readonly registry = openMetricsRegistry();
-  readonly series = defineAgentMetrics(this.registry);
+  readonly series = createMetrics(AGENT_METRICS, this.registry);
   private readonly consumers = new Set<string>();
 
   constructor(agent: string) {
@@ -50,22 +42,22 @@ export class AgentMetrics {
     const method = report.call?.method ?? '_OTHER';
     series.requests.inc({ method, binding: dialect.binding, version: dialect.version, outcome });
     series.consumerRequests.inc({ consumer: this.consumerLabel(report.caller), outcome });
-    observe(series.requestDuration, { method }, report.durationMs / 1000, traceId);
-    if (report.addedMs !== undefined) observe(series.overhead, {}, report.addedMs / 1000);
+    series.requestDuration.observe({ method }, report.durationMs / 1000, traceId);
+    if (report.addedMs !== undefined) series.overhead.observe({}, report.addedMs / 1000);
     if (report.refusal) series.refusals.inc({ reason: report.refusal.reason });
     if (report.stream) series.streamsEnded.inc({ reason: report.stream.end });
   }
 
   setGauges({ replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
     const { series } = this;
-    series.up.reset();
+    series.up.clear();
     for (const { id, healthy } of replicas) series.up.set({ replica: id }, healthy ? 1 : 0);
-    if (cardFetchedAt === undefined) series.cardAge.remove();
-    else series.cardAge.set(Math.max(0, Date.now() - cardFetchedAt) / 1000);
+    if (cardFetchedAt === undefined) series.cardAge.clear();
+    else series.cardAge.set({}, Math.max(0, Date.now() - cardFetchedAt) / 1000);
     for (const state of OPEN_STATES) series.tasksOpen.set({ state }, counts?.open[state] ?? 0);
-    series.tasksStuck.set(counts?.stuck ?? 0);
-    series.tasksUnobserved.set(counts?.unobserved ?? 0);
-    series.tasksWaiting.set(counts?.waiting ?? 0);
+    series.tasksStuck.set({}, counts?.stuck ?? 0);
+    series.tasksUnobserved.set({}, counts?.unobserved ?? 0);
+    series.tasksWaiting.set({}, counts?.waiting ?? 0);
   }
 
   private consumerLabel(caller: Caller | undefined): string {

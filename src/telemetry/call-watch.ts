@@ -5,7 +5,7 @@ import type { Call } from '../model/call.js';
 import type { Arrival, CallReport, TraceRef } from '../model/call-report.js';
 import type { Logger } from '../model/logger.js';
 import { logCall } from './access-log.js';
-import { type AgentMetrics, observe } from './agent-metrics.js';
+import type { AgentMetrics } from './agent-metrics.js';
 import { describeCall, set } from './call-span.js';
 import { EventSample } from './event-sample.js';
 import { ATTRIBUTE } from './span-names.js';
@@ -48,7 +48,7 @@ export class CallWatch {
   streamOpened(): void {
     if (this.streaming) return;
     this.streaming = true;
-    this.metrics.series.streamsActive.inc();
+    this.metrics.series.streamsActive.inc({});
     if (this.started?.span) this.sample = new EventSample();
   }
 
@@ -64,14 +64,14 @@ export class CallWatch {
     this.sample?.add(event);
     if (this.heardEvent) return;
     this.heardEvent = true;
-    observe(firstEvent, {}, (Date.now() - this.arrival.startedAt) / 1000, span?.spanContext().traceId);
+    firstEvent.observe({}, (Date.now() - this.arrival.startedAt) / 1000, span?.spanContext().traceId);
   }
 
   finish(report: CallReport): TraceRef | undefined {
     const { span, trace } = this.start(report.call);
     const { accessLog, failed } = this.recorders;
     try {
-      if (this.streaming) this.metrics.series.streamsActive.dec();
+      if (this.streaming) this.metrics.series.streamsActive.inc({}, -1);
       this.metrics.countCall(report, span && trace?.traceId);
       if (accessLog) logCall(accessLog, report, trace);
       if (span) this.endSpan(span, report);

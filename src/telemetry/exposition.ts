@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { collectDefaultMetrics, Registry, type RegistryContentType } from 'prom-client';
+import { collectDefaultMetrics, type Metric, Registry, type RegistryContentType } from 'prom-client';
 
 const SLICE_MS = 5;
 const HEADER = /^.*\n.*/;
@@ -23,6 +23,14 @@ export function openMetricsRegistry(): AnyRegistry {
   return registry;
 }
 
+/** Creates each metric of a list, in a registry. */
+export function createMetrics<List extends Record<string, { create(): object }>>(list: List, registry: AnyRegistry) {
+  const metrics = Object.entries(list).map(([key, { create }]) => [key, create()] as const);
+  // A registry asks no more of a metric than its name and `get`.
+  for (const [, metric] of metrics) registry.registerMetric(metric as Metric);
+  return Object.fromEntries(metrics) as { [Key in keyof List]: ReturnType<List[Key]['create']> };
+}
+
 let ofProcess: Registry | undefined;
 
 /** Shared, because prom-client's process observers cannot be stopped. */
@@ -34,10 +42,11 @@ export function processRegistry(): Registry {
   return ofProcess;
 }
 
-export function familiesOf(registry: AnyRegistry): Family[] {
-  return registry
-    .getMetricsAsArray()
-    .map(({ name, help, type }) => ({ name, help, type: String(type), registries: [registry] }));
+export function familiesOf(
+  metrics: Iterable<{ name: string; help: string; type: unknown }>,
+  registry: AnyRegistry,
+): Family[] {
+  return Array.from(metrics, ({ name, help, type }) => ({ name, help, type: String(type), registries: [registry] }));
 }
 
 function headerOf({ name, help, type }: Family, openMetrics: boolean): string {

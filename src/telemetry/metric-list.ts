@@ -1,85 +1,83 @@
-import { Counter, Gauge, Histogram } from 'prom-client';
-import type { AnyRegistry } from './exposition.js';
+import { Histogram, Scalar } from './series.js';
 
 const PREFIX = 'a2a_gateway_';
 
-// prom-client keys an object by these bounds. Without a wide gap at the top, V8 makes it an array of some 10 KB.
 const CALL_BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600];
 const TASK_BUCKETS = [0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 28_800, 86_400, 604_800];
 const OVERHEAD_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5];
 
-function makersFor(registry: AnyRegistry) {
-  const base = <Label extends string>(name: string, help: string, labelNames: Label[]) => ({
-    // An OpenMetrics registry appends `_total` to a counter's samples itself.
-    name: PREFIX + name.replace(/_total$/, ''),
-    help,
-    labelNames,
-    registers: [registry],
-  });
-  return {
-    counter: <Label extends string>(name: string, help: string, ...labels: Label[]) =>
-      new Counter(base(name, help, labels)),
-    gauge: <Label extends string>(name: string, help: string, ...labels: Label[]) =>
-      new Gauge(base(name, help, labels)),
-    histogram: <Label extends string>(name: string, help: string, buckets: number[], ...labels: Label[]) =>
-      new Histogram({ ...base(name, help, labels), buckets, enableExemplars: true }),
+// prom-client appends `_total` to a counter's samples itself.
+const fullName = (name: string) => PREFIX + name.replace(/_total$/, '');
+
+function scalar(type: 'counter' | 'gauge') {
+  return <Label extends string = never>(name: string, help: string, ...labelNames: Label[]) => {
+    const definition = { name: fullName(name), help, type, labelNames };
+    return { ...definition, create: () => new Scalar(definition) };
   };
+}
+
+const counter = scalar('counter');
+const gauge = scalar('gauge');
+
+function histogram<Label extends string = never>(
+  name: string,
+  help: string,
+  buckets: number[],
+  ...labelNames: Label[]
+) {
+  const bounds = [...buckets, Infinity];
+  const definition = { name: fullName(name), help, type: 'histogram' as const, labelNames, bounds };
+  return { ...definition, create: () => new Histogram(definition) };
 }
 
 /** The metrics of one agent. Its registry adds the `agent` label. */
-export function defineAgentMetrics(registry: AnyRegistry) {
-  const { counter, gauge, histogram } = makersFor(registry);
-  return {
-    requests: counter('requests_total', 'Calls, refusals included.', 'method', 'binding', 'version', 'outcome'),
-    requestDuration: histogram(
-      'request_duration_seconds',
-      'Time from the arrival of a call to the end of its reply or stream.',
-      CALL_BUCKETS,
-      'method',
-    ),
-    overhead: histogram('request_overhead_seconds', 'Time that the gateway adds to a unary call.', OVERHEAD_BUCKETS),
-    refusals: counter('refusals_total', "Calls that the gateway answered in the agent's place.", 'reason'),
-    consumerRequests: counter('consumer_requests_total', 'Calls by consumer or token issuer.', 'consumer', 'outcome'),
+export const AGENT_METRICS = {
+  requests: counter('requests_total', 'Calls, refusals included.', 'method', 'binding', 'version', 'outcome'),
+  requestDuration: histogram(
+    'request_duration_seconds',
+    'Time from the arrival of a call to the end of its reply or stream.',
+    CALL_BUCKETS,
+    'method',
+  ),
+  overhead: histogram('request_overhead_seconds', 'Time that the gateway adds to a unary call.', OVERHEAD_BUCKETS),
+  refusals: counter('refusals_total', "Calls that the gateway answered in the agent's place.", 'reason'),
+  consumerRequests: counter('consumer_requests_total', 'Calls by consumer or token issuer.', 'consumer', 'outcome'),
 
-    streamsActive: gauge('streams_active', 'Streams open now.'),
-    firstEvent: histogram('stream_first_event_seconds', "Time to a stream's first event.", CALL_BUCKETS),
-    streamEvents: counter('stream_events_total', 'Events relayed in streams.', 'kind'),
-    streamsEnded: counter('streams_ended_total', 'Streams that ended.', 'reason'),
+  streamsActive: gauge('streams_active', 'Streams open now.'),
+  firstEvent: histogram('stream_first_event_seconds', "Time to a stream's first event.", CALL_BUCKETS),
+  streamEvents: counter('stream_events_total', 'Events relayed in streams.', 'kind'),
+  streamsEnded: counter('streams_ended_total', 'Streams that ended.', 'reason'),
 
-    tasksStarted: counter('tasks_started_total', 'Tasks started, each counted once.'),
-    tasksFinished: counter('tasks_finished_total', 'Tasks that reached a terminal state, each counted once.', 'state'),
-    tasksAbandoned: counter('tasks_abandoned_total', 'Tasks forgotten by their agent, or never seen to end.'),
-    tasksOpen: gauge('tasks_open', 'Unfinished tasks, without the unobserved ones.', 'state'),
-    tasksStuck: gauge('tasks_stuck', 'Tasks confirmed submitted or working with no change for tasks.stuckAfter.'),
-    tasksUnobserved: gauge('tasks_unobserved', 'Silent tasks that the gateway cannot ask about.'),
-    tasksWaiting: gauge('tasks_waiting', 'Tasks last seen waiting on their caller, the unobserved ones included.'),
-    taskDuration: histogram('task_duration_seconds', "Time from a task's start to its end.", TASK_BUCKETS, 'state'),
-    stateDuration: histogram(
-      'task_state_duration_seconds',
-      'Time spent in a state, on leaving it.',
-      TASK_BUCKETS,
-      'state',
-    ),
-    transitions: counter('task_transitions_total', 'Changes of task state.', 'from', 'to'),
-    followUps: counter('task_follow_ups_total', 'Times the gateway went to ask about a silent task.', 'result'),
+  tasksStarted: counter('tasks_started_total', 'Tasks started, each counted once.'),
+  tasksFinished: counter('tasks_finished_total', 'Tasks that reached a terminal state, each counted once.', 'state'),
+  tasksAbandoned: counter('tasks_abandoned_total', 'Tasks forgotten by their agent, or never seen to end.'),
+  tasksOpen: gauge('tasks_open', 'Unfinished tasks, without the unobserved ones.', 'state'),
+  tasksStuck: gauge('tasks_stuck', 'Tasks confirmed submitted or working with no change for tasks.stuckAfter.'),
+  tasksUnobserved: gauge('tasks_unobserved', 'Silent tasks that the gateway cannot ask about.'),
+  tasksWaiting: gauge('tasks_waiting', 'Tasks last seen waiting on their caller, the unobserved ones included.'),
+  taskDuration: histogram('task_duration_seconds', "Time from a task's start to its end.", TASK_BUCKETS, 'state'),
+  stateDuration: histogram(
+    'task_state_duration_seconds',
+    'Time spent in a state, on leaving it.',
+    TASK_BUCKETS,
+    'state',
+  ),
+  transitions: counter('task_transitions_total', 'Changes of task state.', 'from', 'to'),
+  followUps: counter('task_follow_ups_total', 'Times the gateway went to ask about a silent task.', 'result'),
 
-    up: gauge('agent_up', 'Whether a replica is healthy.', 'replica'),
-    cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),
-    cardFetches: counter('card_fetches_total', "Fetches of the agent's card.", 'result'),
-    securityChanges: counter('security_changes_total', "Changes in the requirements of the agent's card.", 'result'),
-    push: counter('push_notifications_total', 'Relayed push notifications, at each step.', 'result'),
-  };
-}
+  up: gauge('agent_up', 'Whether a replica is healthy.', 'replica'),
+  cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),
+  cardFetches: counter('card_fetches_total', "Fetches of the agent's card.", 'result'),
+  securityChanges: counter('security_changes_total', "Changes in the requirements of the agent's card.", 'result'),
+  push: counter('push_notifications_total', 'Relayed push notifications, at each step.', 'result'),
+};
 
 /** The metrics that belong to no agent. */
-export function defineGatewayMetrics(registry: AnyRegistry) {
-  const { counter, gauge } = makersFor(registry);
-  return {
-    build: gauge('build_info', 'Always 1.', 'version'),
-    storeErrors: counter('store_errors_total', 'Store operations that failed.', 'operation'),
-    reloads: counter('config_reloads_total', 'Reloads of the config.', 'result'),
-    lastReloadOk: gauge('config_last_reload_successful', 'Whether the latest config was accepted.'),
-    spansExported: counter('spans_exported_total', 'Spans that the collector accepted.'),
-    spansDropped: counter('spans_dropped_total', 'Spans that never reached the collector.', 'reason'),
-  };
-}
+export const GATEWAY_METRICS = {
+  build: gauge('build_info', 'Always 1.', 'version'),
+  storeErrors: counter('store_errors_total', 'Store operations that failed.', 'operation'),
+  reloads: counter('config_reloads_total', 'Reloads of the config.', 'result'),
+  lastReloadOk: gauge('config_last_reload_successful', 'Whether the latest config was accepted.'),
+  spansExported: counter('spans_exported_total', 'Spans that the collector accepted.'),
+  spansDropped: counter('spans_dropped_total', 'Spans that never reached the collector.', 'reason'),
+};

@@ -6,6 +6,7 @@ import type { AgentGauges, TaskCounts } from '../model/monitor.js';
 import { AgentMetrics } from './agent-metrics.js';
 import {
   type AnyRegistry,
+  createMetrics,
   exposition,
   type Family,
   familiesOf,
@@ -13,7 +14,7 @@ import {
   openMetricsRegistry,
   processRegistry,
 } from './exposition.js';
-import { defineGatewayMetrics } from './metric-list.js';
+import { AGENT_METRICS, GATEWAY_METRICS } from './metric-list.js';
 import { VERSION } from './version.js';
 
 const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|push_notifications)$/;
@@ -35,12 +36,12 @@ export class Metrics {
   private readonly registry = openMetricsRegistry();
   private readonly ofProcess = processRegistry();
   private readonly agents = new Map<string, AgentMetrics>();
-  readonly gateway = defineGatewayMetrics(this.registry);
+  readonly gateway = createMetrics(GATEWAY_METRICS, this.registry);
 
   constructor(private readonly sources: GaugeSources) {
     const { build, lastReloadOk, reloads, storeErrors, spansDropped } = this.gateway;
     build.set({ version: VERSION }, 1);
-    lastReloadOk.set(1);
+    lastReloadOk.set({}, 1);
     for (const result of ['ok', 'failed']) reloads.inc({ result }, 0);
     for (const operation of ['read', 'write', 'limit', 'lost']) storeErrors.inc({ operation }, 0);
     for (const reason of ['queue_full', 'export_failed']) spansDropped.inc({ reason }, 0);
@@ -68,7 +69,11 @@ export class Metrics {
 
   async scrape(accept = ''): Promise<Scrape> {
     const openMetrics = accept.includes('application/openmetrics-text');
-    const families = [...(await this.agentFamilies()), ...familiesOf(this.registry), ...familiesOf(this.ofProcess)];
+    const families = [
+      ...(await this.agentFamilies()),
+      ...familiesOf(Object.values(GATEWAY_METRICS), this.registry),
+      ...familiesOf(this.ofProcess.getMetricsAsArray(), this.ofProcess),
+    ];
     return {
       contentType: openMetrics ? Registry.OPENMETRICS_CONTENT_TYPE : Registry.PROMETHEUS_CONTENT_TYPE,
       body: Readable.from(exposition(families, openMetrics), { objectMode: false }),
@@ -85,7 +90,7 @@ export class Metrics {
     });
     const unrouted = this.of(NO_AGENT).registry;
     // While the store is down the task gauges are absent, because a zero would be a lie.
-    return familiesOf(unrouted)
+    return familiesOf(Object.values(AGENT_METRICS), unrouted)
       .filter(({ name }) => counts || !TASK_GAUGE.test(name))
       .map((family) => ({
         ...family,

@@ -5,8 +5,7 @@ import { STREAM_ENDS } from '../../src/model/call-report.js';
 import { OUTCOMES } from '../../src/model/refusal.js';
 import { TASK_STATES } from '../../src/model/task-state.js';
 import { logCall } from '../../src/telemetry/access-log.js';
-import { openMetricsRegistry } from '../../src/telemetry/exposition.js';
-import { defineAgentMetrics, defineGatewayMetrics } from '../../src/telemetry/metric-list.js';
+import { AGENT_METRICS, GATEWAY_METRICS } from '../../src/telemetry/metric-list.js';
 import { ATTRIBUTE } from '../../src/telemetry/span-names.js';
 import { ALERTS, DASHBOARDS } from '../support/dashboards.js';
 import { arrivalAt } from './harness.js';
@@ -29,8 +28,8 @@ function rowsUnder(heading) {
 const codeIn = (cell) => cell.match(/(?<=`)[^`, ]+(?=`)/g);
 const namesUnder = (heading) => rowsUnder(heading).flatMap(([cell]) => codeIn(cell));
 
-function metricRows(define, ...ownLabels) {
-  return Object.values(define(openMetricsRegistry())).map(({ name, type, labelNames }) => [
+function metricRows(list, ...ownLabels) {
+  return Object.values(list).map(({ name, type, labelNames }) => [
     `\`${name.replace('a2a_gateway_', '')}${type === 'counter' ? '_total' : ''}\``,
     type,
     [...ownLabels, ...labelNames].join(', '),
@@ -45,7 +44,7 @@ function logFields() {
 
 describe('docs/observability.md', () => {
   it('lists every metric, with its type and labels', () => {
-    const defined = [...metricRows(defineAgentMetrics, 'agent'), ...metricRows(defineGatewayMetrics)];
+    const defined = [...metricRows(AGENT_METRICS, 'agent'), ...metricRows(GATEWAY_METRICS)];
     expect(
       rowsUnder('Metric')
         .map((row) => row.slice(0, 3))
