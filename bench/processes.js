@@ -82,6 +82,8 @@ export class Pinned {
   async cpuOf(work) {
     const before = this.cpu();
     const result = await work();
+    // The embedded store writes a batch a quarter of a second after its first task.
+    await sleep(300);
     for (let waits = 0, last = 0; waits < 20 && this.cpu() - last > 5000; waits++) {
       last = this.cpu();
       await sleep(150);

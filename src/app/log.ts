@@ -15,10 +15,22 @@ export function createLog({ level }: Settings['log'], destination: DestinationSt
   const options = {
     level,
     base: null,
-    timestamp: pino.stdTimeFunctions.isoTime,
+    timestamp: isoTimeField(),
     formatters: { level: (label: string) => ({ level: label }) },
   };
   return Object.assign(pino(options, destination), { flush: async () => destination.flush?.() });
+}
+
+/** Formatting a date is a fifth of a line's cost, and under load many lines share their millisecond. */
+function isoTimeField(): () => string {
+  let formattedAt = 0;
+  let field = '';
+  return () => {
+    const now = Date.now();
+    if (now !== formattedAt) field = pino.stdTimeFunctions.isoTime();
+    formattedAt = now;
+    return field;
+  };
 }
 
 interface Flushable {

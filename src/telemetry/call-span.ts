@@ -47,7 +47,7 @@ function describeRequest(span: Span, call: Call): void {
   set(span, ATTRIBUTE.tenant, call.tenant);
   if (call.rpcId !== undefined && call.rpcId !== 'null') {
     // A number is read as text, so that a large one is not rounded.
-    set(span, ATTRIBUTE.rpcId, clip(JSON.parse(call.rpcId.startsWith('"') ? call.rpcId : `"${call.rpcId}"`)));
+    set(span, ATTRIBUTE.rpcId, clip(call.rpcId.startsWith('"') ? JSON.parse(call.rpcId) : call.rpcId));
   }
   if (call.referenceTaskIds?.length) {
     span.setAttribute(ATTRIBUTE.referenceTaskIds, call.referenceTaskIds.slice(0, MAX_REFERENCES));

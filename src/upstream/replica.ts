@@ -1,6 +1,7 @@
-import { type Dispatcher, Pool } from 'undici';
+import type { Dispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import { type Logger, messageOf } from '../model/logger.js';
+import { ConnectionPool } from './connection-pool.js';
 import type { Connector } from './connector.js';
 import { Health } from './health.js';
 
@@ -18,7 +19,7 @@ export class Replica {
   readonly #agent: AgentSettings;
   readonly #connect: Connector;
   readonly #health: Health;
-  readonly #pools = new Map<string, Pool>();
+  readonly #pools = new Map<string, ConnectionPool>();
   #load = { calls: 0 };
   #closed = false;
 
@@ -95,17 +96,17 @@ export class Replica {
     await Promise.all(pools.map((pool) => pool.close()));
   }
 
-  #openPool(origin: string): Pool {
-    const pool = new Pool(origin, {
+  #openPool(origin: string): ConnectionPool {
+    const options = {
       connect: this.#connect,
       headersTimeout: this.#agent.timeouts.response,
       bodyTimeout: this.#agent.timeouts.idle,
       // A call that began before a reload may be forwarded after it. It is served, but its socket is not kept.
       pipelining: this.#closed ? 0 : 1,
+    };
+    const pool = new ConnectionPool(origin, options, (error) => {
+      if (origin === this.#origin) this.#health.unreachable(messageOf(error));
     });
-    if (origin === this.#origin) {
-      pool.on('connectionError', (_origin, _targets, error) => this.#health.unreachable(messageOf(error)));
-    }
     this.#pools.set(origin, pool);
     return pool;
   }
