@@ -170,8 +170,8 @@ describe('the embedded store', () => {
     const store = embeddedStore();
     const batch = vi.spyOn(store.root, 'batch');
     const fill = (round) => {
-      const writes = Array.from({ length: 3_999 }, (_, nth) => create(`r${round}-${nth}`, 'x'));
-      writes.push({ name: 'last', expected: round ? `${round - 1}` : undefined, text: `${round}` });
+      for (let nth = 0; nth < 3_999; nth++) store.commit('a', change({ writes: [create(`r${round}-${nth}`, 'x')] }));
+      const writes = [{ name: 'last', expected: round ? `${round - 1}` : undefined, text: `${round}` }];
       return store.commit('a', change({ writes, leave: entries('i', `${round - 1}`), join: entries('i', `${round}`) }));
     };
     for (let round = 0; round < 25; round++) expect(fill(round)).toBe('done');
@@ -181,6 +181,19 @@ describe('the embedded store', () => {
     await store.flush();
     expect(latest()).toEqual([['24'], [['24']], [1]]);
     expect([batch.mock.calls.length, fill(25)]).toEqual([25, 'done']);
+  });
+
+  it('makes sweeps wait for the disk, so that they leave room for calls', async () => {
+    const store = embeddedStore();
+    const sweep = async (agent) => {
+      for (let batch = 0; batch < 8; batch++) {
+        const writes = Array.from({ length: 1_000 }, (_, nth) => create(`r${batch}-${nth}`, 'x'));
+        expect(await store.commit(agent, change({ writes }))).toBe('done');
+        expect(store.commit(agent, change({ writes: [create(`call${batch}`, 'x')] }))).toBe('done');
+      }
+    };
+    await Promise.all(Array.from({ length: 16 }, (_, nth) => sweep(`agent${nth}`)));
+    expect(store.read('agent15', ['r7-999', 'call7'])).toEqual(['x', 'x']);
   });
 
   it('clears lapsed notes when it is opened', async () => {

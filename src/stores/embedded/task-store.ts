@@ -1,4 +1,5 @@
 import type { Database } from 'lmdb';
+import type { Awaitable } from '../../model/awaitable.js';
 import { type Logger, messageOf } from '../../model/logger.js';
 import type { Monitor } from '../../model/monitor.js';
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
@@ -11,6 +12,9 @@ const BATCH_MS = 250;
 const BATCH_RECORDS = 4_000;
 /** Past this many unwritten batches, the disk is not keeping up and the store counts as down. */
 const MAX_UNWRITTEN = 25;
+/** A commit of this many records is a sweep's. It waits while the disk is behind, to leave the room to calls. */
+const BULK_RECORDS = 50;
+const MAX_UNWRITTEN_FOR_BULK = 3;
 /** LMDB counts by walking, so the size of an index this large is remembered. */
 const LARGE_INDEX = 1_000;
 const MAX_SIZES = 10_000;
@@ -19,8 +23,8 @@ const LAST = '\x7f';
 const NO_VALUE = new Uint8Array();
 
 /**
- * A record's key is `agent TAB name`, and an index member's is `agent TAB index TAB member`. Every method answers at
- * once, and is atomic because one process owns the store.
+ * A record's key is `agent TAB name`, and an index member's is `agent TAB index TAB member`. Every method is atomic
+ * because one process owns the store, and answers a call at once.
  */
 export class EmbeddedTaskStore implements TaskStore {
   readonly #records: Database<string, string>;
@@ -48,8 +52,12 @@ export class EmbeddedTaskStore implements TaskStore {
     return names.map((name) => this.#text(`${agent}\t${name}`));
   }
 
-  commit(agent: string, { writes, leave, join, cap }: Commit): CommitResult {
+  commit(agent: string, commit: Commit): Awaitable<CommitResult> {
+    const { writes, leave, join, cap } = commit;
     if (this.#problem) throw this.#problem;
+    if (writes.length >= BULK_RECORDS && this.#unwritten.length > MAX_UNWRITTEN_FOR_BULK) {
+      return (this.#flushing ?? this.flush()).then(() => this.commit(agent, commit));
+    }
     if (this.#unwritten.length > MAX_UNWRITTEN) throw new Error('the disk under store.path is too slow');
     const keys = writes.map(({ name }) => `${agent}\t${name}`);
     const current = keys.map((key) => this.#text(key));
