@@ -3,7 +3,7 @@
 const SEPARATOR = '\0';
 const NO_LABELS = {};
 
-type Labels<Label extends string> = Readonly<Record<Label, string>>;
+type Labels<Label extends string> = object & Readonly<Record<Label, string>>;
 
 export interface Definition<Label extends string = string> {
   readonly name: string;

@@ -51,7 +51,7 @@ async function startTracing(settings: Settings['tracing'], { gateway }: Metrics,
   const outlets = await spanOutlets(settings.endpoint, log);
   if (outlets.length === 0) return unexportedTracing(settings.sampleRatio);
   const tally: SpanTally = {
-    exported: (spans) => gateway.spansExported.inc(spans),
+    exported: (spans) => gateway.spansExported.inc({}, spans),
     dropped: (spans, reason) => gateway.spansDropped.inc({ reason }, spans),
   };
   const { exportedTracing } = await import('./exported-tracing.js');

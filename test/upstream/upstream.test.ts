@@ -133,6 +133,34 @@ test('closing lets a call in flight finish, and one that arrives late is still s
   await closed;
 });
 
+test('an answered call stands for a connection check, and checks go on an interval after the last', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const check = vi.fn().mockResolvedValue(undefined);
+  const health = new Health(check, 10_000, () => {});
+  health.start();
+  for (let second = 0; second < 45; second++) {
+    await vi.advanceTimersByTimeAsync(1_000);
+    health.postponeCheck();
+  }
+  await vi.advanceTimersByTimeAsync(9_900);
+  expect(check).toHaveBeenCalledTimes(1);
+  await vi.advanceTimersByTimeAsync(200);
+  expect(check).toHaveBeenCalledTimes(2);
+});
+
+test('answered calls do not stand for a check of health.path', async () => {
+  const agent = await server((_request, response) => response.writeHead(agent.requests.length > 1 ? 503 : 200).end());
+  const upstream = upstreamTo({ url: agent.url, health: { path: '/ready', interval: '200ms' } });
+  const [replica] = upstream.replicas;
+  upstream.start();
+  const afterACall = () => {
+    replica.succeeded();
+    return replica.problem;
+  };
+  await expect.poll(afterACall, { interval: 10 }).toContain('answered 503');
+});
+
 test('the calls that a draining replica answers bring on a check every 250 ms, not one each', async () => {
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());

@@ -1,0 +1,86 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { ConnectionPool } from '../../src/upstream/connection-pool.js';
+import { server } from '../support/http.js';
+
+/** Answers with the caller's port. `/hold` gets its head and no end, and `/close` ends the connection. */
+async function poolToAgent() {
+  const held = [];
+  const sockets = new Set();
+  const agent = await server((request, response) => {
+    sockets.add(request.socket);
+    if (request.url === '/close') response.setHeader('connection', 'close');
+    response.write(String(request.socket.remotePort));
+    if (request.url === '/hold') held.push(response);
+    else response.end();
+  });
+  const onConnectionError = vi.fn();
+  const pool = new ConnectionPool(agent.url, {}, onConnectionError);
+  onTestFinished(() => {
+    for (const response of held) response.end();
+    return pool.close();
+  });
+  const open = (path, more) => pool.request({ method: 'GET', path, ...more });
+  async function port(path = '/') {
+    const text = await (await open(path)).body.text();
+    // undici frees a connection a turn after its reply.
+    await nextTurn();
+    await nextTurn();
+    return text;
+  }
+  return { agent, pool, held, sockets, open, port, onConnectionError };
+}
+
+test('calls in turn share a connection, and none waits behind a stream', async () => {
+  const { open, port, sockets } = await poolToAgent();
+  for (let nth = 0; nth < 3; nth++) await open('/hold');
+  expect(new Set([await port(), await port(), await port()]).size).toBe(1);
+  expect(sockets.size).toBe(4);
+});
+
+test('after a burst, light traffic stays on one connection so that the others can time out', async () => {
+  const { port } = await poolToAgent();
+  expect(new Set(await Promise.all([port(), port(), port()])).size).toBe(3);
+  expect(new Set([await port(), await port(), await port()]).size).toBe(1);
+});
+
+test('a request that is refused as invalid gives its connection back', async () => {
+  const { open, port } = await poolToAgent();
+  const before = await port();
+  await expect(open('/', { headers: { bad: 'line\nbreak' } })).rejects.toThrow('invalid bad header');
+  expect(await port()).toBe(before);
+});
+
+test('a connection that was closed or aborted does not hide a live one', async () => {
+  const { open, port, sockets } = await poolToAgent();
+  const stop = new AbortController();
+  const { body } = await open('/hold', { signal: stop.signal });
+  const [live] = await Promise.all([port(), port('/close')]);
+  stop.abort();
+  await expect(body.text()).rejects.toThrow('aborted');
+  await expect.poll(() => [...sockets].filter((socket) => !socket.closed).length).toBe(1);
+  expect(await port()).toBe(live);
+});
+
+test('a failed connection is reported, and the next request connects anew', async () => {
+  const { agent, port, onConnectionError } = await poolToAgent();
+  await agent.stop();
+  await expect(port()).rejects.toThrow('ECONNREFUSED');
+  expect(onConnectionError).toHaveBeenCalledExactlyOnceWith(expect.objectContaining({ code: 'ECONNREFUSED' }));
+  await agent.start();
+  expect(await port()).toMatch(/^\d+$/);
+});
+
+test('closing waits for a stream, and leaves no socket open', async () => {
+  const { pool, open, port, held, sockets } = await poolToAgent();
+  const { body } = await open('/hold');
+  await port();
+  const closed = vi.fn();
+  const closing = pool.close().then(closed);
+  const openSockets = () => [...sockets].filter((socket) => !socket.closed).length;
+  await expect.poll(openSockets).toBe(1);
+  expect(closed).not.toHaveBeenCalled();
+  held[0].end();
+  await Promise.all([body.text(), closing]);
+  await expect.poll(openSockets).toBe(0);
+});
