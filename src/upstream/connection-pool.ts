@@ -38,7 +38,11 @@ export class ConnectionPool extends Dispatcher {
     return client
       .on('drain', () => this.#takeBack(client))
       .on('disconnect', () => this.#dropIfIdle(client))
-      .on('connectionError', (_origin, _targets, error) => this.onConnectionError(error));
+      .on('connectionError', (_origin, _targets, error) => {
+        // After a certificate for another name, undici neither drains nor closes the client.
+        this.#clients.delete(client);
+        this.onConnectionError(error);
+      });
   }
 
   #takeBack(client: Client): void {
