@@ -71,11 +71,14 @@ export class Pinned {
     return this.lastOrder;
   }
 
-  /** User and system time of all threads, in microseconds. */
-  cpu() {
+  /** User and system time in microseconds, of all threads or only of the main one. */
+  cpu({ mainOnly = false } = {}) {
     const threads = `/proc/${this.child.pid}/task`;
     const nanoseconds = (thread) => Number.parseInt(readFileSync(`${threads}/${thread}/schedstat`, 'utf8'), 10);
-    return readdirSync(threads).reduce((sum, thread) => sum + nanoseconds(thread) / 1000, 0);
+    return (mainOnly ? [this.child.pid] : readdirSync(threads)).reduce(
+      (sum, thread) => sum + nanoseconds(thread) / 1000,
+      0,
+    );
   }
 
   /** What `work` resolves to, and the CPU that it cost here, counting what the program put off until afterwards. */

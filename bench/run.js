@@ -7,7 +7,7 @@ import { profile } from './profile.js';
 import { startRig, TARGETS } from './rig.js';
 import { calls } from './scenarios/calls.js';
 import { events } from './scenarios/events.js';
-import { agents, consumers, stored } from './scenarios/growth.js';
+import { agents, consumers, stored, streams } from './scenarios/growth.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
 import { scrape } from './scenarios/scrape.js';
@@ -16,7 +16,7 @@ import { soak } from './scenarios/soak.js';
 import { printMachine, printRatios, printVerified } from './summary.js';
 
 const MAIN = { calls, latency, events, memory };
-const GROWTH = { agents, consumers, stored, sizes, scrape };
+const GROWTH = { agents, consumers, streams, stored, sizes, scrape };
 const SCENARIOS = { ...MAIN, ...GROWTH, soak };
 const GROUPS = { main: MAIN, growth: GROWTH, all: SCENARIOS };
 const SHARE_PROXIES = ['calls', 'latency', 'events'];
@@ -53,13 +53,13 @@ program
   .option('--seconds <seconds>', "length of one proxy's turn in a round", positive, 4)
   .option('--warm-up <seconds>', 'load before anything is measured', positive, 12)
   .option('--rate <calls>', 'calls a second, for latency and soak', positive, 500)
-  .option('--streams <count>', 'idle streams, for memory', positive, 5000)
+  .option('--streams <count>', 'idle streams, for memory and streams', positive, 5000)
   .option('--agents <count>', 'for agents and scrape', positive, 1000)
   .option('--consumers <count>', 'for consumers', positive, 10_000)
   .option('--tasks <count>', 'for stored', positive, 1_000_000)
   .option('--minutes <minutes>', 'for soak', positive, 10)
   .option('--quick', 'make everything small, to see that it works; the figures mean nothing')
-  .option('--profile <file>', 'compare nothing, and write a CPU profile of the gateway under calls or events')
+  .option('--profile <file>', 'compare nothing, and write a CPU profile of the gateway under calls, events or agents')
   .option('--binary <file>', 'a built gateway, in place of building this checkout')
   .parse();
 
@@ -81,7 +81,7 @@ function build() {
 }
 
 async function run() {
-  if (options.profile) among({ calls, events }, chosen.join());
+  if (options.profile) among({ calls, events, agents }, chosen.join());
   const hasPeers = !options.profile && chosen.some((name) => name in MAIN);
   printMachine(hasPeers ? options.targets : options.targets.slice(0, 1));
   options.binary ??= build();
