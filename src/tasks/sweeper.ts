@@ -28,6 +28,9 @@ export class Sweeper {
   readonly #followUps: FollowUps;
   /** Agents with follow-ups that found no room. */
   readonly #waiting = new Set<string>();
+  /** None of `#seenAgents` is due sooner, so most ticks need not look at every agent. */
+  #firstWakeAt = 0;
+  #seenAgents: ReadonlyMap<string, AgentSettings> | undefined;
   #leftoversAt = 0;
   #stopped = false;
 
@@ -49,14 +52,12 @@ export class Sweeper {
   wakeBy(agent: string, at: number): void {
     const planned = this.#wakeAt.get(agent) ?? 0;
     // Never in the past, where an agent with an old backlog would always be first in line.
-    if (at < planned) this.#wakeAt.set(agent, Math.min(planned, Math.max(at, Date.now())));
+    if (at < planned) this.#plan(agent, Math.min(planned, Math.max(at, Date.now())));
   }
 
   tick(now: number): void {
     const agents = this.agents();
-    const wakeAt = ({ name }: AgentSettings) => this.#wakeAt.get(name) ?? 0;
-    const due = [...agents.values()].filter((agent) => wakeAt(agent) <= now);
-    for (const agent of due.sort((a, b) => wakeAt(a) - wakeAt(b))) this.#start(agent);
+    if (now >= this.#firstWakeAt || agents !== this.#seenAgents) this.#startDue(agents, now);
     if (now < this.#leftoversAt || this.#running.has('')) return;
     this.#leftoversAt = now + LEFTOVERS_MS;
     for (const name of this.#wakeAt.keys()) if (!agents.has(name)) this.#wakeAt.delete(name);
@@ -69,11 +70,25 @@ export class Sweeper {
     await Promise.all(this.#running.values());
   }
 
+  #plan(agent: string, at: number): void {
+    this.#wakeAt.set(agent, at);
+    this.#firstWakeAt = Math.min(this.#firstWakeAt, at);
+  }
+
+  #startDue(agents: ReadonlyMap<string, AgentSettings>, now: number): void {
+    const all = [...agents.values()];
+    const wakeAt = ({ name }: AgentSettings) => this.#wakeAt.get(name) ?? 0;
+    const due = all.filter((agent) => wakeAt(agent) <= now);
+    for (const agent of due.sort((a, b) => wakeAt(a) - wakeAt(b))) this.#start(agent);
+    this.#firstWakeAt = all.reduce((first, agent) => Math.min(first, wakeAt(agent)), Infinity);
+    this.#seenAgents = agents;
+  }
+
   #start(agent: AgentSettings): void {
     const { name, tasks } = agent;
     if (this.#stopped || this.#running.has(name) || this.#running.size >= MAX_SWEEPS) return;
     const poll = Math.min(Math.max(Math.min(patience(tasks), tasks.retention), POLL_MS.min), POLL_MS.max);
-    this.#wakeAt.set(name, Date.now() + poll);
+    this.#plan(name, Date.now() + poll);
     this.#waiting.delete(name);
     const followUp = (folio: Folio) => {
       const room = this.#followUps.hasRoom(name);
@@ -88,7 +103,7 @@ export class Sweeper {
 
   #run(name: string, work: () => Promise<void>): void {
     const failed = (error: unknown) => {
-      if (name) this.#wakeAt.set(name, Date.now() + RETRY_MS);
+      if (name) this.#plan(name, Date.now() + RETRY_MS);
       this.desk.monitor.storeError('read');
       this.log.debug({ agent: name, error: messageOf(error) }, 'tasks could not be swept');
     };
