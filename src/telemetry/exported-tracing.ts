@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import { propagation, ROOT_CONTEXT, trace } from '@opentelemetry/api';
 import { getStringFromEnv } from '@opentelemetry/core';
 import { NodeSDK, resources } from '@opentelemetry/sdk-node';
@@ -7,7 +6,6 @@ import { refOf, spanContextOf, type Tracing } from './tracing.js';
 import { VERSION } from './version.js';
 
 const SERVICE = 'a2a-gateway';
-const FLUSH_WAIT_MS = 5000;
 
 function startSdk(spanProcessors: SpanProcessor[], sampleRatio: number | undefined): NodeSDK {
   const sdk = new NodeSDK({
@@ -52,8 +50,6 @@ export function exportedTracing(spanProcessors: SpanProcessor[], sampleRatio: nu
       propagation.inject(trace.setSpan(ROOT_CONTEXT, span), headers);
       return { span: span.isRecording() ? span : undefined, trace: refOf(span.spanContext()), headers };
     },
-    async shutdown() {
-      await Promise.race([sdk.shutdown().catch(() => {}), setTimeout(FLUSH_WAIT_MS, undefined, { ref: false })]);
-    },
+    shutdown: () => sdk.shutdown().catch(() => {}),
   };
 }

@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { type ExportResult, ExportResultCode, getNumberFromEnv } from '@opentelemetry/core';
 import type { ReadableSpan, SpanProcessor } from '@opentelemetry/sdk-trace';
 import { type Logger, messageOf } from '../model/logger.js';
@@ -7,6 +8,9 @@ const QUEUE_SIZE = 16_384;
 const BATCH_SIZE = 512;
 const DELAY_MS = 1000;
 const TIMEOUT_MS = 30_000;
+const SHUTDOWN_MS = 5000;
+// The SDK's exporters refuse a request while 30 are in flight.
+const SENDS_AT_FLUSH = 25;
 // A span with many events outweighs one with none, so events are bounded too.
 const EVENTS_PER_SLOT = 4;
 
@@ -47,6 +51,7 @@ export class SpanQueue implements SpanProcessor {
   private readonly batches: Batch[] = [];
   private spans = 0;
   private events = 0;
+  private unanswered = 0;
   private timer: NodeJS.Timeout | undefined;
   private sending: Promise<void> | undefined;
   private failing = false;
@@ -78,42 +83,52 @@ export class SpanQueue implements SpanProcessor {
   }
 
   async forceFlush(): Promise<void> {
-    while (this.sending || this.batches.length > 0) await (this.sending ?? this.sendNext());
+    const sendAll = async () => {
+      for (let batch = this.takeBatch(); batch; batch = this.takeBatch()) await this.send(batch);
+    };
+    await Promise.all([this.sending, ...Array.from({ length: SENDS_AT_FLUSH }, sendAll)]);
   }
 
   async shutdown(): Promise<void> {
-    await this.forceFlush();
-    await this.outlet.shutdown();
+    const flushed = this.forceFlush().then(() => this.outlet.shutdown());
+    await Promise.race([flushed, delay(SHUTDOWN_MS, undefined, { ref: false })]);
+    const spans = this.spans + this.unanswered;
+    if (spans > 0) this.log.warn({ spans }, 'stopped before the collector took the last spans; check the collector');
   }
 
   private schedule(): void {
     if (this.sending || this.spans === 0) return;
-    if (this.spans >= this.batchSize) void this.sendNext();
-    else this.timer ??= setTimeout(() => void this.sendNext(), this.delayMs).unref();
+    if (this.spans >= this.batchSize) this.sendNext();
+    else this.timer ??= setTimeout(() => this.sendNext(), this.delayMs).unref();
   }
 
-  private sendNext(): Promise<void> | undefined {
+  private takeBatch(): Batch | undefined {
     clearTimeout(this.timer);
     this.timer = undefined;
     const batch = this.batches.shift();
-    if (!batch) return undefined;
-    this.spans -= batch.spans.length;
-    this.events -= batch.events;
-    this.sending = this.send(batch).finally(() => {
+    this.spans -= batch?.spans.length ?? 0;
+    this.events -= batch?.events ?? 0;
+    return batch;
+  }
+
+  /** A batch that is late no longer holds up the next, and is still counted by how it ends. */
+  private sendNext(): void {
+    const batch = this.takeBatch();
+    if (!batch) return;
+    this.sending = new Promise<void>((resolve) => {
+      const deadline = setTimeout(resolve, this.timeoutMs).unref();
+      void this.send(batch).then(() => resolve(clearTimeout(deadline)));
+    }).then(() => {
       this.sending = undefined;
       this.schedule();
     });
-    return this.sending;
   }
 
   private async send({ spans, resource }: Batch): Promise<void> {
-    let deadline: NodeJS.Timeout | undefined;
+    this.unanswered += spans.length;
     try {
       await resource.waitForAsyncAttributes?.();
-      const { code, error } = await new Promise<ExportResult>((resolve, reject) => {
-        deadline = setTimeout(() => reject(new Error('no answer within OTEL_BSP_EXPORT_TIMEOUT')), this.timeoutMs);
-        this.outlet.export(spans, resolve);
-      });
+      const { code, error } = await new Promise<ExportResult>((resolve) => this.outlet.export(spans, resolve));
       if (code !== ExportResultCode.SUCCESS) throw error;
       this.tally.exported(spans.length);
       if (this.failing) this.log.info({}, 'spans reach the collector again');
@@ -124,7 +139,7 @@ export class SpanQueue implements SpanProcessor {
       if (!this.failing) this.log.warn({ error: messageOf(error) }, advice);
       this.failing = true;
     } finally {
-      clearTimeout(deadline);
+      this.unanswered -= spans.length;
     }
   }
 }

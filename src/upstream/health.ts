@@ -17,7 +17,6 @@ export class Health {
   #running = false;
   #checking = false;
   #checkedAt = Number.NEGATIVE_INFINITY;
-  #provenAt = Number.NEGATIVE_INFINITY;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(check: () => Promise<void>, interval: number, onChange: (problem: string | undefined) => void) {
@@ -30,11 +29,6 @@ export class Health {
   inherit(previous: Health): void {
     this.problem = previous.problem;
     this.#failedChecks = previous.#failedChecks;
-  }
-
-  /** Something other than the check has just shown what the check would. */
-  postponeCheck(): void {
-    this.#provenAt = performance.now();
   }
 
   start(): void {
@@ -75,8 +69,6 @@ export class Health {
   }
 
   async #runCheck(): Promise<void> {
-    const provenFor = this.#provenAt + this.#interval - performance.now();
-    if (provenFor > 0 && this.problem === undefined) return this.#checkIn(provenFor);
     this.#checking = true;
     const problem = await this.#check().then(() => undefined, messageOf);
     this.#checking = false;

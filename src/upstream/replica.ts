@@ -76,7 +76,6 @@ export class Replica {
   /** The agent answered a call, whatever it said. */
   succeeded(): void {
     this.#health.callSucceeded();
-    if (this.#agent.health.path === undefined) this.#health.postponeCheck();
   }
 
   /** A call got no answer, through no fault of its caller. */

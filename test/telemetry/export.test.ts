@@ -153,7 +153,7 @@ describe('a collector that fails', () => {
     ]);
   });
 
-  it('is given up on after OTEL_BSP_EXPORT_TIMEOUT, and the next batch is sent', async () => {
+  it('holds up the next batch only for OTEL_BSP_EXPORT_TIMEOUT, and its late answer counts', async () => {
     const held = [];
     const { url } = await server((request, response) => (held.push(response) > 1 ? answerOk(request, response) : 0));
     setEnv({ OTEL_BSP_EXPORT_TIMEOUT: '1000', OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2' });
@@ -162,7 +162,28 @@ describe('a collector that fails', () => {
     await expect.poll(() => t.metric('spans_exported_total')).toBe(2);
     held[0].end();
     await t.shutdown();
-    expect([await t.metric('spans_exported_total'), await t.metric('spans_dropped_total')]).toEqual([2, 2]);
+    expect([await t.metric('spans_exported_total'), await t.metric('spans_dropped_total')]).toEqual([4, 0]);
+  });
+
+  it('is sent the whole queue at once at shutdown, without waiting for its answers', async () => {
+    const held = [];
+    const { url } = await server((request, response) => {
+      if (held.push([request, response]) === 10) for (const each of held) answerOk(...each);
+    });
+    setEnv({ OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2' });
+    const t = await telemetry({ tracing: { endpoint: url }, log: { access: false } });
+    for (let n = 0; n < 20; n++) t.call();
+    await t.shutdown();
+    expect([await t.metric('spans_exported_total'), t.logs]).toEqual([20, []]);
+  });
+
+  it('is not waited for forever at shutdown, and the log says what it did not take', async () => {
+    const { url } = await server(() => {});
+    setEnv({ OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2', OTEL_EXPORTER_OTLP_TIMEOUT: '60000' });
+    const t = await telemetry({ tracing: { endpoint: url }, log: { access: false } });
+    for (let n = 0; n < 61; n++) t.call();
+    await t.shutdown();
+    expect(t.logs).toMatchObject([{ level: 'warn', spans: 61 }]);
   });
 
   it.each([

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { agentSchema } from '../../src/config/agent-schema.js';
 import { Health } from '../../src/upstream/health.js';
@@ -133,32 +135,21 @@ test('closing lets a call in flight finish, and one that arrives late is still s
   await closed;
 });
 
-test('an answered call stands for a connection check, and checks go on an interval after the last', async () => {
-  vi.useFakeTimers();
-  onTestFinished(() => vi.useRealTimers());
-  const check = vi.fn().mockResolvedValue(undefined);
-  const health = new Health(check, 10_000, () => {});
-  health.start();
-  for (let second = 0; second < 45; second++) {
-    await vi.advanceTimersByTimeAsync(1_000);
-    health.postponeCheck();
-  }
-  await vi.advanceTimersByTimeAsync(9_900);
-  expect(check).toHaveBeenCalledTimes(1);
-  await vi.advanceTimersByTimeAsync(200);
-  expect(check).toHaveBeenCalledTimes(2);
-});
-
-test('answered calls do not stand for a check of health.path', async () => {
-  const agent = await server((_request, response) => response.writeHead(agent.requests.length > 1 ? 503 : 200).end());
-  const upstream = upstreamTo({ url: agent.url, health: { path: '/ready', interval: '200ms' } });
+test('a replica that stops listening is down, though it still answers on an open connection', async () => {
+  const agent = createServer((socket) => socket.on('data', () => socket.write('HTTP/1.1 204 No Content\r\n\r\n')));
+  await once(agent.listen(0, '127.0.0.1'), 'listening');
+  const upstream = upstreamTo({ url: `http://127.0.0.1:${agent.address().port}`, health: { interval: '300ms' } });
   const [replica] = upstream.replicas;
+  await get(replica);
   upstream.start();
-  const afterACall = () => {
+  await once(agent, 'connection');
+  agent.close();
+  const afterACall = async () => {
+    await get(replica);
     replica.succeeded();
     return replica.problem;
   };
-  await expect.poll(afterACall, { interval: 10 }).toContain('answered 503');
+  await expect.poll(afterACall, { interval: 20 }).toContain('ECONNREFUSED');
 });
 
 test('the calls that a draining replica answers bring on a check every 250 ms, not one each', async () => {
