@@ -21,7 +21,7 @@ export function createLog({ level }: Settings['log'], destination: DestinationSt
   return Object.assign(pino(options, destination), { flush: async () => destination.flush?.() });
 }
 
-/** Formatting a date is a fifth of a line's cost, and under load many lines share their millisecond. */
+/** Formatting a date is slow, and under load many lines share their millisecond. */
 function isoTimeField(): () => string {
   let formattedAt = 0;
   let field = '';

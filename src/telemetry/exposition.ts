@@ -26,7 +26,7 @@ export function openMetricsRegistry(): AnyRegistry {
 /** Creates each metric of a list, in a registry. */
 export function createMetrics<List extends Record<string, { create(): object }>>(list: List, registry: AnyRegistry) {
   const metrics = Object.entries(list).map(([key, { create }]) => [key, create()] as const);
-  // A registry asks no more of a metric than its name and `get`.
+  // A registry asks no more of a metric than its name, help, type and `get`.
   for (const [, metric] of metrics) registry.registerMetric(metric as Metric);
   return Object.fromEntries(metrics) as { [Key in keyof List]: ReturnType<List[Key]['create']> };
 }
@@ -42,11 +42,10 @@ export function processRegistry(): Registry {
   return ofProcess;
 }
 
-export function familiesOf(
-  metrics: Iterable<{ name: string; help: string; type: unknown }>,
-  registry: AnyRegistry,
-): Family[] {
-  return Array.from(metrics, ({ name, help, type }) => ({ name, help, type: String(type), registries: [registry] }));
+export function familiesOf(registry: AnyRegistry): Family[] {
+  return registry
+    .getMetricsAsArray()
+    .map(({ name, help, type }) => ({ name, help, type: String(type), registries: [registry] }));
 }
 
 function headerOf({ name, help, type }: Family, openMetrics: boolean): string {

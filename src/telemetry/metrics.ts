@@ -14,7 +14,7 @@ import {
   openMetricsRegistry,
   processRegistry,
 } from './exposition.js';
-import { AGENT_METRICS, GATEWAY_METRICS } from './metric-list.js';
+import { GATEWAY_METRICS } from './metric-list.js';
 import { VERSION } from './version.js';
 
 const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|push_notifications)$/;
@@ -69,11 +69,7 @@ export class Metrics {
 
   async scrape(accept = ''): Promise<Scrape> {
     const openMetrics = accept.includes('application/openmetrics-text');
-    const families = [
-      ...(await this.agentFamilies()),
-      ...familiesOf(Object.values(GATEWAY_METRICS), this.registry),
-      ...familiesOf(this.ofProcess.getMetricsAsArray(), this.ofProcess),
-    ];
+    const families = [...(await this.agentFamilies()), ...familiesOf(this.registry), ...familiesOf(this.ofProcess)];
     return {
       contentType: openMetrics ? Registry.OPENMETRICS_CONTENT_TYPE : Registry.PROMETHEUS_CONTENT_TYPE,
       body: Readable.from(exposition(families, openMetrics), { objectMode: false }),
@@ -90,7 +86,7 @@ export class Metrics {
     });
     const unrouted = this.of(NO_AGENT).registry;
     // While the store is down the task gauges are absent, because a zero would be a lie.
-    return familiesOf(Object.values(AGENT_METRICS), unrouted)
+    return familiesOf(unrouted)
       .filter(({ name }) => counts || !TASK_GAUGE.test(name))
       .map((family) => ({
         ...family,

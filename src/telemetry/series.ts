@@ -1,18 +1,17 @@
 // prom-client formats these metrics. Its own classes cost several times as much to update, and to keep for each agent.
 
 const SEPARATOR = '\0';
-const NO_LABELS = {};
 
 type Labels<Label extends string> = object & Readonly<Record<Label, string>>;
 
-export interface Definition<Label extends string = string> {
+interface Definition<Label extends string = string> {
   readonly name: string;
   readonly help: string;
   readonly type: 'counter' | 'gauge' | 'histogram';
   readonly labelNames: readonly Label[];
 }
 
-export interface HistogramDefinition<Label extends string = string> extends Definition<Label> {
+interface HistogramDefinition<Label extends string = string> extends Definition<Label> {
   readonly bounds: readonly number[];
 }
 
@@ -31,6 +30,14 @@ abstract class Metric<Label extends string, Value> {
 
   get name(): string {
     return this.definition.name;
+  }
+
+  get help(): string {
+    return this.definition.help;
+  }
+
+  get type(): string {
+    return this.definition.type;
   }
 
   get() {
@@ -90,7 +97,7 @@ const CELLS_PER_BUCKET = 3;
 export class Histogram<Label extends string> extends Metric<Label, Distribution> {
   constructor(override readonly definition: HistogramDefinition<Label>) {
     super(definition);
-    if (definition.labelNames.length === 0) this.#distributionOf(NO_LABELS);
+    if (definition.labelNames.length === 0) this.#distributionOf({});
   }
 
   /** Records a duration, with an exemplar when there is an exported trace to point to. */
