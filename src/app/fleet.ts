@@ -18,6 +18,7 @@ import { compilePassthrough } from '../proxy/passthrough-rules.js';
 import type { ServedAgent, Snapshot } from '../proxy/snapshot.js';
 import type { Stores } from '../stores/open.js';
 import { upstreamCredentials } from '../upstream/credentials.js';
+import { Hosts } from '../upstream/hosts.js';
 import { Upstream } from '../upstream/upstream.js';
 
 const CONCURRENT_FIRST_FETCHES = 128;
@@ -32,6 +33,7 @@ interface FleetSnapshot extends Snapshot {
 
 /** Compiles configs into snapshots, and swaps one for the next. */
 export class Fleet {
+  private readonly agentHosts = new Hosts();
   private snapshot: FleetSnapshot | undefined;
   private places: KnownPlaces | undefined;
 
@@ -114,7 +116,7 @@ export class Fleet {
     const fingerprint = fingerprintOf(agent, settings);
     if (previous?.fingerprint === fingerprint) return previous;
     const { monitor, log } = this;
-    const upstream = new Upstream(agent, log, previous?.upstream);
+    const upstream = new Upstream(agent, this.agentHosts, log, previous?.upstream);
     const credentials = upstreamCredentials(agent, settings.issuers, log);
     const cards = new AgentCards({
       settings: agent,

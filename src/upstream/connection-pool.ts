@@ -1,47 +1,50 @@
-import { Client, Dispatcher } from 'undici';
+import { Client, type Dispatcher } from 'undici';
+
+export type OnConnectionError = (error: Error) => void;
 
 /**
  * Connections to one origin, each carrying one request at a time. undici's own Pool looks at every busy connection for
  * each request, and an agent's streams keep thousands busy.
  */
-export class ConnectionPool extends Dispatcher {
-  readonly #clients = new Set<Client>();
+export class ConnectionPool {
+  /** Each with the listener of its latest request. */
+  readonly #clients = new Map<Client, OnConnectionError>();
   /** The last one used is on top, so those that are not needed time out. */
   readonly #idle: Client[] = [];
 
   constructor(
     private readonly origin: string,
     private readonly options: Client.Options,
-    private readonly onConnectionError: (error: Error) => void,
-  ) {
-    super();
-  }
+  ) {}
 
-  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+  dispatch(
+    options: Dispatcher.DispatchOptions,
+    handler: Dispatcher.DispatchHandler,
+    onConnectionError: OnConnectionError,
+  ): void {
     const client = this.#idle.pop() ?? this.#open();
+    this.#clients.set(client, onConnectionError);
     // No drain follows a request that was refused as invalid.
     if (!client.dispatch(options, handler) && client.stats.size === 0) this.#takeBack(client);
-    return true;
   }
 
   /** Resolves once the requests in flight have ended. */
-  override async close(): Promise<void> {
+  async close(): Promise<void> {
     this.#idle.length = 0;
-    const clients = [...this.#clients];
+    const clients = [...this.#clients.keys()];
     this.#clients.clear();
     await Promise.all(clients.map((client) => client.close()));
   }
 
   #open(): Client {
     const client = new Client(this.origin, this.options);
-    this.#clients.add(client);
     return client
       .on('drain', () => this.#takeBack(client))
       .on('disconnect', () => this.#dropIfIdle(client))
       .on('connectionError', (_origin, _targets, error) => {
+        this.#clients.get(client)?.(error);
         // After a certificate for another name, undici neither drains nor closes the client.
         this.#clients.delete(client);
-        this.onConnectionError(error);
       });
   }
 

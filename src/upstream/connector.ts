@@ -1,25 +1,35 @@
+import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContext } from 'node:tls';
-import { buildConnector } from 'undici';
+import { buildConnector, type Client } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import { messageOf } from '../model/logger.js';
 
-export type Connector = buildConnector.connector;
-
-/** How every socket to an agent is opened. Certificates are verified whatever NODE_TLS_REJECT_UNAUTHORIZED says. */
-export function connectorFor(agent: AgentSettings): Connector {
-  return buildConnector({
-    timeout: agent.timeouts.connect,
-    rejectUnauthorized: true,
-    secureContext: secureContextFor(agent),
-  });
+/** How every connection to an agent is opened and timed. */
+export interface Connector {
+  /** The same for two agents only if either's connections would do for the other. */
+  readonly fingerprint: string;
+  readonly options: Client.Options & { readonly connect: buildConnector.connector };
 }
 
-function secureContextFor({ name, tls }: AgentSettings): SecureContext | undefined {
-  if (!tls.ca && !tls.cert) return undefined;
+/** Certificates are verified whatever NODE_TLS_REJECT_UNAUTHORIZED says. */
+export function connectorFor(agent: AgentSettings): Connector {
+  const { connect: timeout, response: headersTimeout, idle: bodyTimeout } = agent.timeouts;
+  const { pems, secureContext } = tlsOf(agent);
+  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, pems]);
+  const connect = buildConnector({ timeout, rejectUnauthorized: true, secureContext });
+  return {
+    fingerprint: createHash('sha256').update(basis).digest('base64'),
+    options: { connect, headersTimeout, bodyTimeout },
+  };
+}
+
+function tlsOf({ name, tls }: AgentSettings): { pems?: object; secureContext?: SecureContext } {
+  if (!tls.ca && !tls.cert) return {};
   const read = (file: string | undefined) => (file ? readFileSync(file) : undefined);
   try {
-    return createSecureContext({ ca: read(tls.ca), cert: read(tls.cert), key: read(tls.key) });
+    const pems = { ca: read(tls.ca), cert: read(tls.cert), key: read(tls.key) };
+    return { pems, secureContext: createSecureContext(pems) };
   } catch (error) {
     throw new Error(
       `agents.${name}.tls is unusable (${messageOf(error)}): name readable PEM files, and the key that belongs to cert`,

@@ -1,9 +1,12 @@
 import type { Dispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import { ConnectionPool } from './connection-pool.js';
 import type { Connector } from './connector.js';
 import { Health } from './health.js';
+import { type HostShare, Hosts } from './hosts.js';
+
+/** A healthy replica accepts a connection check of its host that is no older than this part of its interval. */
+const SHARED_CHECK_AGE = 0.1;
 
 /** The base URL without what may hold a credential. Tasks are pinned to it, so it is a stored format. */
 export function replicaId(base: URL): string {
@@ -13,30 +16,30 @@ export function replicaId(base: URL): string {
 /** One running copy of an agent: its connections and its health. */
 export class Replica {
   readonly id: string;
-  /** One health check, now. Rejects with the cause. */
-  readonly check: () => Promise<void>;
   readonly #origin: string;
   readonly #agent: AgentSettings;
-  readonly #connect: Connector;
   readonly #health: Health;
-  readonly #pools = new Map<string, ConnectionPool>();
+  readonly #shares = new Map<string, HostShare>();
+  #connector: Connector;
+  #hosts: Hosts;
   #load = { calls: 0 };
-  #closed = false;
 
   constructor(
     readonly base: URL,
     agent: AgentSettings,
-    connect: Connector,
+    connector: Connector,
+    hosts: Hosts,
     log: Logger,
     onRecovery: () => void,
   ) {
     this.id = replicaId(base);
     this.#origin = base.origin;
     this.#agent = agent;
-    this.#connect = connect;
-    const { path, interval } = agent.health;
-    this.check = path === undefined ? () => this.#checkConnection() : () => this.#checkPath(path);
-    this.#health = new Health(this.check, interval, (problem) => {
+    this.#connector = connector;
+    this.#hosts = hosts;
+    const { interval } = agent.health;
+    const check = () => this.check(this.healthy ? interval * SHARED_CHECK_AGE : 0);
+    this.#health = new Health(check, interval, (problem) => {
       const fields = { agent: agent.name, replica: this.id };
       if (problem !== undefined) return log.warn({ ...fields, problem }, 'replica is down');
       log.info(fields, 'replica is up');
@@ -70,7 +73,13 @@ export class Replica {
 
   /** Never retries, and never queues a request behind another. `origin` must come from the config, not a card. */
   dispatcher(origin = this.#origin): Dispatcher {
-    return this.#pools.get(origin) ?? this.#openPool(origin);
+    return this.#shareOf(origin);
+  }
+
+  /** One health check. Rejects with the cause. */
+  check(maxAgeMs = 0): Promise<void> {
+    const { path } = this.#agent.health;
+    return path === undefined ? this.#shareOf(this.#origin).host.check(maxAgeMs) : this.#checkPath(path);
   }
 
   /** The agent answered a call, whatever it said. */
@@ -88,39 +97,25 @@ export class Replica {
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
     this.#health.stop();
-    const pools = [...this.#pools.values()];
-    this.#pools.clear();
-    await Promise.all(pools.map((pool) => pool.close()));
+    // A call that began before a reload may be forwarded after it. It is served, but on a socket that is not kept.
+    this.#hosts = new Hosts();
+    this.#connector = { ...this.#connector, options: { ...this.#connector.options, pipelining: 0 } };
+    const shares = [...this.#shares.values()];
+    this.#shares.clear();
+    await Promise.all(shares.map((share) => share.leave()));
   }
 
-  #openPool(origin: string): ConnectionPool {
-    const options = {
-      connect: this.#connect,
-      headersTimeout: this.#agent.timeouts.response,
-      bodyTimeout: this.#agent.timeouts.idle,
-      // A call that began before a reload may be forwarded after it. It is served, but its socket is not kept.
-      pipelining: this.#closed ? 0 : 1,
-    };
-    const pool = new ConnectionPool(origin, options, (error) => {
+  #shareOf(origin: string): HostShare {
+    return this.#shares.get(origin) ?? this.#join(origin);
+  }
+
+  #join(origin: string): HostShare {
+    const share = this.#hosts.join(origin, this.#connector, (error) => {
       if (origin === this.#origin) this.#health.unreachable(messageOf(error));
     });
-    this.#pools.set(origin, pool);
-    return pool;
-  }
-
-  #checkConnection(): Promise<void> {
-    const { protocol, host, port } = this.base;
-    const hostname = this.base.hostname.replace(/^\[|\]$/g, '');
-    return new Promise((resolve, reject) => {
-      this.#connect({ protocol, host, hostname, port }, (error, socket) => {
-        if (error) return reject(error);
-        // A reset in the middle of a TLS handshake's last step would fill the agent's log.
-        socket.resume().unref().destroySoon();
-        resolve();
-      });
-    });
+    this.#shares.set(origin, share);
+    return share;
   }
 
   async #checkPath(path: string): Promise<void> {

@@ -1,6 +1,7 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Logger } from '../model/logger.js';
 import { connectorFor } from './connector.js';
+import type { Hosts } from './hosts.js';
 import { Replica, replicaId } from './replica.js';
 
 export type { Replica };
@@ -12,13 +13,13 @@ export class Upstream {
   #turn = 0;
 
   /** `previous` is the same agent before a reload. */
-  constructor(settings: AgentSettings, log: Logger, previous?: Upstream) {
-    const connect = connectorFor(settings);
+  constructor(settings: AgentSettings, hosts: Hosts, log: Logger, previous?: Upstream) {
+    const connector = connectorFor(settings);
     const recovered = () => {
       for (const listener of this.#recoveryListeners) listener();
     };
     const bases = new Map(settings.url.map((url) => [replicaId(new URL(url)), new URL(url)]));
-    this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connect, log, recovered));
+    this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connector, hosts, log, recovered));
     for (const replica of this.replicas) {
       const before = previous?.byId(replica.id);
       if (before) replica.takeOverFrom(before);
@@ -57,7 +58,7 @@ export class Upstream {
     for (const replica of this.replicas) replica.start();
   }
 
-  /** Stops the checks, and resolves once the calls in flight have finished. */
+  /** Stops the checks, and closes the connections that no other agent shares once their calls have finished. */
   async close(): Promise<void> {
     await Promise.all(this.replicas.map((replica) => replica.close()));
   }

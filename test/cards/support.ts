@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { AgentCards } from '../../src/cards/agent-cards.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { upstreamCredentials } from '../../src/upstream/credentials.js';
+import { Hosts } from '../../src/upstream/hosts.js';
 import { Upstream } from '../../src/upstream/upstream.js';
 import { cleanUp, tempFolder } from '../support/cleanup.js';
 import { sendJson, server } from '../support/http.js';
@@ -80,7 +81,7 @@ export async function startCards(agent, { name = 'a', notes = memoryNotes(), sig
   const seen = { logs: [], fetches: [], changes: [], securityChanges: 0 };
   const record = (fields, msg) => seen.logs.push({ ...fields, msg });
   const log = { debug() {}, info: record, warn: record, error: record };
-  const upstream = new Upstream(settings, log);
+  const upstream = new Upstream(settings, new Hosts(), log);
   const cards = new AgentCards({
     settings,
     upstream,

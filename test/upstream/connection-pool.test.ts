@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { ConnectionPool } from '../../src/upstream/connection-pool.js';
+import { Hosts } from '../../src/upstream/hosts.js';
 import { server } from '../support/http.js';
 
 /** Answers with the caller's port. `/hold` gets its head and no end, and `/close` ends the connection. */
@@ -15,10 +15,10 @@ async function poolToAgent() {
     else response.end();
   });
   const onConnectionError = vi.fn();
-  const pool = new ConnectionPool(agent.url, {}, onConnectionError);
+  const pool = new Hosts().join(agent.url, { options: {} }, onConnectionError);
   onTestFinished(() => {
     for (const response of held) response.end();
-    return pool.close();
+    return pool.leave();
   });
   const open = (path, more) => pool.request({ method: 'GET', path, ...more });
   async function port(path = '/') {
@@ -76,7 +76,7 @@ test('closing waits for a stream, and leaves no socket open', async () => {
   const { body } = await open('/hold');
   await port();
   const closed = vi.fn();
-  const closing = pool.close().then(closed);
+  const closing = pool.leave().then(closed);
   const openSockets = () => [...sockets].filter((socket) => !socket.closed).length;
   await expect.poll(openSockets).toBe(1);
   expect(closed).not.toHaveBeenCalled();

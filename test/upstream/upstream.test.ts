@@ -3,6 +3,7 @@ import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { agentSchema } from '../../src/config/agent-schema.js';
 import { Health } from '../../src/upstream/health.js';
+import { Hosts } from '../../src/upstream/hosts.js';
 import { Upstream } from '../../src/upstream/upstream.js';
 import { testCa } from '../support/certificates.js';
 import { server } from '../support/http.js';
@@ -11,7 +12,7 @@ const log = { debug() {}, info() {}, warn() {}, error() {} };
 const ok = (_request, response) => response.end('ok');
 
 function upstreamTo(settings) {
-  const upstream = new Upstream({ ...agentSchema.parse(settings), name: 'echo' }, log);
+  const upstream = new Upstream({ ...agentSchema.parse(settings), name: 'echo' }, new Hosts(), log);
   onTestFinished(() => upstream.close());
   return upstream;
 }

@@ -6,6 +6,7 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import { type Logger, messageOf } from '../../model/logger.js';
 import type { Notes } from '../../model/notes.js';
 import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/credentials.js';
+import { Hosts } from '../../upstream/hosts.js';
 import { Upstream } from '../../upstream/upstream.js';
 
 /** What the gateway would log, doctor asks for and reports as findings. */
@@ -38,7 +39,7 @@ export interface Patient {
 
 /** Contacts each replica and fetches the card, once. Close `upstream` afterwards. */
 export async function admit(settings: AgentSettings, clinic: Clinic): Promise<Patient> {
-  const upstream = new Upstream(settings, SILENT);
+  const upstream = new Upstream(settings, new Hosts(), SILENT);
   const credentials = upstreamCredentials(settings, clinic.settings.issuers, SILENT);
   const cards = new AgentCards({
     settings,

@@ -1,0 +1,67 @@
+import { Dispatcher } from 'undici';
+import { ConnectionPool, type OnConnectionError } from './connection-pool.js';
+import type { Connector } from './connector.js';
+
+/** One origin, as reached with one set of TLS files and timeouts. */
+class Host {
+  readonly pool: ConnectionPool;
+  users = 0;
+  #acceptedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    private readonly origin: string,
+    private readonly options: Connector['options'],
+  ) {
+    this.pool = new ConnectionPool(origin, options);
+  }
+
+  /** Passes if a new connection is accepted, or if the last check passed less than `maxAgeMs` ago. */
+  async check(maxAgeMs: number): Promise<void> {
+    if (performance.now() - this.#acceptedAt < maxAgeMs) return;
+    this.#acceptedAt = Number.NEGATIVE_INFINITY;
+    const { protocol, host, hostname, port } = new URL(this.origin);
+    await new Promise<void>((resolve, reject) => {
+      this.options.connect({ protocol, host, hostname: hostname.replace(/^\[|\]$/g, ''), port }, (error, socket) => {
+        if (error) return reject(error);
+        // A reset in the middle of a TLS handshake's last step would fill the agent's log.
+        socket.resume().unref().destroySoon();
+        resolve();
+      });
+    });
+    this.#acceptedAt = performance.now();
+  }
+}
+
+/** One replica's use of a host. It hears only of the connections that failed for its own requests. */
+export class HostShare extends Dispatcher {
+  constructor(
+    readonly host: Host,
+    private readonly onConnectionError: OnConnectionError,
+    readonly leave: () => Promise<void>,
+  ) {
+    super();
+  }
+
+  override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+    this.host.pool.dispatch(options, handler, this.onConnectionError);
+    return true;
+  }
+}
+
+/** Lets the agents of one host share its connections and its checks, of which each would otherwise need its own. */
+export class Hosts {
+  readonly #hosts = new Map<string, Host>();
+
+  /** The last share to leave closes the connections, once their requests have ended. */
+  join(origin: string, { fingerprint, options }: Connector, onConnectionError: OnConnectionError): HostShare {
+    const key = `${origin} ${fingerprint}`;
+    const host = this.#hosts.get(key) ?? new Host(origin, options);
+    this.#hosts.set(key, host);
+    host.users++;
+    return new HostShare(host, onConnectionError, async () => {
+      if (--host.users > 0) return;
+      this.#hosts.delete(key);
+      await host.pool.close();
+    });
+  }
+}
