@@ -1,15 +1,21 @@
-/** Measures every target in every round, each round starting with the next target. Returns the rounds by target. */
-export async function interleave(targets, rounds, measure) {
+/** Measures every target in every round, each round starting with the next target. Returns the turns by target. */
+export async function interleave(targets, rounds, measure, { turnsPerRound = 1 } = {}) {
   const results = new Map(targets.map((target) => [target, []]));
   for (let round = 0; round < rounds; round++) {
     progress(`  round ${round + 1} of ${rounds}`);
-    for (let turn = 0; turn < targets.length; turn++) {
+    for (let turn = 0; turn < targets.length * turnsPerRound; turn++) {
       const target = targets[(round + turn) % targets.length];
-      results.get(target).push(await measure(target));
+      results.get(target).push(await blaming(target, measure));
     }
   }
   return results;
 }
+
+/** A socket's error does not say which proxy it came from. */
+export const blaming = (target, work) =>
+  work(target).catch((error) => {
+    throw new Error(`${target.label}: ${error.message}`, { cause: error });
+  });
 
 /** One figure of each round, by the target's name. */
 export const byName = (results, figure) =>

@@ -11,13 +11,15 @@ export const redisServer = () => findProgram('redis-server', 'install it or leav
 const numbered = (count, prefix) => Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
 
 /**
- * The built gateway with everything on. `shape` can ask for `redis`, a number of `agents`, a number of `consumers`
- * whose API keys replace the JWTs, further `defaults` for the agents, and the `probe`.
+ * The built gateway with everything on. `shape` can ask for `redis`, a number of `agents`, of `hosts` to spread them
+ * over and of those that are `called`, a number of `consumers` whose API keys replace the JWTs, further `defaults` for
+ * the agents, and the `probe`.
  */
 export async function startGateway(site, shape) {
   const [port, adminPort] = [await freePort(), await freePort()];
   const redis = shape.redis ? await startRedis(site) : undefined;
   const agents = numbered(shape.agents ?? 1, 'agent');
+  const urls = await site.agentUrls(shape.hosts ?? 1);
   const keys = numbered(shape.consumers ?? 0, 'benchmark-api-key');
   const file = join(site.folder, 'gateway.json');
 
@@ -30,7 +32,7 @@ export async function startGateway(site, shape) {
       issuers: { bench: { issuer: site.agentUrl, audience: 'agents', jwksUri: `${site.agentUrl}/keys` } },
       consumers: Object.fromEntries(keys.map((key, index) => [`consumer-${index}`, { apiKeys: [key] }])),
       defaults: { limits: [{ per: 'caller', requests: 1_000_000_000, window: '1m' }], ...defaults },
-      agents: Object.fromEntries(agents.map((name) => [name, { url: site.agentUrl }])),
+      agents: Object.fromEntries(agents.map((name, nth) => [name, { url: urls[nth % urls.length] }])),
     };
     writeFileSync(`${file}.new`, JSON.stringify(config, null, 1));
     renameSync(`${file}.new`, file);
@@ -74,7 +76,10 @@ export async function startGateway(site, shape) {
     return { calls, ...counts };
   }
 
-  const addressing = { paths: agents.map((name) => `/agents/${name}/`), ...(keys.length > 0 && { tokens: keys }) };
+  const addressing = {
+    paths: agents.slice(0, shape.called).map((name) => `/agents/${name}/`),
+    ...(keys.length > 0 && { tokens: keys }),
+  };
   return { program, url: `http://127.0.0.1:${port}`, adminUrl, addressing, configure, metrics, finish };
 }
 

@@ -8,6 +8,9 @@ import { eventually } from './clock.js';
 
 const children = new Set();
 
+// Work that was put off fills the core. A large fleet's checks take a little of it for ever, and are not waited for.
+const SETTLING = { stepMs: 150, busyShare: 0.2, maxSteps: 20 };
+
 export function killChildren() {
   for (const child of children) child.kill('SIGKILL');
 }
@@ -87,9 +90,10 @@ export class Pinned {
     const result = await work();
     // The embedded store writes a batch a quarter of a second after its first task.
     await sleep(300);
-    for (let waits = 0, last = 0; waits < 20 && this.cpu() - last > 5000; waits++) {
-      last = this.cpu();
-      await sleep(150);
+    for (let step = 0; step < SETTLING.maxSteps; step++) {
+      const last = this.cpu();
+      await sleep(SETTLING.stepMs);
+      if ((this.cpu() - last) / 1000 < SETTLING.stepMs * SETTLING.busyShare) break;
     }
     return { ...result, cpu: this.cpu() - before };
   }

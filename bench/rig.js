@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { Caller } from './caller.js';
+import { blaming } from './figures.js';
 import { startGateway } from './gateway.js';
 import { startBareProxy, startNginx, startTraefik } from './peers.js';
 import { killChildren, Pinned, takeCores } from './processes.js';
@@ -60,6 +61,7 @@ export async function startRig(options) {
       folder,
       script,
       agentUrl,
+      agentUrls: (count) => agent.order('hosts', count),
       binary: options.binary,
       tracesUrl: `${collectorUrl}/${id}/v1/traces`,
       spans: () => collector.order('spans', id),
@@ -86,7 +88,8 @@ export async function startRig(options) {
     const targets = [];
     for (const name of names.filter((each) => options.targets.includes(each))) {
       const target = [...running].find((each) => each.name === name) ?? (await start(name));
-      if (target.caller.made.calls === 0) await target.caller.saturate({ seconds: options.warmUp });
+      if (target.caller.made.calls === 0)
+        await blaming(target, ({ caller }) => caller.saturate({ seconds: options.warmUp }));
       targets.push(target);
     }
     return targets;

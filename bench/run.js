@@ -50,7 +50,7 @@ program
   .argument('[scenarios...]', `main (${listOf(MAIN)}), growth (${listOf(GROWTH)}), soak, all; main unless named`)
   .option('--targets <names>', 'proxies to measure, with commas', (text) => text.split(','), Object.keys(TARGETS))
   .option('--rounds <count>', 'rounds; latency, memory and sizes take half as many', positive, 5)
-  .option('--seconds <seconds>', "length of one proxy's turn in a round", positive, 4)
+  .option('--seconds <seconds>', "one proxy's time in a round", positive, 4)
   .option('--warm-up <seconds>', 'load before anything is measured', positive, 12)
   .option('--rate <calls>', 'calls a second, for latency and soak', positive, 500)
   .option('--streams <count>', 'idle streams, for memory and streams', positive, 5000)

@@ -6,6 +6,7 @@ import { takeOrders } from './orders.js';
 
 const ANSWER = 'Sunny and 24 degrees, with a light breeze from the west and no rain before the weekend. '.repeat(3);
 const streams = new Set();
+const hosts = [];
 let keys;
 
 const status = (state) => ({ state: `TASK_STATE_${state}`, timestamp: new Date().toISOString() });
@@ -15,7 +16,7 @@ function sendJson(response, text) {
   response.writeHead(200, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(text) }).end(text);
 }
 
-const card = () => ({
+const card = (url) => ({
   name: 'Bench',
   description: 'Answers at once.',
   version: '1.0.0',
@@ -54,19 +55,30 @@ function openStream(response, id, ids) {
   stream.send({ task: { id: ids.taskId, contextId: ids.contextId, status: status('WORKING') } });
 }
 
-const { server, url } = await listen((request, response) => {
-  if (request.method === 'GET') return sendJson(response, JSON.stringify(request.url === '/keys' ? keys : card()));
+function serve(request, response) {
+  if (request.method === 'GET')
+    return sendJson(response, JSON.stringify(request.url === '/keys' ? keys : card(`http://${request.headers.host}`)));
   const chunks = [];
   request.on('data', (chunk) => chunks.push(chunk)).on('end', () => answer(response, Buffer.concat(chunks)));
-});
-// No proxy should meet a connection that is just being closed.
-server.keepAliveTimeout = 0;
+}
+
+/** To a proxy, each port is a host of its own. */
+async function urlsOfHosts(count) {
+  while (hosts.length < count) {
+    const host = await listen(serve);
+    // Connections last through the other proxies' turns, as they would under steady traffic.
+    host.server.keepAliveTimeout = 3_600_000;
+    hosts.push(host);
+  }
+  return hosts.slice(0, count).map(({ url }) => url);
+}
 
 takeOrders({
-  start(jwks) {
+  async start(jwks) {
     keys = jwks;
-    return url;
+    return (await urlsOfHosts(1))[0];
   },
+  hosts: urlsOfHosts,
   /** Sends artifact chunks to the open streams in turn, one write each. */
   async emit({ count, rate, bytes }) {
     const open = [...streams];
@@ -87,5 +99,5 @@ takeOrders({
     streams.clear();
   },
   openStreams: () => streams.size,
-  closeIdleConnections: () => server.closeIdleConnections(),
+  closeIdleConnections: () => hosts[0].server.closeIdleConnections(),
 });

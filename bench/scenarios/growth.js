@@ -1,4 +1,4 @@
-import { column, interleave, median, number, printTable, progress, ratios, spread, verdict } from '../figures.js';
+import { column, median, number, printTable, progress, ratios, spread, verdict } from '../figures.js';
 import { completeStreams } from '../streams.js';
 import { measureCalls } from './calls.js';
 
@@ -17,20 +17,17 @@ async function compare({ options, start, soleGateway, agent }, title, note, shap
     await target.caller.saturate({ seconds: options.warmUp });
     targets.push(target);
   }
-  const results = await interleave(targets, options.rounds, async (target) => {
-    // Idle connections to agents closed during the other gateway's turn, which steady traffic would not let them.
-    await target.program.cpuOf(() => target.caller.saturate({ count: target.caller.paths.length }));
-    return measureCalls(target, options.seconds);
-  });
-  const [small, large] = targets.map((target) => results.get(target).map(({ cpu }) => cpu));
-  const growth = ratios(large, small);
+  const results = await measureCalls(targets, options);
+  const cpuOf = (target) => results.get(target).map(({ cpu }) => cpu);
+  const judged = (growth) => `${spread(growth, 2)}: ${verdict(median(growth) <= NOISE)}`;
   printTable(
     title,
-    `${note} Large ÷ small: ${spread(growth, 2)}; at most ${NOISE}: ${verdict(median(growth) <= NOISE)}.`,
-    ['Gateway', 'CPU per call, µs', 'Resident without mapped files, MiB'],
-    targets.map((target) => [
+    note,
+    ['Gateway', 'CPU per call, µs', `÷ the first, at most ${NOISE}`, 'Resident without mapped files, MiB'],
+    targets.map((target, nth) => [
       target.label,
       column(results.get(target), 'cpu'),
+      nth === 0 ? '' : judged(ratios(cpuOf(target), cpuOf(targets[0]))),
       number(target.program.residentBytes('RssAnon') / 2 ** 20),
     ]),
   );
@@ -39,8 +36,17 @@ async function compare({ options, start, soleGateway, agent }, title, note, shap
 
 const sized = (what, counts) => counts.map((count) => ({ [what]: count, label: `${number(count)} ${what}` }));
 
-export const agents = (rig) =>
-  compare(rig, 'Growth with agents', 'Calls go to every agent in turn.', sized('agents', [10, rig.options.agents]));
+export function agents(rig) {
+  const { agents } = rig.options;
+  const many = `${number(agents)} agents`;
+  return compare(rig, 'Growth with agents', 'Calls go to the called agents in turn.', [
+    { label: '10 agents on one host', agents: 10 },
+    { label: `${many} on one host, 10 called`, agents, called: 10 },
+    { label: `${many} on one host, all called`, agents },
+    { label: `${many} on a host each, 10 called`, agents, hosts: agents, called: 10 },
+    { label: `${many} on a host each, all called`, agents, hosts: agents },
+  ]);
+}
 
 export const consumers = (rig) =>
   compare(
