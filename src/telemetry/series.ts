@@ -24,7 +24,10 @@ interface Sample {
 
 /** The series of one metric, by their label values, in the shape that a prom-client registry reads. */
 abstract class Metric<Label extends string, Value> {
-  protected readonly series = new Map<string, Value>();
+  readonly #series = new Map<string, Value>();
+  /** Most updates are of the same series as the one before, and comparing labels is cheaper than making a key. */
+  #lastLabels: Partial<Labels<Label>> = {};
+  #lastValue: Value | undefined;
 
   constructor(readonly definition: Definition<Label>) {}
 
@@ -42,15 +45,36 @@ abstract class Metric<Label extends string, Value> {
 
   get() {
     const { name, help, type, labelNames } = this.definition;
-    const values = [...this.series].flatMap(([key, value]) => {
+    const values = [...this.#series].flatMap(([key, value]) => {
       const texts = key.split(SEPARATOR);
       return this.samples(Object.fromEntries(labelNames.map((label, nth) => [label, texts[nth]])), value);
     });
     return { name, help, type, values };
   }
 
+  clear(): void {
+    this.#series.clear();
+    this.#lastValue = undefined;
+  }
+
+  /** Starts the series if it is new. `labels` must not change afterwards. */
+  protected seriesOf(labels: Partial<Labels<Label>>): Value {
+    if (this.#lastValue && this.#areLast(labels)) return this.#lastValue;
+    const key = this.#keyOf(labels);
+    const value = this.#series.get(key) ?? this.zero();
+    this.#series.set(key, value);
+    this.#lastLabels = labels;
+    this.#lastValue = value;
+    return value;
+  }
+
+  #areLast(labels: Partial<Labels<Label>>): boolean {
+    for (const label of this.definition.labelNames) if (labels[label] !== this.#lastLabels[label]) return false;
+    return true;
+  }
+
   /** Label values come from the config or from fixed lists, so none holds the separator. */
-  protected keyOf(labels: Partial<Labels<Label>>): string {
+  #keyOf(labels: Partial<Labels<Label>>): string {
     let key: string | undefined;
     for (const label of this.definition.labelNames) {
       key = key === undefined ? labels[label] : key + SEPARATOR + labels[label];
@@ -58,30 +82,31 @@ abstract class Metric<Label extends string, Value> {
     return key ?? '';
   }
 
+  protected abstract zero(): Value;
+
   protected abstract samples(labels: Sample['labels'], value: Value): Sample[];
 }
 
 /** A counter or a gauge. */
-export class Scalar<Label extends string> extends Metric<Label, number> {
+export class Scalar<Label extends string> extends Metric<Label, { value: number }> {
   constructor(definition: Definition<Label>) {
     super(definition);
-    if (definition.labelNames.length === 0) this.series.set('', 0);
+    if (definition.labelNames.length === 0) this.seriesOf({});
   }
 
   inc(labels: Labels<Label>, by = 1): void {
-    const key = this.keyOf(labels);
-    this.series.set(key, (this.series.get(key) ?? 0) + by);
+    this.seriesOf(labels).value += by;
   }
 
   set(labels: Labels<Label>, value: number): void {
-    this.series.set(this.keyOf(labels), value);
+    this.seriesOf(labels).value = value;
   }
 
-  clear(): void {
-    this.series.clear();
+  protected zero() {
+    return { value: 0 };
   }
 
-  protected samples(labels: Sample['labels'], value: number): Sample[] {
+  protected samples(labels: Sample['labels'], { value }: { value: number }): Sample[] {
     return [{ labels, value }];
   }
 }
@@ -97,14 +122,14 @@ const CELLS_PER_BUCKET = 3;
 export class Histogram<Label extends string> extends Metric<Label, Distribution> {
   constructor(override readonly definition: HistogramDefinition<Label>) {
     super(definition);
-    if (definition.labelNames.length === 0) this.#distributionOf({});
+    if (definition.labelNames.length === 0) this.seriesOf({});
   }
 
   /** Records a duration, with an exemplar when there is an exported trace to point to. */
   observe(labels: Labels<Label>, seconds: number, traceId?: string): void {
     if (!Number.isFinite(seconds)) return;
     const value = Math.max(0, seconds);
-    const { cells, traceIds } = this.#distributionOf(labels);
+    const { cells, traceIds } = this.seriesOf(labels);
     const bucket = this.definition.bounds.findIndex((bound) => value <= bound);
     const first = bucket * CELLS_PER_BUCKET;
     cells[first] = (cells[first] ?? 0) + 1;
@@ -136,14 +161,8 @@ export class Histogram<Label extends string> extends Metric<Label, Distribution>
     return [...buckets, sum, { metricName: `${name}_count`, labels, value: count }];
   }
 
-  #distributionOf(labels: Partial<Labels<Label>>): Distribution {
-    const key = this.keyOf(labels);
-    let distribution = this.series.get(key);
-    if (!distribution) {
-      const { length } = this.definition.bounds;
-      distribution = { cells: Array(length * CELLS_PER_BUCKET + 1).fill(0), traceIds: Array(length) };
-      this.series.set(key, distribution);
-    }
-    return distribution;
+  protected zero(): Distribution {
+    const { length } = this.definition.bounds;
+    return { cells: Array(length * CELLS_PER_BUCKET + 1).fill(0), traceIds: Array(length) };
   }
 }

@@ -1,6 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own syntax for variables
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { loadConfig, settingsFrom } from '../../src/config/load.js';
@@ -145,4 +146,12 @@ test('1,000 agents and 10,000 consumers load', () => {
     stringify({ consumers, agents: many(1_000, (n) => ({ url: `http://a${n}`, allow: [`n${n}`] })) }),
   );
   expect([settings.consumers.n9999.apiKeys, settings.agents.n999.allow]).toEqual([['key-9999'], ['n999']]);
+});
+
+test("agents' settings share a hidden class, without which calls slow down as a fleet grows", () => {
+  setFlagsFromString('--allow-natives-syntax');
+  const haveSameClass = new Function('a', 'b', 'return %HaveSameMap(a, b)');
+  const fleet = Array.from({ length: 200 }, (_, nth) => [`agent-${nth}`, { url: 'http://a' }]);
+  const agents = Object.values(settingsFrom({ agents: Object.fromEntries(fleet) }).agents);
+  expect(agents.filter((agent) => !haveSameClass(agent, agents[0])).length).toBe(0);
 });

@@ -29,14 +29,19 @@ test("series read exactly as prom-client's own classes would", async () => {
     texts: fc.array(fc.constantFrom('a', '', 'quote" \\ and\nbreak', 'é🌍'), { minLength: 4, maxLength: 4 }),
     value: fc.oneof(fc.constantFrom(0, 0.001, 0.05, 604_800, 1e6), fc.double({ min: 0, max: 20, noNaN: true })),
     traceId: fc.constantFrom(undefined, 'a1', 'b2'),
+    clearsFirst: fc.boolean(),
   });
-  const property = fc.asyncProperty(fc.array(update, { maxLength: 40 }), async (updates) => {
+  const property = fc.asyncProperty(fc.array(update, { maxLength: 40, size: 'max' }), async (updates) => {
     const [ourRegistry, theirRegistry] = [openMetricsRegistry(), openMetricsRegistry()];
     const [ours, theirs] = [createMetrics(LIST, ourRegistry), promClientMetrics(theirRegistry)];
-    for (const { key, texts, value, traceId } of updates) {
+    for (const { key, texts, value, traceId, clearsFirst } of updates) {
       const { type, labelNames } = LIST[key];
       const labels = Object.fromEntries(labelNames.map((name, nth) => [name, texts[nth]]));
       vi.setSystemTime(Date.now() + 7);
+      if (type === 'gauge' && clearsFirst) {
+        ours[key].clear();
+        theirs[key].reset();
+      }
       if (type === 'histogram') {
         ours[key].observe(labels, value, traceId);
         theirs[key].observe({ labels, value, exemplarLabels: traceId && { trace_id: traceId } });

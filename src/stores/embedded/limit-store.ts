@@ -33,7 +33,10 @@ export class MemoryLimitStore implements LimitStore {
     for (let index = 0; index < rates.length; index++) {
       const rate = rates[index];
       const usage = usages[index];
-      if (rate && usage?.used) this.#windows.set(rate.key, { used: usage.used, endsAt: now + usage.resetsInMs });
+      if (!rate || !usage?.used) continue;
+      const window = this.#windows.get(rate.key) ?? this.#open(rate.key);
+      window.used = usage.used;
+      window.endsAt = now + usage.resetsInMs;
     }
   }
 
@@ -49,6 +52,12 @@ export class MemoryLimitStore implements LimitStore {
       if (left > 0) open.set(key, left);
       else open.delete(key);
     };
+  }
+
+  #open(key: string): Window {
+    const window = { used: 0, endsAt: 0 };
+    this.#windows.set(key, window);
+    return window;
   }
 
   #usage({ key, windowMs }: Rate, now: number): { used: number; resetsInMs: number } {
