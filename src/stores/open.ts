@@ -34,12 +34,13 @@ async function openEmbeddedStores(settings: StoreSettings, monitor: Monitor, log
       `the store at ${path} is in use by another gateway (process ${holder}): stop that one, set store.path to another folder, or share a store.redis`,
     );
   }
+  const tasks = new EmbeddedTaskStore(root, monitor, log);
   return {
-    tasks: new EmbeddedTaskStore(root, monitor, log),
+    tasks,
     notes: embeddedNotes(root),
     limits: new MemoryLimitStore(),
     push: new EmbeddedPushStore(root),
-    close: () => closeEmbedded(root),
+    close: () => tasks.close().then(() => closeEmbedded(root)),
   };
 }
 

@@ -227,9 +227,11 @@ describe('the embedded store', () => {
   it('refuses a folder of a newer format, and a path that is not a folder', async () => {
     const folder = tempFolder();
     const root = openEmbedded(folder);
-    await root.openDB({ name: 'meta', encoding: 'json' }).put('format', 2);
+    await root.openDB({ name: 'meta', encoding: 'json' }).put('format', 3);
     await root.close();
-    expect(() => openEmbedded(folder)).toThrow('has format 2 and this gateway reads format 1: upgrade a2a-gateway');
+    expect(() => openEmbedded(folder)).toThrow(
+      'has format 3 and this gateway reads up to format 2: upgrade a2a-gateway',
+    );
     expect(() => openEmbedded(`${folder}/data.mdb`)).toThrow('set store.path to a writable folder');
   });
 });

@@ -11,9 +11,11 @@ export function embeddedStore(folder = tempFolder(), monitor = { storeError() {}
   const root = openEmbedded(folder);
   const store = new EmbeddedTaskStore(root, monitor, silent);
   let closing = null;
-  const close = () => (closing ??= store.flush().then(() => root.close()));
+  const endAfter = (last) => () => (closing ??= last().then(() => root.close()));
+  const close = endAfter(store.close.bind(store));
   cleanUp(close);
-  return Object.assign(store, { close });
+  // `abandon` leaves the folder as a kill just after a batch would.
+  return Object.assign(store, { close, abandon: endAfter(() => store.flush()) });
 }
 
 const SERVERS = { Redis: startRedis, 'a Redis Cluster': startCluster };

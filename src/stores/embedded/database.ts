@@ -4,6 +4,8 @@ import { type Database, open, type RootDatabase } from 'lmdb';
 import { messageOf } from '../../model/logger.js';
 
 const FORMAT = 1;
+/** Format 1 and a journal, which a gateway that does not know of it must not pass over. */
+const FORMAT_WITH_JOURNAL = 2;
 const CLOSE_MS = 2_000;
 // Address space, not memory. lmdb keeps every mapping that the file outgrows, and each would count as resident again.
 // Windows may allocate the file at that size.
@@ -19,13 +21,19 @@ export function openEmbedded(path: string, { readOnly = false } = {}): EmbeddedD
   const meta: Database<number, string> | undefined = root.openDB({ name: 'meta', encoding: 'json' });
   const format = meta?.get('format');
   if (format === undefined && !readOnly) meta?.putSync('format', FORMAT);
-  if (format !== undefined && format !== FORMAT) {
+  if (format !== undefined && format !== FORMAT && format !== FORMAT_WITH_JOURNAL) {
     void root.close();
     throw new Error(
-      `the store at ${path} has format ${format} and this gateway reads format ${FORMAT}: upgrade a2a-gateway, or set store.path to another folder`,
+      `the store at ${path} has format ${format} and this gateway reads up to format ${FORMAT_WITH_JOURNAL}: upgrade a2a-gateway, or set store.path to another folder`,
     );
   }
   return root;
+}
+
+/** Gives a function to call inside the batch that starts or empties the journal. */
+export function formatMarker(root: EmbeddedDatabase): (hasJournal: boolean) => void {
+  const meta = root.openDB<number, string>({ name: 'meta', encoding: 'json' });
+  return (hasJournal) => void meta.put('format', hasJournal ? FORMAT_WITH_JOURNAL : FORMAT);
 }
 
 /**

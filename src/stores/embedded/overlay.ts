@@ -1,10 +1,13 @@
 import type { RecordText } from '../../tasks/store.js';
 
+/** The members that were added (true) or taken out (false). */
+export type IndexChanges = Map<string, boolean>;
+
 /** Changes that are not in LMDB yet. Reads lay them over what is. */
 export class Overlay {
   readonly records = new Map<string, RecordText>();
-  /** By index: the members that were added (true) or taken out (false). */
-  readonly indexes = new Map<string, Map<string, boolean>>();
+  /** By the prefix of each index's keys. */
+  readonly indexes = new Map<string, IndexChanges>();
 
   get isEmpty(): boolean {
     return this.records.size === 0 && this.indexes.size === 0;

@@ -4,7 +4,8 @@ import { type Logger, messageOf } from '../../model/logger.js';
 import type { Monitor } from '../../model/monitor.js';
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
 import { type EmbeddedDatabase, written } from './database.js';
-import { Overlay } from './overlay.js';
+import { IndexBacklog } from './index-backlog.js';
+import { type IndexChanges, Overlay } from './overlay.js';
 
 /** Commits are gathered this long and written as one transaction. A crash loses no more than these. */
 const BATCH_MS = 250;
@@ -15,6 +16,8 @@ const MAX_UNWRITTEN = 25;
 /** A commit of this many records is a sweep's. It waits while the disk is behind, to leave the room to calls. */
 const BULK_RECORDS = 50;
 const MAX_UNWRITTEN_FOR_BULK = 3;
+/** How many indexes of the backlog each transaction writes at shutdown. */
+const CLOSING_INDEXES = 2_000;
 /** LMDB counts by walking, so the size of an index this large is remembered. */
 const LARGE_INDEX = 1_000;
 const MAX_SIZES = 10_000;
@@ -32,6 +35,8 @@ export class EmbeddedTaskStore implements TaskStore {
   #gathering = new Overlay();
   /** Every batch that is not on disk, from the one that is gathering to the oldest. */
   readonly #unwritten = [this.#gathering];
+  readonly #backlog: IndexBacklog;
+  #closing = false;
   #flushing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #problem: Error | undefined;
@@ -45,6 +50,7 @@ export class EmbeddedTaskStore implements TaskStore {
     this.#records = root.openDB({ name: 'tasks', encoding: 'string' });
     // The same database, so that a context's record and its index share a page. As binary, no value is encoded.
     this.#indexes = root.openDB({ name: 'tasks', encoding: 'binary' });
+    this.#backlog = new IndexBacklog(root, (prefix, changes) => this.#writeIndex(prefix, changes));
   }
 
   read(agent: string, names: readonly string[]): RecordText[] {
@@ -106,6 +112,17 @@ export class EmbeddedTaskStore implements TaskStore {
     await this.#flushing;
   }
 
+  /** Empties the journal too, so that a release that knows none can open the folder. */
+  async close(): Promise<void> {
+    await this.flush();
+    this.#closing = true;
+    while (!this.#backlog.isEmpty && !this.#problem) {
+      this.#seal();
+      await this.flush();
+    }
+    clearTimeout(this.#timer);
+  }
+
   #seal(): void {
     this.#gathering = new Overlay();
     this.#unwritten.unshift(this.#gathering);
@@ -116,7 +133,7 @@ export class EmbeddedTaskStore implements TaskStore {
     try {
       if (!this.#gathering.isEmpty) this.#seal();
       for (const batch of this.#unwritten.slice(1).reverse()) {
-        await written(this.#writeOverlay(batch));
+        await this.#writeOverlay(batch);
         this.#unwritten.pop();
       }
       if (this.#problem) this.log.info({}, 'the embedded store can be written again');
@@ -131,17 +148,22 @@ export class EmbeddedTaskStore implements TaskStore {
     }
   }
 
-  #writeOverlay({ records, indexes }: Overlay): Promise<boolean> {
-    return this.root.batch(() => {
-      for (const [key, text] of records) {
+  async #writeOverlay(batch: Overlay): Promise<void> {
+    let confirm = () => {};
+    const stage = () => {
+      for (const [key, text] of batch.records) {
         void (text === undefined ? this.#records.remove(key) : this.#records.put(key, text));
       }
-      for (const [prefix, members] of indexes) {
-        for (const [member, present] of members) {
-          void (present ? this.#indexes.put(prefix + member, NO_VALUE) : this.#indexes.remove(prefix + member));
-        }
-      }
-    });
+      confirm = this.#backlog.stage(batch, this.#closing ? CLOSING_INDEXES : 0);
+    };
+    await written(this.root.batch(stage));
+    confirm();
+  }
+
+  #writeIndex(prefix: string, changes: IndexChanges): void {
+    for (const [member, present] of changes) {
+      void (present ? this.#indexes.put(prefix + member, NO_VALUE) : this.#indexes.remove(prefix + member));
+    }
   }
 
   #text(key: string): RecordText {
@@ -152,6 +174,7 @@ export class EmbeddedTaskStore implements TaskStore {
   #remove(prefix: string, member: string): void {
     let present: boolean | undefined;
     for (const { indexes } of this.#unwritten) present ??= indexes.get(prefix)?.get(member);
+    present ??= this.#backlog.changesTo(prefix)?.get(member);
     if (present ?? this.#indexes.doesExist(prefix + member)) this.#toggle(prefix, member, false);
   }
 
@@ -161,8 +184,9 @@ export class EmbeddedTaskStore implements TaskStore {
     if (size !== undefined) this.#sizes.set(prefix, size + (present ? 1 : -1));
   }
 
-  #changes(prefix: string): Map<string, boolean> {
-    return new Map(this.#unwritten.toReversed().flatMap(({ indexes }) => [...(indexes.get(prefix) ?? [])]));
+  #changes(prefix: string): IndexChanges {
+    const unwritten = this.#unwritten.toReversed().map(({ indexes }) => indexes.get(prefix));
+    return new Map([this.#backlog.changesTo(prefix), ...unwritten].flatMap((changes) => [...(changes ?? [])]));
   }
 
   #members(prefix: string, { from = '', below = LAST, limit, descending }: Range): string[] {
