@@ -78,10 +78,11 @@ function move(life: Life, watch: Watch, sighting: Sighting, state: TaskState, an
   const ends = isTerminal(state);
   const writtenOff = isWrittenOff(watch);
   const nextWatch: Watch = {
-    ...watchFrom(sighting, changedAt),
     resumedAt: isWaitingOnCaller(from.state) ? sighting.at : watch.resumedAt,
     reopened: watch.reopened,
     writtenOff,
+    // Last, or V8 makes a hidden class for each task.
+    ...watchFrom(sighting, changedAt),
   };
   return {
     life: {

@@ -265,9 +265,9 @@ describe('the store', () => {
   test('may be of a newer format', async () => {
     const path = tempFolder();
     const root = openEmbedded(path);
-    root.openDB({ name: 'meta', encoding: 'json' }).putSync('format', 2);
+    root.openDB({ name: 'meta', encoding: 'json' }).putSync('format', 3);
     await root.close();
-    expectFindings((await check({ store: { path } })).store, /^error: .*format 2.*=> Upgrade/);
+    expectFindings((await check({ store: { path } })).store, /^error: .*format 3.*=> Upgrade/);
   });
 
   test.skipIf(!hasRedis)('on Redis is read and never written', async () => {

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { openEmbedded } from '../../../src/stores/embedded/database.js';
 import { API_KEY_SECURITY, scriptedAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, taskIn } from '../../support/fleet.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
@@ -23,6 +24,26 @@ test('a folder is refused to a second gateway for as long as the first lives', a
   expect((await send(first, 'owned')).verdict).toBe('ok');
   await first.stop('SIGKILL');
   expect((await send(await second(), 'owned')).verdict).toBe('ok');
+});
+
+test('a killed gateway leaves a journal, from which the next lists its tasks, and a clean stop leaves format 1', async () => {
+  const settings = await config();
+  const first = await gatewayProcess(settings);
+  const path = join(first.folder, 'store');
+  async function format() {
+    const root = openEmbedded(path, { readOnly: true });
+    const found = root.openDB({ name: 'meta', encoding: 'json' }).get('format');
+    await root.close();
+    return found;
+  }
+  const { id } = (await send(first, 'owned')).result.task;
+  await expect.poll(format).toBe(2);
+  await first.stop('SIGKILL');
+  const second = await gateway({ ...settings, store: { path } });
+  const { result } = await answerTo(second.agentUrl('owned'), 'ListTasks', {}, as('ann'));
+  expect(result.tasks.map((task) => task.id)).toEqual([id]);
+  await second.stop();
+  expect(await format()).toBe(1);
 });
 
 test.skipIf(!program('prlimit'))('a full disk stops only agents with ownership, and holds up no exit', async () => {

@@ -132,3 +132,15 @@ test("a public agent's task list is one replica's", async () => {
   const holders = result.tasks.map(({ id }) => holderOf(replicas, { taskId: id }).url);
   expect(holders).toEqual([holders[0], holders[0]]);
 });
+
+test('agents on one host are called over the same connections', async () => {
+  const sockets = new Set();
+  const { url } = await scriptedAgent(({ response, result }) => {
+    sockets.add(response.socket);
+    result({ task: taskIn('COMPLETED') });
+  });
+  const names = Array.from({ length: 12 }, (_, nth) => `agent-${nth}`);
+  const gw = await gateway({ agents: Object.fromEntries(names.map((name) => [name, { url }])) });
+  for (const name of names) expect((await answerTo(gw.agentUrl(name), 'SendMessage', saying('hi'))).verdict).toBe('ok');
+  expect(sockets.size).toBeLessThan(4);
+});
