@@ -32,8 +32,9 @@ export class Caller {
     const id = this.made.calls++;
     const message = { messageId: randomUUID(), role: 'ROLE_USER', parts };
     const body = JSON.stringify({ jsonrpc: '2.0', id, method, params: { message, metadata } });
-    const headers = this.headers[(caller ?? id) % this.headers.length];
-    return { id, message, options: { method: 'POST', path: this.paths[id % this.paths.length], headers, body } };
+    const [lap, place] = [Math.floor(id / this.paths.length), id % this.paths.length];
+    const headers = this.headers[(caller ?? lap + place) % this.headers.length];
+    return { id, message, options: { method: 'POST', path: this.paths[place], headers, body } };
   }
 
   /** One SendMessage. Resolves to the milliseconds it took. */

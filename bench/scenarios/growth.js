@@ -1,9 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { column, median, number, printTable, progress, ratios, spread, verdict } from '../figures.js';
 import { completeStreams } from '../streams.js';
 import { measureCalls } from './calls.js';
 
 // Two gateways with the same config differ by up to about this much.
 const NOISE = 1.1;
+const CARD_REFRESH_SECONDS = 60;
 
 async function compare({ options, start, soleGateway, agent }, title, note, shapes) {
   const targets = [];
@@ -32,20 +34,38 @@ async function compare({ options, start, soleGateway, agent }, title, note, shap
     ]),
   );
   await completeStreams(agent, open);
+  return targets;
+}
+
+async function printIdleCost(targets, seconds) {
+  const before = targets.map(({ program }) => program.cpu());
+  await sleep(seconds * 1000);
+  printTable(
+    'At rest',
+    `Health checks, card fetches, sweeps and garbage collection over ${seconds} s with no calls.`,
+    ['Gateway', 'Core busy, %'],
+    targets.map(({ label, program }, nth) => [label, number((program.cpu() - before[nth]) / seconds / 1e4, 1)]),
+  );
 }
 
 const sized = (what, counts) => counts.map((count) => ({ [what]: count, label: `${number(count)} ${what}` }));
 
-export function agents(rig) {
+export async function agents(rig) {
   const { agents } = rig.options;
   const many = `${number(agents)} agents`;
-  return compare(rig, 'Growth with agents', 'Calls go to the called agents in turn.', [
-    { label: '10 agents on one host', agents: 10 },
-    { label: `${many} on one host, 10 called`, agents, called: 10 },
-    { label: `${many} on one host, all called`, agents },
-    { label: `${many} on a host each, 10 called`, agents, hosts: agents, called: 10 },
-    { label: `${many} on a host each, all called`, agents, hosts: agents },
-  ]);
+  const targets = await compare(
+    rig,
+    'Growth with agents',
+    'Calls go to the called agents in turn, each from every caller.',
+    [
+      { label: '10 agents on one host', agents: 10 },
+      { label: `${many} on one host, 10 called`, agents, called: 10 },
+      { label: `${many} on one host, all called`, agents },
+      { label: `${many} on a host each, 10 called`, agents, hosts: agents, called: 10 },
+      { label: `${many} on a host each, all called`, agents, hosts: agents },
+    ],
+  );
+  await printIdleCost(targets, rig.options.quick ? 1 : CARD_REFRESH_SECONDS);
 }
 
 export const consumers = (rig) =>

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { open as openLmdb } from 'lmdb';
 import { expect, it, vi } from 'vitest';
 import { tempFolder } from '../support/cleanup.js';
+import { stopClock } from '../tasks/desk.js';
 import { embeddedStore } from '../tasks/stores.js';
 
 const change = (parts) => ({ writes: [], leave: [], join: [], keepMs: 3_600_000, ...parts });
@@ -22,13 +23,12 @@ async function inFolder(path) {
 }
 
 it('indexes stay exact through kills, restarts and writes that fail', async () => {
-  const indexes = ['busy', 'quiet', 'record'];
+  const indexes = ['busy', 'quiet', 'c:1'];
   const members = (maxLength) => fc.uniqueArray(fc.nat(40).map(String), { maxLength, size: 'max' });
   const step = fc.record({
-    index: fc.constantFrom('busy', 'busy', 'busy', 'quiet', 'record'),
+    index: fc.constantFrom('busy', 'busy', 'busy', 'quiet', 'c:1'),
     leave: members(5),
     join: fc.oneof({ arbitrary: members(4), weight: 9 }, { arbitrary: members(40), weight: 1 }),
-    writesRecord: fc.boolean(),
     next: fc.constantFrom('nothing', 'begin', 'flush', 'flush', 'flush', 'flush', 'fail', 'kill', 'kill', 'restart'),
   });
   const folder = tempFolder();
@@ -59,36 +59,27 @@ it('indexes stay exact through kills, restarts and writes that fail', async () =
     async restart() {
       await store.close();
       const keys = indexes.flatMap((index) => [...model[index]].map((member) => `a\t${index}\t${member}`)).sort();
-      const found = await inFolder(folder);
-      expect({ ...found, keys: found.keys.filter((key) => key !== 'a\trecord') }).toEqual({
-        format: 1,
-        keys,
-        pages: 0,
-      });
+      expect(await inFolder(folder)).toEqual({ format: 1, keys, pages: 0 });
       store = embeddedStore(folder);
     },
   };
-  for (const [nth, { index, leave, join, writesRecord, next }] of fc
-    .sample(step, { seed: 11, numRuns: 400 })
-    .entries()) {
+  for (const { index, leave, join, next } of fc.sample(step, { seed: 11, numRuns: 400 })) {
     for (const member of leave) model[index].delete(member);
     const absent = join.filter((member) => !model[index].has(member));
     for (const member of absent) model[index].add(member);
-    const writes = writesRecord ? [{ name: 'record', expected: store.read('a', ['record'])[0], text: `${nth}` }] : [];
-    store.commit('a', change({ writes, leave: entries(index, leave), join: entries(index, absent) }));
+    store.commit('a', change({ leave: entries(index, leave), join: entries(index, absent) }));
     await actions[next]();
     expect(store.range('a', indexes, all)).toEqual(expected());
     expect(store.count('a', indexes)).toEqual(expected().map(({ length }) => length));
   }
 });
 
-it("a lone change waits in the journal, unless it is beside its record's, and many do not", async () => {
+it("a lone change waits in the journal, unless it is to a context's index, and many do not", async () => {
   const store = embeddedStore();
   const many = Array.from({ length: 24 }, (_, nth) => `m${nth + 10}`);
-  const writes = [{ name: 'c', expected: undefined, text: 'x' }];
-  store.commit('a', change({ writes, join: [...entries('c', ['1']), ...entries('many', many)] }));
+  store.commit('a', change({ join: [...entries('c:1', ['1']), ...entries('many', many)] }));
   await store.flush();
-  const keys = ['a\tc', 'a\tc\t1', ...many.map((member) => `a\tmany\t${member}`)];
+  const keys = ['a\tc:1\t1', ...many.map((member) => `a\tmany\t${member}`)];
   expect(onDisk(store.root)).toEqual({ format: 1, keys, pages: 0 });
   store.commit('a', change({ join: entries('lone', ['1']) }));
   await store.flush();
@@ -98,21 +89,32 @@ it("a lone change waits in the journal, unless it is beside its record's, and ma
 it('the journal stays within its bound however many indexes wait, and none of them is lost', async () => {
   const folder = tempFolder();
   const store = embeddedStore(folder);
-  const member = 'm'.repeat(170);
-  const names = Array.from({ length: 60_000 }, (_, nth) => `owner-${nth}`);
+  const members = ['1', '2', '3', '4', '5'].map((digit) => digit.repeat(170));
+  const names = Array.from({ length: 12_000 }, (_, nth) => `owner-${nth}`);
   for (const [nth, name] of names.entries()) {
-    store.commit('a', change({ join: entries(name, [member]) }));
-    if (nth % 2_000 === 0) await store.flush();
+    store.commit('a', change({ join: entries(name, members) }));
+    if (nth % 500 === 0) await store.flush();
   }
   await store.abandon();
   const { pages, keys } = await inFolder(folder);
   expect(pages).toBeGreaterThan(1_800);
   expect(pages).toBeLessThan(2_200);
-  expect(keys.length).toBeGreaterThan(10_000);
+  expect(keys.length).toBeGreaterThan(5_000);
 
   await embeddedStore(folder).close();
   const closed = await inFolder(folder);
-  expect({ ...closed, keys: closed.keys.length }).toEqual({ format: 1, keys: names.length, pages: 0 });
+  expect({ ...closed, keys: closed.keys.length }).toEqual({ format: 1, keys: names.length * members.length, pages: 0 });
+});
+
+it('no more than 16,000 indexes wait, and none for long after the last commit', async () => {
+  const clock = stopClock();
+  const store = embeddedStore();
+  for (let nth = 0; nth < 20_000; nth++) store.commit('a', change({ join: entries(`owner-${nth}`, ['1']) }));
+  await store.flush();
+  expect(onDisk(store.root).keys.length).toBe(4_000);
+  clock.pass(30_000);
+  await expect.poll(() => onDisk(store.root).format).toBe(1);
+  expect(onDisk(store.root).keys.length).toBe(20_000);
 });
 
 it('reads the journal of format 2', async () => {

@@ -1,11 +1,18 @@
+import { contextName } from '../../tasks/keys.js';
 import type { EmbeddedDatabase } from './database.js';
 import { Journal } from './journal.js';
 import type { IndexChanges, Overlay } from './overlay.js';
 
 /** An index is written at this many changes. They vary, so that a fleet's indexes are not all due in one batch. */
 const CHANGES = { fewest: 8, most: 24 };
-/** About 8 MB, which also bounds the memory. The indexes that would keep it longer are written. */
+/** Past either bound, the oldest indexes are written. The pages are about 8 MB. */
+const MAX_INDEXES = 16_000;
 const MAX_JOURNAL_PAGES = 2_000;
+/** So that what a deleted task leaves in the indexes of a quiet gateway goes too. */
+const HOLD_MS = 30_000;
+const MAX_LAPSED_PER_BATCH = 2_000;
+/** A context's index gathers few changes, and shares its page with the context's record. */
+const OF_A_CONTEXT = `\t${contextName('')}`;
 
 /** What one batch did: the changes that it held back, and then the indexes that it brought up to date. */
 type JournalEntry = [held: [prefix: string, changes: [string, boolean][]][], written: string[]];
@@ -15,6 +22,7 @@ interface Held {
   /** The journal's position at the first of the changes. */
   readonly since: number;
   readonly limit: number;
+  readonly lapsesAt: number;
 }
 
 /**
@@ -38,8 +46,10 @@ export class IndexBacklog {
     }
   }
 
-  get isEmpty(): boolean {
-    return this.#held.size === 0;
+  /** Whether any index will have been held for long enough at that time. */
+  hasLapsedBy(time: number): boolean {
+    const [oldest] = this.#held.values();
+    return oldest !== undefined && oldest.lapsesAt <= time;
   }
 
   changesTo(prefix: string): IndexChanges | undefined {
@@ -47,21 +57,20 @@ export class IndexBacklog {
   }
 
   /**
-   * Inside a batch: writes or journals its changes to indexes, and writes the `oldest` indexes whether or not they are
-   * due. Call the result once the batch is written. A batch that failed can be staged again.
+   * Inside a batch: writes or journals its changes to indexes, and writes indexes that have lapsed by
+   * `time`. Call the result once the batch is written. A batch that failed can be staged again.
    */
-  stage({ records, indexes }: Overlay, oldest: number): () => void {
+  stage({ indexes }: Overlay, time: number): () => void {
     const { end } = this.#journal;
     const held: JournalEntry[0] = [];
     const due = new Set<string>();
     for (const [prefix, changes] of indexes) {
-      // The page of a record is being copied anyway, and the index of the same name follows it.
-      const isCheap = changes.size >= CHANGES.most || records.has(prefix.slice(0, -1));
-      if (isCheap && !this.#held.has(prefix)) this.write(prefix, changes);
-      else if (this.#hold(prefix, changes, end) || isCheap) due.add(prefix);
+      const needNotWait = changes.size >= CHANGES.most || prefix.includes(OF_A_CONTEXT);
+      if (needNotWait && !this.#held.has(prefix)) this.write(prefix, changes);
+      else if (this.#hold(prefix, changes, end)) due.add(prefix);
       else held.push([prefix, [...changes]]);
     }
-    const keepFrom = this.#addOldest(due, oldest);
+    const keepFrom = this.#addOldest(due, time);
     for (const prefix of due) this.write(prefix, this.changesTo(prefix) ?? new Map());
     const isNeeded = keepFrom !== undefined && held.length + due.size > 0;
     const journaled = this.#journal.stage(isNeeded ? [held, [...due]] : undefined, keepFrom ?? end);
@@ -75,7 +84,8 @@ export class IndexBacklog {
   #hold(prefix: string, changes: Iterable<[string, boolean]>, since: number): boolean {
     let held = this.#held.get(prefix);
     if (!held) {
-      held = { changes: new Map(), since, limit: CHANGES.fewest + (this.#turn++ % (CHANGES.most - CHANGES.fewest)) };
+      const limit = CHANGES.fewest + (this.#turn++ % (CHANGES.most - CHANGES.fewest));
+      held = { changes: new Map(), since, limit, lapsesAt: Date.now() + HOLD_MS };
       this.#held.set(prefix, held);
     }
     for (const [member, present] of changes) held.changes.set(member, present);
@@ -83,10 +93,11 @@ export class IndexBacklog {
   }
 
   /** Returns the journal's first position that is still needed, if any is. */
-  #addOldest(due: Set<string>, atLeast: number): number | undefined {
-    const lapsedBefore = this.#journal.end - MAX_JOURNAL_PAGES;
-    for (const [prefix, { since }] of this.#held) {
-      if (!due.has(prefix) && since >= lapsedBefore && due.size >= atLeast) return since;
+  #addOldest(due: Set<string>, time: number): number | undefined {
+    for (const [prefix, { since, lapsesAt }] of this.#held) {
+      const isOverBound = this.#held.size - due.size > MAX_INDEXES || this.#journal.end - since > MAX_JOURNAL_PAGES;
+      const hasLapsed = lapsesAt <= time && due.size < MAX_LAPSED_PER_BATCH;
+      if (!due.has(prefix) && !isOverBound && !hasLapsed) return since;
       due.add(prefix);
     }
     return undefined;

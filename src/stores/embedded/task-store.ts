@@ -16,8 +16,7 @@ const MAX_UNWRITTEN = 25;
 /** A commit of this many records is a sweep's. It waits while the disk is behind, to leave the room to calls. */
 const BULK_RECORDS = 50;
 const MAX_UNWRITTEN_FOR_BULK = 3;
-/** How many indexes of the backlog each transaction writes at shutdown. */
-const CLOSING_INDEXES = 2_000;
+const BACKLOG_CHECK_MS = 1_000;
 /** LMDB counts by walking, so the size of an index this large is remembered. */
 const LARGE_INDEX = 1_000;
 const MAX_SIZES = 10_000;
@@ -36,6 +35,7 @@ export class EmbeddedTaskStore implements TaskStore {
   /** Every batch that is not on disk, from the one that is gathering to the oldest. */
   readonly #unwritten = [this.#gathering];
   readonly #backlog: IndexBacklog;
+  readonly #backlogTimer = setInterval(() => void this.#writeLapsed(), BACKLOG_CHECK_MS).unref();
   #closing = false;
   #flushing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -114,13 +114,24 @@ export class EmbeddedTaskStore implements TaskStore {
 
   /** Empties the journal too, so that a release that knows none can open the folder. */
   async close(): Promise<void> {
-    await this.flush();
+    clearInterval(this.#backlogTimer);
     this.#closing = true;
-    while (!this.#backlog.isEmpty && !this.#problem) {
+    await this.flush();
+    await this.#writeLapsed();
+    clearTimeout(this.#timer);
+  }
+
+  /** At shutdown the whole backlog has lapsed. */
+  get #backlogTime(): number {
+    return this.#closing ? Number.POSITIVE_INFINITY : Date.now();
+  }
+
+  /** Any batch writes some of what has lapsed, so an empty one is made only when none is on its way. */
+  async #writeLapsed(): Promise<void> {
+    while (this.#unwritten.length === 1 && this.#backlog.hasLapsedBy(this.#backlogTime)) {
       this.#seal();
       await this.flush();
     }
-    clearTimeout(this.#timer);
   }
 
   #seal(): void {
@@ -154,7 +165,7 @@ export class EmbeddedTaskStore implements TaskStore {
       for (const [key, text] of batch.records) {
         void (text === undefined ? this.#records.remove(key) : this.#records.put(key, text));
       }
-      confirm = this.#backlog.stage(batch, this.#closing ? CLOSING_INDEXES : 0);
+      confirm = this.#backlog.stage(batch, this.#backlogTime);
     };
     await written(this.root.batch(stage));
     confirm();
