@@ -117,6 +117,25 @@ it('no more than 16,000 indexes wait, and none for long after the last commit', 
   expect(onDisk(store.root).keys.length).toBe(20_000);
 });
 
+it('a stop that comes while lapsed indexes are being written still empties the journal', async () => {
+  const clock = stopClock();
+  const folder = tempFolder();
+  const store = embeddedStore(folder);
+  for (let nth = 0; nth < 10_000; nth++) store.commit('a', change({ join: entries(`owner-${nth}`, ['1']) }));
+  await store.flush();
+  clock.pass(30_000);
+  const batch = store.root.batch.bind(store.root);
+  await new Promise((begun) => {
+    vi.spyOn(store.root, 'batch').mockImplementationOnce((stage) => {
+      begun();
+      return batch(stage);
+    });
+  });
+  await store.close();
+  const closed = await inFolder(folder);
+  expect({ ...closed, keys: closed.keys.length }).toEqual({ format: 1, keys: 10_000, pages: 0 });
+});
+
 it('reads the journal of format 2', async () => {
   // What a killed gateway left. Users have such data: never change it.
   const path = tempFolder();

@@ -38,6 +38,7 @@ export class EmbeddedTaskStore implements TaskStore {
   readonly #backlogTimer = setInterval(() => void this.#writeLapsed(), BACKLOG_CHECK_MS).unref();
   #closing = false;
   #flushing: Promise<void> | undefined;
+  #writingLapsed: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #problem: Error | undefined;
   readonly #sizes = new Map<string, number>();
@@ -126,8 +127,16 @@ export class EmbeddedTaskStore implements TaskStore {
     return this.#closing ? Number.POSITIVE_INFINITY : Date.now();
   }
 
+  /** Joins a run that is under way, whose batch would end a second run early. */
+  #writeLapsed(): Promise<void> {
+    this.#writingLapsed ??= this.#flushWhileLapsed().finally(() => {
+      this.#writingLapsed = undefined;
+    });
+    return this.#writingLapsed;
+  }
+
   /** Any batch writes some of what has lapsed, so an empty one is made only when none is on its way. */
-  async #writeLapsed(): Promise<void> {
+  async #flushWhileLapsed(): Promise<void> {
     while (this.#unwritten.length === 1 && this.#backlog.hasLapsedBy(this.#backlogTime)) {
       this.#seal();
       await this.flush();
