@@ -73,8 +73,8 @@ export class Guard {
     this.reader = new CredentialReader(this.policy.schemes, verifiers, verifiers.issuersOf(agent));
     this.requirements = new Requirements(this.policy.usable);
     this.filter = new CredentialFilter(agent, declared);
-    this.allowed = agent.allow && new Set(agent.allow);
-    this.seeAllTasks = new Set(agent.seeAllTasks);
+    this.allowed = agent.allow && new Set(agent.allow.filter((it) => typeof it === 'string'));
+    this.seeAllTasks = new Set(agent.seeAllTasks.filter((it) => typeof it === 'string'));
   }
 
   /** Decides all that can be decided before the body is read. */

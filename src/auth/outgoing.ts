@@ -36,7 +36,8 @@ export class CredentialFilter {
   constructor({ upstreamAuth, auth, security }: AgentSettings, declared: DeclaredSecurity) {
     this.forwardsAll = upstreamAuth === 'forward' || (upstreamAuth === undefined && auth === 'delegate');
     const card = security ? declared.own : declared;
-    const demands = card && upstreamAuth === undefined ? credentialAlternatives(card).flat() : [];
+    const demands =
+      card && upstreamAuth !== 'none' && typeof upstreamAuth !== 'object' ? credentialAlternatives(card).flat() : [];
     this.asked = new Set(demands.map(({ scheme }) => formOf(scheme)));
     this.own = knownPlaces([declared]);
     this.ownHeaders = [...this.own.header].filter((name) => this.forwardsAll || this.asks('header', name));

@@ -98,7 +98,8 @@ function summarize(
   if (agent.auth === 'delegate') return 'Delegated: the agent checks credentials itself.';
   if (!required) return 'Public: no credential is needed.';
   const ways = describeAlternatives(usable);
-  if (agent.allow) return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : listed(agent.allow)}.`;
+  if (agent.allow)
+    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : listed(agent.allow.map(String))}.`;
   if (!anonymous) return `Needs ${ways}.`;
   return ways ? `Admits anonymous callers, and accepts ${ways}.` : 'Admits anonymous callers only.';
 }

@@ -39,7 +39,15 @@ export interface PeerIdentity {
 }
 
 /** A credential was presented and is not good. The caller sees the message, which never quotes the credential. */
-export class BadCredential extends Error {}
+export class BadCredential extends Error {
+  constructor(
+    message: string,
+    /** For the operator alone: what came, and the setting under which it would have passed. */
+    readonly detail?: string,
+  ) {
+    super(message);
+  }
+}
 
 // Caller ids are stored as task owners, so neither form may ever change.
 

@@ -1,38 +1,25 @@
 import { z } from 'zod';
 import { OPERATIONS } from '../model/call.js';
-import { agentUrl, hostName, httpUrl, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
-import {
-  duration,
-  durationOrZero,
-  filePath,
-  filePathOrUrl,
-  longDuration,
-  scopes,
-  secret,
-  sizeUpTo,
-  text,
-} from './values.js';
+import { agentUrl, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
+import { upstreamAuthSchema } from './oauth-schema.js';
+import { duration, durationOrZero, filePath, filePathOrUrl, longDuration, scopes, sizeUpTo, text } from './values.js';
 
 const names = z.array(text);
 const count = z.int().positive();
 // A body is parsed as one string, and a string cannot be much longer.
 const bodySize = sizeUpTo('500MiB');
 
-export const clientAuth = z
-  .enum(['basic', 'post'])
-  .optional()
-  .describe('How the client secret is sent. Unset: basic, unless the issuer offers only post.');
-
-const tokenGrant = z.strictObject({
-  issuer: text.optional().describe('A name under `issuers`, whose token endpoint is discovered.'),
-  tokenUrl: httpUrl.optional().describe('The token endpoint, in place of `issuer`.'),
-  clientId: text.describe("The gateway's OAuth client id."),
-  clientSecret: secret.describe("The gateway's OAuth client secret."),
-  clientAuth,
-  scopes: scopes.prefault([]).describe('Scopes to ask for.'),
-  audience: text.optional().describe('The `audience` parameter of the token request.'),
-  resource: text.optional().describe('The `resource` parameter of the token request.'),
-});
+const callerSelector = z.union(
+  [
+    text,
+    z.strictObject({
+      issuer: text.optional().describe('Callers with a token of this entry under `issuers`.'),
+      group: text.optional().describe('Callers in this group.'),
+      team: text.optional().describe('Callers of this team.'),
+    }),
+  ],
+  'write a consumer, "issuer:subject", or a mapping such as { group: finance }',
+);
 
 const rateLimit = z.strictObject({
   per: z.enum(['caller', 'ip', 'agent']).default('caller').describe('Whose calls are counted together.'),
@@ -74,6 +61,10 @@ export const agentSchema = z.strictObject({
     })
     .prefault({})
     .describe('TLS towards the agent.'),
+  proxy: z
+    .boolean()
+    .default(false)
+    .describe('Reach this agent through HTTPS_PROXY or HTTP_PROXY, subject to NO_PROXY.'),
   health: z
     .strictObject({
       path: pathOrUrl.optional().describe('A path that must answer 2xx. Unset: a connection is enough.'),
@@ -96,25 +87,15 @@ export const agentSchema = z.strictObject({
     .describe('Replaces what the card declares, and is published in the card.'),
   auth: z.enum(['enforce', 'delegate']).default('enforce').describe('`delegate`: the agent checks credentials itself.'),
   issuers: names.optional().describe('Issuers whose tokens this agent accepts. Unset: all.'),
-  allow: names.optional().describe('Consumers or issuer:subject. Unset: whoever meets the requirements.'),
+  allow: z.array(callerSelector).optional().describe('The callers admitted. Unset: whoever meets the requirements.'),
+  require: text.optional().describe('A CEL expression that must be true of every call.'),
   operationScopes: z.partialRecord(z.enum(OPERATIONS), scopes).prefault({}).describe('Extra scopes, by operation.'),
-  upstreamAuth: z
-    .union(
-      [
-        z.enum(['forward', 'none']),
-        z.strictObject({ headers: z.record(z.string(), secret).describe('Fixed headers, by name.') }),
-        z.strictObject({ clientCredentials: tokenGrant.describe("A token of the gateway's own.") }),
-        z.strictObject({ tokenExchange: tokenGrant.describe("A token exchanged for the caller's.") }),
-      ],
-      'write forward, none, or exactly one of headers, clientCredentials and tokenExchange',
-    )
-    .optional()
-    .describe('What the agent is shown. Unset: the credentials that its own card asks for.'),
+  upstreamAuth: upstreamAuthSchema,
   ownership: z
     .enum(['strict', 'adopt', 'off'])
     .default('strict')
     .describe('A task that the gateway has never seen is refused (strict) or goes to its first caller (adopt).'),
-  seeAllTasks: names.prefault([]).describe("Callers who may use every caller's tasks."),
+  seeAllTasks: z.array(callerSelector).prefault([]).describe("Callers who may use every caller's tasks."),
   limits: z.array(rateLimit).prefault([]).describe('Rate limits. All that match a call must pass.'),
   maxStreamsPerCaller: count.optional().describe('Streams that one caller may have open.'),
   maxOpenTasksPerCaller: count.optional().describe('Unfinished tasks that one caller may have.'),
@@ -145,7 +126,7 @@ export const agentSchema = z.strictObject({
         .default('passthrough')
         .describe('Who calls the webhook: the agent (passthrough), the gateway (relay) or nobody.'),
       allow: z.array(webhookHost).optional().describe('Only these webhook hosts.'),
-      allowPrivate: z.boolean().optional().describe('Unset: true in `passthrough`, false in `relay`.'),
+      allowPrivate: z.boolean().default(false).describe('Accept webhooks on private and loopback addresses.'),
       callbackUrl: rootUrl.optional().describe('Where agents reach the gateway. Unset: `publicUrl`.'),
       timeout: duration.prefault('15s').describe('For one delivery attempt.'),
       giveUpAfter: duration.prefault('24h').describe('How long a relayed notification is retried.'),

@@ -1,17 +1,20 @@
 import { z } from 'zod';
 import { httpUrl, listenAddress, origin, proxyRange, redisUrl, rootUrl, traceUrl } from './addresses.js';
-import { agentSchema, clientAuth } from './agent-schema.js';
+import { agentSchema } from './agent-schema.js';
+import { issuerSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, scopes, secret, sizeUpTo, text } from './values.js';
 
-const SIGNATURE_ALGORITHMS = [
-  ...['RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'],
-  ...['ES256', 'ES384', 'ES512', 'EdDSA', 'Ed25519'],
-];
+const MIN_KEY_LENGTH = 16;
 
-const apiKey = secret.refine(
-  (key) => !/^sha256:/i.test(key) || /^sha256:[\da-fA-F]{64}$/.test(key),
-  'write a hashed key as sha256: and 64 hex digits; `a2a-gateway keys new` prints one',
-);
+const apiKey = secret
+  .refine(
+    (key) => !/^sha256:/i.test(key) || /^sha256:[\da-fA-F]{64}$/.test(key),
+    'write a hashed key as sha256: and 64 hex digits; `a2a-gateway keys new` prints one',
+  )
+  .refine(
+    (key) => [...key].length >= MIN_KEY_LENGTH,
+    `has under ${MIN_KEY_LENGTH} characters, so it can be guessed; make one with \`a2a-gateway keys new\``,
+  );
 
 const certificate = text.regex(
   /^(?:(?:CN=|DNS:|URI:).+|sha256:(?:[\da-fA-F]{2}:?){32})$/,
@@ -25,26 +28,11 @@ const consumerSchema = z.strictObject({
     .prefault([])
     .describe('Client certificates: CN=name, DNS:name, URI:name or sha256:<fingerprint>.'),
   scopes: scopes.prefault([]).describe('The scopes that this consumer holds.'),
-});
-
-const issuerSchema = z.strictObject({
-  issuer: text.describe("The tokens' `iss`, exactly."),
-  audience: z
-    .union([text, z.array(text).min(1)], 'write an audience, or a list of them')
-    .describe("A token's `aud` must hold one of these."),
-  subjectClaim: text.default('sub').describe('Names the caller; then client_id. A token with neither is refused.'),
-  jwksUri: httpUrl.optional().describe('Unset: discovered from `issuer`.'),
-  algorithms: z.array(z.enum(SIGNATURE_ALGORITHMS)).min(1).optional().describe('Unset: every asymmetric algorithm.'),
-  introspection: z
-    .strictObject({
-      clientId: text.describe("The gateway's OAuth client id."),
-      clientSecret: secret.describe("The gateway's OAuth client secret."),
-      clientAuth,
-      url: httpUrl.optional().describe('Unset: discovered from `issuer`.'),
-      requireAudience: z.boolean().default(true).describe('false: accept answers that carry no `aud`.'),
-    })
-    .optional()
-    .describe('For opaque tokens.'),
+  groups: z
+    .array(text.regex(/^[^:]*$/, 'cannot hold ":", which marks the group of an issuer; choose another name'))
+    .prefault([])
+    .describe('The groups that this consumer is in.'),
+  team: text.optional().describe('The team that this consumer belongs to.'),
 });
 
 const storeSchema = z.strictObject({

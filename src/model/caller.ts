@@ -1,3 +1,6 @@
+import type { Method } from './call.js';
+import type { JsonObject } from './json.js';
+
 /** Someone who proved who they are. An anonymous caller is `undefined`. */
 export interface Caller {
   /** What is stored: unique across consumers and issuers, and unchanged when an issuer is renamed. */
@@ -6,4 +9,52 @@ export interface Caller {
   readonly name: string;
   /** The consumer's or the issuer's name, so always one that the config holds. */
   readonly account: string;
+  /** The name of the entry under `issuers`. Unset for a consumer. */
+  readonly issuer?: string;
+  /** A consumer's are bare. A token's start with its issuer's name, as in `corp:ops`. */
+  readonly groups?: readonly string[];
+  readonly team?: string;
+}
+
+/** An entry of `allow` or `seeAllTasks`: one caller's name, or the callers who have all that it lists. */
+export type CallerSelector = string | { readonly issuer?: string; readonly group?: string; readonly team?: string };
+
+type Selectable = Pick<Caller, 'name' | 'issuer' | 'groups' | 'team'>;
+
+/** A list can name thousands of consumers, so its names are kept in a set. */
+const compiled = new WeakMap<object, { names: Set<string>; others: Exclude<CallerSelector, string>[] }>();
+
+export function isSelected(selectors: readonly CallerSelector[], caller: Selectable): boolean {
+  let list = compiled.get(selectors);
+  if (!list) {
+    const names = new Set(selectors.filter((selector) => typeof selector === 'string'));
+    list = { names, others: selectors.filter((selector) => typeof selector !== 'string') };
+    compiled.set(selectors, list);
+  }
+  if (list.names.has(caller.name)) return true;
+  return list.others.some(
+    ({ issuer, group, team }) =>
+      (issuer === undefined || issuer === caller.issuer) &&
+      (team === undefined || team === caller.team) &&
+      (group === undefined || caller.groups?.includes(caller.issuer ? `${caller.issuer}:${group}` : group)),
+  );
+}
+
+/** What lets a call be judged again later, when its credential is gone. It holds no secret, and is stored as JSON. */
+export interface AccessRecord {
+  /** Unset for an anonymous caller. */
+  readonly callerId?: string;
+  /** The claims of the caller's token. A record without them is judged by `callerId` as far as it can be. */
+  readonly claims?: JsonObject;
+  readonly operation?: Method;
+  readonly tenant?: string;
+  readonly address?: string;
+}
+
+/** Such as `billing` or `group finance of corp`. */
+export function describeSelector(selector: CallerSelector): string {
+  if (typeof selector === 'string') return selector;
+  const { issuer, group, team } = selector;
+  const parts = [group && `group ${group}`, team && `team ${team}`].filter(Boolean).join(' in ') || 'any caller';
+  return issuer ? `${parts} of ${issuer}` : parts;
 }

@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
-import type { Caller } from '../model/caller.js';
+import { type Caller, isSelected } from '../model/caller.js';
 import { messageOf } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
 import { ANONYMOUS, type ContextRecord, type TaskRecord } from './records.js';
@@ -12,7 +12,7 @@ type Named = Pick<Caller, 'id' | 'name'>;
 const NOBODY: Named = { id: ANONYMOUS, name: '' };
 
 function seesAll(settings: AgentSettings, caller: Named | undefined): boolean {
-  return caller !== undefined && settings.seeAllTasks.includes(caller.name);
+  return caller !== undefined && isSelected(settings.seeAllTasks, caller);
 }
 
 /** The id that a call's tasks and contexts must belong to, or undefined when it may use any. */

@@ -42,7 +42,7 @@ beforeAll(async () => {
   const nowhere = `http://127.0.0.1:${await freePort()}`;
   site = await gateway(({ url }) => ({
     admin: { traceUrl: 'http://localhost:16686/trace/{traceId}' },
-    consumers: { alice: { apiKeys: ['alice-secret-key'] }, bob: { apiKeys: ['bob-secret-key'] } },
+    consumers: { alice: { apiKeys: ['alice-secret-key'] }, bob: { apiKeys: ['bob-secret-key-0123'] } },
     agents: {
       echo: { url: echo.url, push: { mode: 'relay', allowPrivate: true, callbackUrl: url } },
       slow: { url: slow.url, tasks: { stuckAfter: '300ms', followUp: '100ms' } },

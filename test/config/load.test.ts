@@ -59,7 +59,13 @@ test.each([
 });
 
 test('text that looks like a number keeps its spelling', () => {
-  const keys = ['007', '1e5', '12345678901234567890123', '1.50', '42'];
+  const keys = [
+    '0000000000000007',
+    '10000000000000e5',
+    '12345678901234567890123',
+    '1.50000000000000',
+    '4242424242424242',
+  ];
   const { consumers } = load(`${AGENTS}consumers:\n  007:\n    apiKeys: [${keys}]`);
   expect(consumers['007'].apiKeys).toEqual(keys);
 });
@@ -141,11 +147,14 @@ test('push, timeouts and tasks merge with defaults by key, and other values repl
 
 test('1,000 agents and 10,000 consumers load', () => {
   const many = (count, make) => Object.fromEntries(Array.from({ length: count }, (_, n) => [`n${n}`, make(n)]));
-  const consumers = many(10_000, (n) => ({ apiKeys: [`key-${n}`] }));
+  const consumers = many(10_000, (n) => ({ apiKeys: [`a-long-enough-key-${n}`] }));
   const settings = load(
     stringify({ consumers, agents: many(1_000, (n) => ({ url: `http://a${n}`, allow: [`n${n}`] })) }),
   );
-  expect([settings.consumers.n9999.apiKeys, settings.agents.n999.allow]).toEqual([['key-9999'], ['n999']]);
+  expect([settings.consumers.n9999.apiKeys, settings.agents.n999.allow]).toEqual([
+    ['a-long-enough-key-9999'],
+    ['n999'],
+  ]);
 });
 
 test("agents' settings share a hidden class, without which calls slow down as a fleet grows", () => {

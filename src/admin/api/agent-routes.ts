@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
+import { describeSelector } from '../../model/caller.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import { type AgentSummary, agentDetail, agentPage, cardPair, type TaskCounts } from './agent-schemas.js';
 import { statusOf, taskCountsOf } from './agent-status.js';
@@ -98,7 +99,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       host,
       listed,
       ownership: agent.guard?.hasOwnership === false ? ('off' as const) : ownership,
-      allow,
+      allow: allow?.map(describeSelector),
       push: push.mode,
       cardSource: card?.source,
       cardFetchedAt: fetchedAt,

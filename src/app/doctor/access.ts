@@ -36,7 +36,10 @@ export interface TrustedIssuer {
 /** The issuers with at least one subject whom the agent allows. */
 export function allowedIssuers(agent: AgentSettings, { verifiers }: Clinic): TrustedIssuer[] {
   return verifiers.issuersOf(agent).flatMap(({ name, settings }) => {
-    const subjects = agent.allow?.filter((it) => it.startsWith(`${name}:`)).map((it) => it.slice(name.length + 1));
+    const subjects = agent.allow
+      ?.map(String)
+      .filter((it) => it.startsWith(`${name}:`))
+      .map((it) => it.slice(name.length + 1));
     return subjects?.length === 0 ? [] : { name, settings, subjects };
   });
 }

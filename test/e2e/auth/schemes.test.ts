@@ -85,7 +85,7 @@ describe('every scheme, in every spelling', async () => {
 });
 
 describe('requirements', async () => {
-  const odd = 'a+b/c=d:é';
+  const odd = 'a+b/c=d:é-0123456789';
   const gw = await guarded(
     {
       either: { declares: requiring('key', 'oauth', 'basic', 'query', 'cookie') },

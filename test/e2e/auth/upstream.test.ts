@@ -239,7 +239,7 @@ test('no credential appears in a log, span, metric, admin answer or error', asyn
   const gw = await gateway({
     log: { level: 'debug' },
     tracing: { endpoint: spans.url },
-    consumers: { alice: { apiKeys: ['SECRET-key'] } },
+    consumers: { alice: { apiKeys: ['SECRET-key-0123456789'] } },
     issuers: { corp: { ...issuer.settings, introspection: client } },
     defaults: { security: { schemes, requirements }, recordContent: true },
     agents: {
@@ -252,7 +252,7 @@ test('no credential appears in a log, span, metric, admin answer or error', asyn
   await gone.stop();
   const jwts = [await issuer.token(), await issuer.token({ aud: 'other' })];
   const attempts = [
-    ...['SECRET-key', 'SECRET-wrong'].flatMap((key) => [
+    ...['SECRET-key-0123456789', 'SECRET-wrong'].flatMap((key) => [
       [{ 'x-api-key': key }],
       [{}, { query: `api_key=${key}` }],
       [{ cookie: `session=${key}` }],
