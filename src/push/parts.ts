@@ -1,4 +1,5 @@
 import type { AgentSettings, Settings } from '../config/settings.js';
+import type { AccessRecord } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
 import type { Monitor } from '../model/monitor.js';
 import type { SideSpans } from '../model/side-span.js';
@@ -14,6 +15,8 @@ export interface RelayParts {
   readonly log: Logger;
   /** The settings in force, which a reload replaces. */
   readonly settings: () => Settings;
+  /** Whether a call like the recorded one would be let in now. Rejects while that cannot be told. */
+  readonly stillAdmitted?: (agent: string, access: AccessRecord) => Promise<boolean>;
 }
 
 /** A stored name may be one that a reload has since removed. */

@@ -47,6 +47,9 @@ export class PushRelay {
     return this.#courier.close();
   }
 
+  /** To be called when who may use an agent has changed. */
+  reviewAccess(): void {}
+
   /** Applies `push` settings to a call and its parsed body. Throws a Refusal; undefined if there is nothing more to do. */
   check(agent: AgentSettings, call: Call, json: unknown): PushVisit | undefined {
     const { mode } = agent.push;

@@ -3,7 +3,7 @@ import type { Awaitable } from '../model/awaitable.js';
 import type { Registration } from './webhook.js';
 
 /** Where a call is about to go, and for whom. */
-export type PushRoute = Pick<Registration, 'caller' | 'trace' | 'replica' | 'askable' | 'hasOwnership'>;
+export type PushRoute = Pick<Registration, 'caller' | 'access' | 'trace' | 'replica' | 'askable' | 'hasOwnership'>;
 
 /** One call's dealings with the relay. */
 export interface PushVisit {

@@ -1,7 +1,7 @@
 import type { EventKind } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
-import type { Caller } from '../model/caller.js';
+import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import type { TaskState } from '../model/task-state.js';
 
@@ -13,6 +13,8 @@ const OVERHEAD_BYTES = 512;
 /** What the call that registered a webhook knew of its task, for when a notification is the first sight of it. */
 export interface Registration {
   readonly caller?: Caller;
+  /** What the caller is judged by from then on. Unset in webhooks that were stored before it was kept. */
+  readonly access?: AccessRecord;
   /** The span that started the task, else that of the call. */
   readonly trace?: TraceRef;
   readonly replica?: string;
