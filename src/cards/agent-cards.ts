@@ -1,9 +1,9 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Dialect } from '../model/call.js';
 import type { JsonObject } from '../model/json.js';
+import type { KeyValueStore } from '../model/key-value-store.js';
 import { type Logger, messageOf } from '../model/logger.js';
 import type { Monitor } from '../model/monitor.js';
-import type { Notes } from '../model/notes.js';
 import { Refusal } from '../model/refusal.js';
 import { openExtendedReply } from '../protocol/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../protocol/card/security.js';
@@ -29,7 +29,7 @@ export interface AgentCardsOptions {
   readonly settings: AgentSettings;
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
-  readonly notes: Notes;
+  readonly notes: KeyValueStore;
   readonly monitor: Pick<Monitor, 'cardFetched' | 'securityChanged'>;
   readonly log: Logger;
   readonly signer: () => CardSigner | undefined;

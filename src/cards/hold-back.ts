@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { AgentSettings } from '../config/settings.js';
+import type { KeyValueStore } from '../model/key-value-store.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import type { Notes } from '../model/notes.js';
 import { admitsAnonymous } from '../model/security.js';
 import { type Declaration, statedDeclaration } from '../protocol/card/declaration.js';
 import { resolveSecurity } from '../protocol/card/security.js';
@@ -30,13 +30,13 @@ export interface Ruling {
 /** Remembers that an agent was protected, so that a change to its card alone can never open it to everyone. */
 export class HoldBack {
   readonly #settings: AgentSettings;
-  readonly #notes: Notes;
+  readonly #notes: KeyValueStore;
   readonly #log: Logger;
   /** The card's last requirements that kept anonymous callers out. Null: there are none. Undefined: not read yet. */
   #protectedBy: Declaration | null | undefined;
   #saveAt = Number.POSITIVE_INFINITY;
 
-  constructor(settings: AgentSettings, notes: Notes, log: Logger, previous?: HoldBack) {
+  constructor(settings: AgentSettings, notes: KeyValueStore, log: Logger, previous?: HoldBack) {
     this.#settings = settings;
     this.#notes = notes;
     this.#log = log;

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import type { StoreSettings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
+import type { KeyValueStore } from '../model/key-value-store.js';
 import type { Logger } from '../model/logger.js';
 import type { Monitor } from '../model/monitor.js';
-import type { Notes } from '../model/notes.js';
 import type { PushStore } from '../push/store.js';
 import type { TaskStore } from '../tasks/store.js';
 import { claimEmbedded, closeEmbedded, openEmbedded } from './embedded/database.js';
@@ -14,7 +14,7 @@ import { EmbeddedTaskStore } from './embedded/task-store.js';
 
 export interface Stores {
   readonly tasks: TaskStore;
-  readonly notes: Notes;
+  readonly notes: KeyValueStore;
   readonly limits: LimitStore;
   readonly push: PushStore;
   close(): Promise<void>;

@@ -1,5 +1,3 @@
-import type { Awaitable } from '../model/awaitable.js';
-
 /** A record's text, or undefined when there is no such record. */
 export type RecordText = string | undefined;
 
@@ -52,12 +50,12 @@ export interface Range {
  */
 export interface TaskStore {
   /** With no names, it only proves that the store is up. */
-  read(agent: string, names: readonly string[]): Awaitable<readonly RecordText[]>;
+  read(agent: string, names: readonly string[]): Promise<readonly RecordText[]>;
   /** All or nothing. */
-  commit(agent: string, commit: Commit): Awaitable<CommitResult>;
-  range(agent: string, indexes: readonly string[], range: Range): Awaitable<string[][]>;
+  commit(agent: string, commit: Commit): Promise<CommitResult>;
+  range(agent: string, indexes: readonly string[], range: Range): Promise<string[][]>;
   /** The number of members at or above `from` in each index. */
-  count(agent: string, indexes: readonly string[], from?: string): Awaitable<number[]>;
+  count(agent: string, indexes: readonly string[], from?: string): Promise<number[]>;
   /** The agents that have data which will not expire by itself. */
   agents(): readonly string[];
   /** Resolves when every commit so far would outlive the process. */

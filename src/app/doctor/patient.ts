@@ -3,8 +3,8 @@ import type { Verifiers } from '../../auth/verifiers.js';
 import { AgentCards } from '../../cards/agent-cards.js';
 import type { CardSigner } from '../../cards/signer.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
+import type { KeyValueStore } from '../../model/key-value-store.js';
 import { type Logger, messageOf } from '../../model/logger.js';
-import type { Notes } from '../../model/notes.js';
 import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/credentials.js';
 import { Hosts } from '../../upstream/hosts.js';
 import { Upstream } from '../../upstream/upstream.js';
@@ -17,7 +17,7 @@ export interface Clinic {
   readonly settings: Settings;
   readonly verifiers: Verifiers;
   readonly signer: CardSigner | undefined;
-  readonly readNote: Notes['read'];
+  readonly readNote: KeyValueStore['read'];
 }
 
 export interface ReplicaState {

@@ -1,8 +1,8 @@
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { StoreSettings } from '../../config/settings.js';
+import type { KeyValueStore } from '../../model/key-value-store.js';
 import { messageOf } from '../../model/logger.js';
-import type { Notes } from '../../model/notes.js';
 import { openEmbedded } from '../../stores/embedded/database.js';
 import { embeddedNoteReader } from '../../stores/embedded/notes.js';
 import { connectRedis } from '../../stores/redis/connection.js';
@@ -20,7 +20,7 @@ export interface StoreReport extends Checked {
 /** The store, opened to be read and never written. One that cannot be read holds no notes, and has a finding. */
 export interface StoreVisit {
   readonly report: StoreReport;
-  readonly readNote: Notes['read'];
+  readonly readNote: KeyValueStore['read'];
   close(): Promise<void>;
 }
 

@@ -1,5 +1,5 @@
 import type { Database } from 'lmdb';
-import type { Notes } from '../../model/notes.js';
+import type { KeyValueStore } from '../../model/key-value-store.js';
 import { type EmbeddedDatabase, written } from './database.js';
 
 interface Note {
@@ -8,7 +8,7 @@ interface Note {
 }
 
 /** Writes nothing, so it also serves a store that was opened read-only and may have no notes yet. */
-export function embeddedNoteReader(root: EmbeddedDatabase): Notes['read'] {
+export function embeddedNoteReader(root: EmbeddedDatabase): KeyValueStore['read'] {
   const db: Database<Note, string> | undefined = root.openDB({ name: 'notes', encoding: 'json' });
   return async (name) => {
     const note = db?.get(name);
@@ -16,7 +16,7 @@ export function embeddedNoteReader(root: EmbeddedDatabase): Notes['read'] {
   };
 }
 
-export function embeddedNotes(root: EmbeddedDatabase): Notes {
+export function embeddedNotes(root: EmbeddedDatabase): KeyValueStore {
   const db = root.openDB<Note, string>({ name: 'notes', encoding: 'json' });
   // There are only a few for each agent, so lapsed ones are cleared at start-up alone.
   const lapsed = [...db.getRange().filter(({ value }) => value.keepUntil <= Date.now())];

@@ -1,5 +1,4 @@
 import type { Database } from 'lmdb';
-import type { Awaitable } from '../../model/awaitable.js';
 import { type Logger, messageOf } from '../../model/logger.js';
 import type { Monitor } from '../../model/monitor.js';
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
@@ -54,12 +53,12 @@ export class EmbeddedTaskStore implements TaskStore {
     this.#backlog = new IndexBacklog(root, (prefix, changes) => this.#writeIndex(prefix, changes));
   }
 
-  read(agent: string, names: readonly string[]): RecordText[] {
+  async read(agent: string, names: readonly string[]): Promise<RecordText[]> {
     if (this.#problem) throw this.#problem;
     return names.map((name) => this.#text(`${agent}\t${name}`));
   }
 
-  commit(agent: string, commit: Commit): Awaitable<CommitResult> {
+  async commit(agent: string, commit: Commit): Promise<CommitResult> {
     const { writes, leave, join, cap } = commit;
     if (this.#problem) throw this.#problem;
     if (writes.length >= BULK_RECORDS && this.#unwritten.length > MAX_UNWRITTEN_FOR_BULK) {
@@ -79,11 +78,11 @@ export class EmbeddedTaskStore implements TaskStore {
     return 'done';
   }
 
-  range(agent: string, indexes: readonly string[], range: Range): string[][] {
+  async range(agent: string, indexes: readonly string[], range: Range): Promise<string[][]> {
     return indexes.map((index) => this.#members(prefixOf(agent, index), range));
   }
 
-  count(agent: string, indexes: readonly string[], from?: string): number[] {
+  async count(agent: string, indexes: readonly string[], from?: string): Promise<number[]> {
     return indexes.map((index) => {
       const prefix = prefixOf(agent, index);
       if (from !== undefined) return this.#count(prefix, from);

@@ -1,5 +1,5 @@
 /** Small named texts that outlive a restart and are shared by a fleet. Both methods reject while the store is down. */
-export interface Notes {
+export interface KeyValueStore {
   read(name: string): Promise<string | undefined>;
   write(name: string, text: string, keepForMs: number): Promise<void>;
 }
