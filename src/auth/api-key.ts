@@ -10,7 +10,7 @@ export class ApiKeys {
 
   constructor(consumers: Settings['consumers']) {
     for (const [name, consumer] of Object.entries(consumers)) {
-      const proven = { caller: consumerCaller(name), scopes: new Set(consumer.scopes) };
+      const proven = { caller: consumerCaller(name, consumer), scopes: new Set(consumer.scopes) };
       for (const key of consumer.apiKeys) {
         const digest = key.startsWith(HASHED) ? key.slice(HASHED.length).toLowerCase() : hash('sha256', key);
         this.proofs.set(digest, { kind: 'key', digest, ...proven });

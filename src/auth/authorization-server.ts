@@ -1,24 +1,25 @@
+import { LRUCache } from 'lru-cache';
 import * as oauth from 'openid-client';
-import { Agent } from 'undici';
+import type { Dispatcher } from 'undici';
+import type { ClientSettings, IssuerSettings } from '../config/settings.js';
 import type { Awaitable } from '../model/awaitable.js';
+import { isObject } from '../model/json.js';
 import { messageOf } from '../model/logger.js';
+import { outboundDispatcher } from '../model/outbound-proxy.js';
 import { Refusal } from '../model/refusal.js';
+import { clientAuthentication, readText } from './client-authentication.js';
 import { RETRY_AFTER_MS, sharedAttempt } from './shared-attempt.js';
 
 const TIMEOUT_SECONDS = 5;
 
-interface ClientSettings {
-  readonly clientId: string;
-  readonly clientSecret: string;
-  readonly clientAuth?: 'basic' | 'post';
-}
+type Server = Pick<IssuerSettings, 'issuer' | 'jwksUri' | 'ca' | 'tokenFile'>;
 
 /** An issuer's metadata, from OpenID Connect discovery or else from RFC 8414. */
-export async function discover(issuer: string): Promise<oauth.ServerMetadata> {
-  const url = new URL(issuer);
+export async function discover(server: Server): Promise<oauth.ServerMetadata> {
+  const url = new URL(server.issuer);
   const ask = async (algorithm: 'oidc' | 'oauth2') => {
     const execute = url.protocol === 'http:' ? [oauth.allowInsecureRequests] : [];
-    const options = { algorithm, execute, timeout: TIMEOUT_SECONDS, [oauth.customFetch]: boundedFetch };
+    const options = { algorithm, execute, timeout: TIMEOUT_SECONDS, [oauth.customFetch]: issuerFetch(server) };
     return (await oauth.discovery(url, 'a2a-gateway', undefined, undefined, options)).serverMetadata();
   };
   return ask('oidc').catch((error: unknown) => (statusOf(error) === 404 ? ask('oauth2') : Promise.reject(error)));
@@ -27,20 +28,24 @@ export async function discover(issuer: string): Promise<oauth.ServerMetadata> {
 /** A client of one endpoint, which is at `url` or else is discovered on first use. */
 export function oauthClient(
   endpoint: 'token_endpoint' | 'introspection_endpoint',
-  { issuer, url }: { issuer: string; url: string | undefined },
-  { clientId, clientSecret, clientAuth }: ClientSettings,
+  { issuer, ca, url }: Pick<Server, 'issuer' | 'ca'> & { url: string | undefined },
+  settings: ClientSettings,
 ): () => Awaitable<oauth.Configuration> {
   let client: oauth.Configuration | undefined;
+  const send = issuerFetch({ issuer, ca });
   const connect = sharedAttempt(async () => {
-    const server: oauth.ServerMetadata = url ? { issuer, [endpoint]: url } : await discover(issuer);
-    if (!server[endpoint]) throw new Error(`its metadata has no ${endpoint}; put the URL in the config`);
-    const offered = server.token_endpoint_auth_methods_supported;
-    const postOnly = offered?.includes('client_secret_post') && !offered.includes('client_secret_basic');
-    const method = clientAuth ?? (postOnly ? 'post' : 'basic');
-    const authentication = method === 'post' ? oauth.ClientSecretPost : oauth.ClientSecretBasic;
-    client = new oauth.Configuration(server, clientId, undefined, authentication(clientSecret));
+    const server: oauth.ServerMetadata = url ? { issuer, [endpoint]: url } : await discover({ issuer, ca });
+    const target = server[endpoint];
+    if (!target) throw new Error(`its metadata has no ${endpoint}; put the URL in the config`);
+    client = new oauth.Configuration(
+      server,
+      settings.clientId,
+      undefined,
+      clientAuthentication(settings, server, target),
+    );
     client.timeout = TIMEOUT_SECONDS;
-    client[oauth.customFetch] = boundedFetch;
+    client[oauth.customFetch] =
+      endpoint === 'token_endpoint' ? (...request) => send(...request).then(withoutIdToken) : send;
     // Plain HTTP only where the operator wrote it, never because metadata says so.
     if (new URL(url ?? issuer).protocol === 'http:') oauth.allowInsecureRequests(client);
     return client;
@@ -48,12 +53,38 @@ export function oauthClient(
   return () => client ?? connect();
 }
 
-const dispatcher = new Agent({ maxResponseSize: 2 ** 20, connections: 64 });
+/** The gateway has no use for an ID token, and the library would fail the grant over one that it cannot validate. */
+async function withoutIdToken(response: Response): Promise<Response> {
+  if (response.status !== 200) return response;
+  // The parser's own error would quote the body.
+  const body: unknown = await response.json().catch(() => undefined);
+  if (!isObject(body)) throw new Error('its answer is not a JSON object');
+  return Response.json({ ...body, id_token: undefined });
+}
 
-export function boundedFetch(url: string, options: object): Promise<Response> {
-  // Untyped, because Node's declarations describe the dispatcher of an older undici.
-  const bounded: object = { ...options, dispatcher };
-  return fetch(url, bounded);
+/** By the text of the CA that they trust, which is empty for the system's. */
+const dispatchers = new LRUCache<string, Dispatcher>({
+  max: 64,
+  memoMethod: (ca) => outboundDispatcher({ maxResponseSize: 2 ** 20, connections: 64, connect: ca ? { ca } : {} }),
+  dispose: (dispatcher) => void dispatcher.close().catch(() => {}),
+});
+
+/** A bounded fetch for one issuer. It reads `ca` and `tokenFile` each time, because they rotate on disk. */
+export function issuerFetch({ issuer, jwksUri, ca, tokenFile }: Server) {
+  return async (url: string, options: { headers: Headers | Record<string, string> }): Promise<Response> => {
+    const headers = new Headers(options.headers);
+    const { origin, protocol } = new URL(url);
+    // Metadata can name any host. The token goes only to one that the operator wrote, or that `ca` vouches for.
+    const known = (ca && protocol === 'https:') || origin === URL.parse(jwksUri ?? issuer)?.origin;
+    if (tokenFile && known) {
+      const token = await readText(tokenFile);
+      if (!/^[!-~]+$/.test(token)) throw new Error(`${tokenFile} does not hold a token on one line`);
+      headers.set('authorization', `Bearer ${token}`);
+    }
+    // Untyped, because Node's declarations describe the dispatcher of an older undici.
+    const bounded: object = { ...options, headers, dispatcher: dispatchers.memo(ca ? await readText(ca) : '') };
+    return fetch(url, bounded);
+  };
 }
 
 /** The HTTP status with which the server turned a request down, if it got that far. */
@@ -71,8 +102,9 @@ export function describeFailure(error: unknown): string {
     const code = error instanceof oauth.ResponseBodyError ? /^[a-z]+(_[a-z]+){1,3}$/.exec(error.error)?.[0] : undefined;
     return code ? `HTTP ${status} (${code})` : `HTTP ${status}`;
   }
-  // fetch says only "fetch failed", and keeps the network error as the cause.
-  return messageOf(error instanceof TypeError && error.cause instanceof Error ? error.cause : error);
+  // fetch says only "fetch failed", and openid-client "something went wrong". Both keep the cause.
+  const wraps = error instanceof TypeError || (error instanceof oauth.ClientError && !error.code);
+  return messageOf(wraps && error.cause instanceof Error ? error.cause : error);
 }
 
 export function issuerUnavailable(detail: string): Refusal {

@@ -16,8 +16,8 @@ export class ClientCertificates {
   private readonly formerCas: ReadonlySet<string>;
 
   constructor({ consumers, tls }: Pick<Settings, 'consumers' | 'tls'>, previous?: ClientCertificates) {
-    for (const [name, { certificates, scopes }] of Object.entries(consumers)) {
-      const proven = { caller: consumerCaller(name), scopes: new Set(scopes) };
+    for (const [name, { certificates, scopes, groups, team }] of Object.entries(consumers)) {
+      const proven = { caller: consumerCaller(name, { groups, team }), scopes: new Set(scopes) };
       for (const entry of certificates) this.consumers.set(normalName(entry), proven);
     }
     const bundle = tls?.clientCa ? readFileSync(tls.clientCa, 'utf8') : '';
@@ -34,11 +34,11 @@ export class ClientCertificates {
     const certificate = peerOf(socket);
     if (!certificate) return undefined;
     if (certificate.chain.length === 0 || this.withdrawn(certificate)) {
-      throw new BadCredential('The client certificate has expired or is not signed by a trusted CA.');
+      throw badCertificate('has expired or is not signed by a trusted CA');
     }
-    if (Date.now() > certificate.expiresAt) throw new BadCredential('The client certificate has expired.');
+    if (Date.now() > certificate.expiresAt) throw badCertificate('has expired');
     const proof = this.match(certificate);
-    if (!proof) throw new BadCredential('The client certificate does not belong to exactly one known consumer.');
+    if (!proof) throw badCertificate('does not belong to exactly one known consumer');
     return proof;
   }
 
@@ -55,6 +55,10 @@ export class ClientCertificates {
     const proven = this.consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
     return proven && { kind: 'certificate', certificate, ...proven };
   }
+}
+
+function badCertificate(why: string): BadCredential {
+  return new BadCredential(`The client certificate ${why}.`, undefined, true);
 }
 
 export function peerOf(socket: Socket): PeerIdentity | undefined {

@@ -1,39 +1,152 @@
 import type { IssuerSettings } from '../config/settings.js';
-import type { JsonObject } from '../model/json.js';
-import { BadCredential } from './proof.js';
+import { isObject, type JsonObject } from '../model/json.js';
+import { BadCredential, tokenCaller } from './proof.js';
 
 /** An issuer's clock may run this far ahead. Expiry gets no such grace. */
 export const CLOCK_SKEW_SECONDS = 5;
+const MAX_GROUPS = 1_000;
 
 export const EXPIRED = 'The token has expired.';
 export const NOT_YET_VALID = 'The token is not valid yet.';
-export const OTHER_AUDIENCE = 'The token is meant for another audience.';
 
-/** A subject becomes a header, a log field and part of a store key. */
-const USABLE_SUBJECT = /^[^\p{Cc}\p{Cs}]{1,255}$/u;
+/** A subject or a team becomes a header, a log field and part of a store key. */
+const USABLE_NAME = /^[^\p{Cc}\p{Cs}]{1,255}$/u;
+/** What issuers call an access token, and the names that say no more than "a JWT". */
+const ACCESS_TYPE = /^(application\/|urn:.+:)?(bearer|access([_ -]?token)?|at|([\w-]+-)?at\+jwt|jwt|jws|jose)$/i;
+/** A token with one of these was issued for a user, whom its `client_id` does not name. */
+const USER_CLAIMS = 'username user_name preferred_username user_id uid upn email sid auth_time'.split(' ');
+const AUDIENCE_CLAIMS = ['aud', 'client_id', 'azp', 'cid', 'appid'];
 
-/** Checks what JWTs and introspection answers have in common, as of the time `at`, and reads who may do what. */
-export function readClaims(claims: JsonObject, settings: IssuerSettings, at: number) {
-  const { iss, aud, exp, nbf, cnf } = claims;
-  const expiresAt = exp === undefined ? Number.POSITIVE_INFINITY : Number(exp) * 1000;
-  if (iss !== undefined && iss !== settings.issuer) throw new BadCredential('The token is from another issuer.');
-  if (aud !== undefined && ![aud].flat().some((one) => [settings.audience].flat().some((ours) => ours === one))) {
-    throw new BadCredential(OTHER_AUDIENCE);
+/** A claim by its whole name, else by a dotted path, whose steps may hold dots too: `kubernetes.io.namespace`. */
+export function claimAt(claims: unknown, name: string): unknown {
+  if (!isObject(claims)) return undefined;
+  if (Object.hasOwn(claims, name)) return claims[name] ?? undefined;
+  for (const { index } of name.matchAll(/\./g)) {
+    const found = claimAt(claims[name.slice(0, index)], name.slice(index + 1));
+    if (found !== undefined) return found;
   }
+  return undefined;
+}
+
+/** A claim's value for the operator to read. Anyone can write one, so it is escaped and short. */
+export function quote(value: unknown): string {
+  const json = JSON.stringify(value) ?? 'missing';
+  return json.length > 200 ? `${json.slice(0, 200)}…` : json;
+}
+
+/** The values of `issuer` that a token answers to, the exact one first. */
+export function issuerNames({ iss, sub }: JsonObject): unknown[] {
+  // Google writes its name with and without the scheme.
+  if (iss === 'accounts.google.com') return [iss, `https://${iss}`];
+  // A SPIFFE token need not name an issuer: its trust domain is one.
+  return [iss ?? (typeof sub === 'string' ? /^spiffe:\/\/[^/]+/.exec(sub)?.[0] : undefined)];
+}
+
+/** Refuses claims, or a JWT's header, that declare an ID token, a refresh token or any other type. */
+export function checkType(fields: JsonObject): void {
+  for (const name of ['typ', 'token_use', 'token_type']) {
+    const type = fields[name] ?? 'bearer';
+    if (typeof type === 'string' && ACCESS_TYPE.test(type)) continue;
+    throw new BadCredential('The token is not a bearer access token.', `Its ${name} is ${quote(type)}.`);
+  }
+}
+
+/** Checks that a token is valid at the time `at`, and returns when it expires. */
+export function checkLifetime({ exp, nbf }: JsonObject, at: number): number {
+  const expiresAt = exp === undefined ? Number.POSITIVE_INFINITY : Number(exp) * 1000;
   if (!(at < expiresAt)) throw new BadCredential(EXPIRED);
   if (Number(nbf) > at / 1000 + CLOCK_SKEW_SECONDS) throw new BadCredential(NOT_YET_VALID);
+  return expiresAt;
+}
+
+/**
+ * The caller that verified claims make under the entry `name`. Throws BadCredential. What no setting mends is checked
+ * first, so that a setting is not suggested in vain.
+ */
+export function readCaller(claims: JsonObject, name: string, settings: IssuerSettings, introspected: boolean) {
+  const key = `issuers.${name}`;
+  checkType(claims);
   // Its issuer meant it to be useless without a key, whose possession the gateway does not check.
-  if (cnf) throw new BadCredential('The token is bound to a key (cnf). Only bearer tokens are accepted.');
-  return { subject: subjectOf(claims, settings.subjectClaim), scopes: scopesOf(claims), expiresAt };
+  if (claims.cnf) throw new BadCredential('The token is bound to a key (cnf). Only bearer tokens are accepted.');
+  if (!(introspected && claims.iss === undefined) && !issuerNames(claims).includes(settings.issuer)) {
+    const detail = `Its iss is ${quote(claims.iss)}, and ${key}.issuer is ${quote(settings.issuer)}.`;
+    throw new BadCredential('The token is from another issuer.', detail);
+  }
+  checkAudience(claims, key, settings, introspected);
+  const { subjectClaim, groupsClaim, teamClaim } = settings;
+  const subject = subjectOf(claims, key, subjectClaim);
+  const groups = groupsClaim ? groupsOf(claims, key, groupsClaim) : [];
+  const teams = teamClaim ? [claimAt(claims, teamClaim)].flat() : [];
+  const team = teams.length === 1 ? nameOf(teams[0]) : undefined;
+  return tokenCaller(name, settings.issuer, subject, { groups, team });
 }
 
-function subjectOf(claims: JsonObject, subjectClaim: string): string {
-  const value = claims[subjectClaim] ?? claims.client_id;
-  const subject = Number.isSafeInteger(value) ? String(value) : value;
-  if (typeof subject === 'string' && USABLE_SUBJECT.test(subject)) return subject;
-  throw new BadCredential(`The token names no usable subject in ${subjectClaim} or client_id.`);
+function checkAudience(claims: JsonObject, key: string, settings: IssuerSettings, introspected: boolean): void {
+  const { audience, audienceClaim, introspection } = settings;
+  const valuesOf = (claim: string) => [claimAt(claims, claim) ?? []].flat();
+  const isOurs = (claim: string) => [audience].flat().some((ours) => valuesOf(claim).includes(ours));
+  const absent = valuesOf(audienceClaim).length === 0;
+  if (absent ? introspected && !introspection?.requireAudience : isOurs(audienceClaim)) return;
+
+  const other = AUDIENCE_CLAIMS.find(isOurs);
+  const remedies = [
+    !absent && `Add it to ${key}.audience if it names this gateway.`,
+    other && `Its ${other} would match under ${key}.audienceClaim: ${other}.`,
+    absent && introspected && `${key}.introspection.requireAudience: false accepts that.`,
+    absent && !introspected && !other && `Name another claim in ${key}.audienceClaim, or set ${key}.introspection.jwt.`,
+  ];
+  const came = `Its ${audienceClaim} is ${quote(claimAt(claims, audienceClaim))}, and ${key}.audience is ${quote(audience)}.`;
+  const missing = introspected ? 'The token has no audience.' : `The token has no ${audienceClaim} claim.`;
+  const detail = [came, ...remedies].filter(Boolean).join(' ');
+  throw new BadCredential(absent ? missing : 'The token is meant for another audience.', detail);
 }
 
-function scopesOf({ scope, scp }: JsonObject): Set<string> {
-  return new Set([scope, scp].flat().flatMap((list) => (typeof list === 'string' ? list.split(' ') : [])));
+function subjectOf(claims: JsonObject, key: string, subjectClaim: string): string {
+  const { sub, client_id: client } = claims;
+  // Every user of a client shares its id, so that names the caller only in a token of the client's own.
+  const ofClient = sub
+    ? sub === client || sub === `${client}@clients`
+    : !USER_CLAIMS.some((claim) => claims[claim] !== undefined);
+  const subject = nameOf(claimAt(claims, subjectClaim) ?? (ofClient ? client : undefined));
+  if (subject) return subject;
+  const other = ['sub', 'oid', 'username', 'preferred_username', 'email'].find((claim) => nameOf(claims[claim]));
+  throw new BadCredential(
+    `The token names no usable subject in ${subjectClaim}.`,
+    `Have the issuer add ${subjectClaim}, or set ${key}.subjectClaim to a claim that every token has${other ? `, such as ${other}` : ''}.`,
+  );
+}
+
+/** A list that is not whole is refused, because a rule that bars a group would pass on it. */
+function groupsOf(claims: JsonObject, key: string, groupsClaim: string): string[] {
+  const value = claimAt(claims, groupsClaim);
+  // One string is one group: names hold spaces and commas.
+  const groups = [value ?? []].flat().map((group) => (Number.isSafeInteger(group) ? String(group) : group));
+  const elsewhere = claimAt(claims._claim_names, groupsClaim) || (groupsClaim === 'groups' && claims.hasgroups);
+  if ((value === undefined && elsewhere) || groups.length > MAX_GROUPS) {
+    const came = value ? `It has ${groups.length} groups, over the limit of ${MAX_GROUPS}` : 'Its issuer left them out';
+    throw new BadCredential(
+      "The token's subject is in too many groups.",
+      `${came} (group overage). Have the issuer send only this application's groups, or set ${key}.groupsClaim to a claim of roles.`,
+    );
+  }
+  if (groups.every((group) => typeof group === 'string')) return groups;
+  const detail = `Its ${groupsClaim} is ${quote(value)}. Set ${key}.groupsClaim to a claim that is a name or a list of names.`;
+  throw new BadCredential("The token's groups cannot be read.", detail);
+}
+
+function nameOf(value: unknown): string | undefined {
+  const name = Number.isSafeInteger(value) ? String(value) : value;
+  return typeof name === 'string' && USABLE_NAME.test(name) ? name : undefined;
+}
+
+/** The scopes that a token holds, each also as a card would spell it. */
+export function scopesOf(claims: JsonObject, settings: Pick<IssuerSettings, 'scopeClaims' | 'scopePrefix'>) {
+  const held = settings.scopeClaims.flatMap((claim) => {
+    const value = claimAt(claims, claim);
+    const entries = [value].flat().filter((entry) => typeof entry === 'string');
+    // In a list of roles, "former admin" is one role and does not grant "admin".
+    const spaced = !Array.isArray(value) || claim === 'scope' || claim === 'scp';
+    return (spaced ? entries.flatMap((entry) => entry.split(' ')) : entries).filter(Boolean);
+  });
+  return new Set(held.flatMap((scope) => [scope, (settings.scopePrefix ?? '') + scope]));
 }

@@ -110,7 +110,8 @@ export class CredentialReader {
 
     return verifyToken(value, this.issuers, () => this.verifiers.throttle.turn(address)).then(
       (proof) => ({ proof, forms: AS_TOKEN }),
-      (error: unknown) => Promise.reject(error instanceof BadCredential ? new BadToken(error.message) : error),
+      (error: unknown) =>
+        Promise.reject(error instanceof BadCredential ? new BadToken(error.message, error.detail) : error),
     );
   }
 

@@ -2,7 +2,6 @@ import { ResponseBodyError, tokenIntrospection } from 'openid-client';
 import type { IssuerSettings } from '../config/settings.js';
 import type { JsonObject } from '../model/json.js';
 import { describeFailure, issuerUnavailable, oauthClient } from './authorization-server.js';
-import { BadCredential } from './proof.js';
 
 const MAX_PENDING = 1_000;
 /** Errors with which issuers turn down the token itself, where RFC 7662 would have them say that it is not active. */
@@ -10,17 +9,17 @@ const BAD_TOKEN_ERRORS = ['unsupported_token_type', 'invalid_token'];
 
 type IntrospectionSettings = NonNullable<IssuerSettings['introspection']>;
 
-/** Asks one issuer about opaque tokens (RFC 7662). */
+/** Asks one issuer about tokens (RFC 7662). */
 export class Introspection {
   private readonly client: ReturnType<typeof oauthClient>;
   private readonly pending = new Map<string, Promise<JsonObject | undefined>>();
 
   constructor(
     private readonly issuerName: string,
-    issuer: string,
-    private readonly settings: IntrospectionSettings,
+    { issuer, ca }: IssuerSettings,
+    settings: IntrospectionSettings,
   ) {
-    this.client = oauthClient('introspection_endpoint', { issuer, url: settings.url }, settings);
+    this.client = oauthClient('introspection_endpoint', { issuer, ca, url: settings.url }, settings);
   }
 
   /** The token's claims, or undefined when it is not active at this issuer. Throws a Refusal in an outage. */
@@ -32,15 +31,6 @@ export class Introspection {
       this.pending.set(token, answer);
     }
     return answer;
-  }
-
-  /** Throws when an active token is still not one to call an agent with. */
-  check({ aud, token_type, token_use }: JsonObject): void {
-    if (aud === undefined && this.settings.requireAudience) throw new BadCredential('The token has no audience.');
-    const types = [token_type, token_use].filter((type) => typeof type === 'string');
-    if (types.some((type) => !/^(bearer|access([_ ]?token)?)$/i.test(type))) {
-      throw new BadCredential('The token is not a bearer access token.');
-    }
   }
 
   private async ask(token: string): Promise<JsonObject | undefined> {

@@ -1,15 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { IssuerSettings } from '../config/settings.js';
+import type { Caller } from '../model/caller.js';
 import type { JsonObject } from '../model/json.js';
 import { messageOf } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
 import { discover } from './authorization-server.js';
-import { readClaims } from './claims.js';
+import { checkLifetime, checkType, readCaller, scopesOf } from './claims.js';
 import { Introspection } from './introspection.js';
-import { algorithmsOf, verifyJwt } from './jwt.js';
+import { algorithmsOf, peekClaims, verifyJwt } from './jwt.js';
 import type { KeySet } from './key-set.js';
-import { type TokenProof, tokenCaller } from './proof.js';
+import type { TokenProof } from './proof.js';
 
 /** Short, because this is how long a token that its issuer revoked goes on working. */
 const OPAQUE_CACHE_MS = 30_000;
@@ -26,8 +27,9 @@ export class Issuer {
   private readonly introspection: Introspection | undefined;
   private readonly verified = new LRUCache<string, Remembered>({
     maxSize: MAX_CACHE_BYTES,
-    // The token, its decoded claims, and the objects around them.
-    sizeCalculation: (_entry, token) => 2 * token.length + 1_024,
+    // The token, its claims (which a short opaque token does not bound), and the groups and scopes made from them.
+    sizeCalculation: ({ proof: { claims, caller, scopes } }, token) =>
+      token.length + JSON.stringify(claims).length + 128 * (scopes.size + (caller.groups?.length ?? 0)) + 1_024,
   });
 
   constructor(
@@ -35,7 +37,7 @@ export class Issuer {
     readonly settings: IssuerSettings,
     readonly keys: KeySet,
   ) {
-    this.introspection = settings.introspection && new Introspection(name, settings.issuer, settings.introspection);
+    this.introspection = settings.introspection && new Introspection(name, settings, settings.introspection);
   }
 
   cached(token: string): TokenProof | undefined {
@@ -51,13 +53,15 @@ export class Issuer {
   async verifyJwt(token: string, at = Date.now()): Promise<TokenProof> {
     // Read first, because the keys can change while a signature is being checked.
     const { generation } = this.keys;
-    const { claims, algorithm } = await verifyJwt(token, this.settings, this.keys, at);
-    const signed = { algorithm, jwksUri: this.settings.jwksUri };
+    const { claims, algorithm } = await verifyJwt(token, this.name, this.settings, this.keys, at);
+    const signed = { algorithm, keysAt: this.keys.location };
     return this.remember(this.prove(token, claims, at, signed), this.keys.freshUntil, generation);
   }
 
   /** Undefined when this issuer does not know the token. */
   async introspect(token: string): Promise<TokenProof | undefined> {
+    // An issuer may call an ID token active without repeating its type.
+    checkType(peekClaims(token) ?? {});
     const claims = await this.introspection?.claimsOf(token);
     this.verified.delete(token);
     const now = Date.now();
@@ -70,7 +74,16 @@ export class Issuer {
     try {
       const { proof } = this.prove(token, claims, verifiedAt, signed);
       if (proof.caller.id !== caller.id) return undefined;
-      return signed && signed.jwksUri !== this.settings.jwksUri ? await this.verifyJwt(token, verifiedAt) : proof;
+      return signed && signed.keysAt !== this.keys.location ? await this.verifyJwt(token, verifiedAt) : proof;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** The caller that claims verified earlier make under this entry, if any. Expiry plays no part. */
+  callerOf(claims: JsonObject): Caller | undefined {
+    try {
+      return readCaller(claims, this.name, this.settings, this.introspection !== undefined);
     } catch {
       return undefined;
     }
@@ -78,9 +91,8 @@ export class Issuer {
 
   /** Contacts the issuer as a call would, and returns what is wrong, each with its remedy. */
   async probe(): Promise<string[]> {
-    const { jwksUri, introspection } = this.settings;
     // An entry that names only its introspection endpoint may have neither metadata nor keys.
-    const keys = introspection?.url && !jwksUri ? undefined : this.keys.refresh();
+    const keys = this.settings.introspection?.url && !this.keys.location ? undefined : this.keys.refresh();
     const tries = await Promise.allSettled([keys, this.introspection?.claimsOf(randomUUID()), this.checkSpelling()]);
     const errors: unknown[] = tries.flatMap((tried) => (tried.status === 'rejected' ? [tried.reason] : []));
     return errors.map((error) => (error instanceof Refusal && error.detail) || messageOf(error));
@@ -88,8 +100,9 @@ export class Issuer {
 
   /** Discovery forgives a trailing slash, and the comparison with a token's `iss` does not. */
   private async checkSpelling(): Promise<void> {
-    const { issuer, jwksUri, introspection } = this.settings;
-    const published = jwksUri || introspection?.url ? undefined : await discover(issuer).catch(() => undefined);
+    const { issuer, introspection } = this.settings;
+    const published =
+      this.keys.location || introspection?.url ? undefined : await discover(this.settings).catch(() => undefined);
     if (!published || published.issuer === issuer) return;
     const remedy = `Set \`issuers.${this.name}.issuer\` to exactly that.`;
     throw new Error(
@@ -98,10 +111,11 @@ export class Issuer {
   }
 
   private prove(token: string, claims: JsonObject, verifiedAt: number, signed?: TokenProof['signed']) {
-    if (!signed) this.introspection?.check(claims);
-    const { subject, scopes, expiresAt } = readClaims(claims, this.settings, verifiedAt);
-    const caller = tokenCaller(this.name, this.settings.issuer, subject);
-    const proof: TokenProof = { kind: 'token', caller, scopes, token, claims, signed, verifiedAt };
+    const { name, settings } = this;
+    const expiresAt = checkLifetime(claims, verifiedAt);
+    const caller = readCaller(claims, name, settings, !signed);
+    const scopes = scopesOf(claims, settings);
+    const proof: TokenProof = { kind: 'token', caller, scopes, token, claims, signed, settings, verifiedAt };
     return { proof, expiresAt };
   }
 

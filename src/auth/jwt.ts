@@ -1,15 +1,17 @@
-import { decodeJwt, errors, jwtVerify } from 'jose';
+import { decodeJwt, decodeProtectedHeader, errors, jwtVerify } from 'jose';
 import type { IssuerSettings } from '../config/settings.js';
 import type { JsonObject } from '../model/json.js';
 import { Refusal } from '../model/refusal.js';
-import { CLOCK_SKEW_SECONDS, EXPIRED, NOT_YET_VALID, OTHER_AUDIENCE } from './claims.js';
+import { CLOCK_SKEW_SECONDS, checkType, EXPIRED, NOT_YET_VALID, quote } from './claims.js';
 import type { KeyFor, KeySet } from './key-set.js';
 import { BadCredential } from './proof.js';
 
-const ASYMMETRIC = ['RS', 'PS', 'ES'].flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`));
+const ASYMMETRIC = ['RS', 'PS', 'ES']
+  .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
+  .concat('EdDSA', 'Ed25519');
 
 export function algorithmsOf(settings: IssuerSettings): string[] {
-  return settings.algorithms ?? [...ASYMMETRIC, 'EdDSA', 'Ed25519'];
+  return settings.algorithms ?? ASYMMETRIC;
 }
 
 /** A JWT's claims, not yet verified: only for choosing among configured issuers. Undefined for an opaque token. */
@@ -21,11 +23,9 @@ export function peekClaims(token: string): JsonObject | undefined {
   }
 }
 
-/** Verifies a JWT as of the time `at`. Throws BadCredential, or a Refusal when the issuer's keys cannot be had. */
-export async function verifyJwt(token: string, settings: IssuerSettings, keys: KeySet, at: number) {
+/** Verifies a JWT's signature and times as of `at`. Throws BadCredential, or a Refusal when the issuer's keys cannot be had. */
+export async function verifyJwt(token: string, name: string, settings: IssuerSettings, keys: KeySet, at: number) {
   const options = {
-    issuer: settings.issuer,
-    audience: settings.audience,
     algorithms: algorithmsOf(settings),
     requiredClaims: ['exp'],
     clockTolerance: CLOCK_SKEW_SECONDS,
@@ -43,9 +43,17 @@ export async function verifyJwt(token: string, settings: IssuerSettings, keys: K
     });
   try {
     const { payload, protectedHeader } = await keys.use(verify);
+    checkType({ typ: protectedHeader.typ });
     return { claims: payload, algorithm: protectedHeader.alg };
   } catch (error) {
-    throw error instanceof Refusal ? error : new BadCredential(explain(error));
+    if (error instanceof Refusal || error instanceof BadCredential) throw error;
+    if (!(error instanceof errors.JOSEAlgNotAllowed)) throw new BadCredential(explain(error));
+    const { alg = '' } = decodeProtectedHeader(token);
+    const remedy = ASYMMETRIC.includes(alg) ? `issuers.${name}.algorithms does not list` : 'is never verified here';
+    throw new BadCredential(
+      'The token is signed with an algorithm that is not allowed.',
+      `Its alg is ${quote(alg)}, which ${remedy}.`,
+    );
   }
 }
 
@@ -55,11 +63,9 @@ function unlessWrongKey(error: unknown): undefined {
 
 function explain(error: unknown): string {
   if (error instanceof errors.JWTExpired) return EXPIRED;
-  if (error instanceof errors.JOSEAlgNotAllowed) return 'The token is signed with an algorithm that is not allowed.';
   if (error instanceof errors.JWKSNoMatchingKey) return 'The token is signed with a key that its issuer does not list.';
   if (error instanceof errors.JWSInvalid) return 'The token is malformed. Send the JWT alone, with no quotes.';
   if (!(error instanceof errors.JWTClaimValidationFailed)) return "The token's signature does not verify.";
   if (error.reason === 'missing') return `The token has no ${error.claim} claim.`;
-  if (error.claim === 'aud') return OTHER_AUDIENCE;
   return error.claim === 'nbf' ? NOT_YET_VALID : `The token's ${error.claim} claim is not acceptable.`;
 }

@@ -4,11 +4,13 @@ import {
   createRemoteJWKSet,
   customFetch,
   errors,
+  type JSONWebKeySet,
   type JWSHeaderParameters,
 } from 'jose';
 import type { IssuerSettings } from '../config/settings.js';
 import type { Logger } from '../model/logger.js';
-import { boundedFetch, describeFailure, discover, issuerUnavailable } from './authorization-server.js';
+import { describeFailure, discover, issuerFetch, issuerUnavailable } from './authorization-server.js';
+import { readText } from './client-authentication.js';
 import { sharedAttempt } from './shared-attempt.js';
 
 const FRESH_FOR_MS = 5 * 60_000;
@@ -18,6 +20,9 @@ const USABLE_FOR_MS = 60 * 60_000;
 const UNKNOWN_KEY_PAUSE_MS = 5_000;
 
 export type KeyFor = (header: JWSHeaderParameters) => Promise<CryptoKey>;
+
+/** The settings that say where an issuer's keys come from. */
+export const KEY_SOURCE = ['issuer', 'jwksUri', 'jwksFile', 'ca', 'tokenFile'] as const;
 
 /** One issuer's signing keys. jose's remote set alone would ask a failing issuer again for every token. */
 export class KeySet {
@@ -29,9 +34,21 @@ export class KeySet {
   private search: Promise<void> = Promise.resolve();
 
   constructor(
-    readonly source: Pick<IssuerSettings, 'issuer' | 'jwksUri'>,
+    readonly source: Pick<IssuerSettings, (typeof KEY_SOURCE)[number]>,
     private readonly log: Logger,
   ) {}
+
+  /** Undefined when it is discovered. */
+  get location(): string | undefined {
+    return this.source.jwksFile ?? this.source.jwksUri;
+  }
+
+  /** Has the keys read again before any token is believed. */
+  expire(): void {
+    this.generation++;
+    this.failing = false;
+    if (this.held) this.held.fetchedAt = Math.min(this.held.fetchedAt, Date.now() - FRESH_FOR_MS);
+  }
 
   /** What these keys verified may be believed until then, when it is time to look for a withdrawn one. */
   get freshUntil(): number {
@@ -68,15 +85,19 @@ export class KeySet {
 
   readonly refresh = sharedAttempt(async () => {
     try {
-      const jwks = await this.download();
-      const json = JSON.stringify(jwks);
+      // A SPIFFE bundle has its own word for a signing key, and a sequence number that changes without the keys.
+      const keys = (await this.download()).keys.map((key) => (key.use === 'jwt-svid' ? { ...key, use: 'sig' } : key));
+      const json = JSON.stringify(keys);
       if (this.held && json !== this.held.json) this.generation++;
-      this.held = { select: createLocalJWKSet(jwks), json, fetchedAt: Date.now() };
+      this.held = { select: createLocalJWKSet({ keys }), json, fetchedAt: Date.now() };
       if (this.failing) this.search = Promise.resolve();
       this.failing = false;
     } catch (error) {
       const cause = describeFailure(error);
-      const detail = `The keys of ${this.source.issuer} could not be fetched: ${cause}. Check its \`issuer\` and \`jwksUri\`.`;
+      const settings = this.source.jwksFile
+        ? '`jwksFile`'
+        : '`issuer` and `jwksUri`, and `ca` and `tokenFile` if it needs them';
+      const detail = `The keys of ${this.source.issuer} could not be fetched: ${cause}. Check its ${settings}.`;
       if (!this.failing) this.log.warn({ issuer: this.source.issuer, detail }, 'issuer unavailable');
       this.failing = true;
       throw issuerUnavailable(detail);
@@ -100,8 +121,9 @@ export class KeySet {
     return this.held?.select(header) ?? Promise.reject(new errors.JWKSNoMatchingKey());
   }
 
-  private async download() {
-    const remote = createRemoteJWKSet(await this.locate(), { [customFetch]: boundedFetch });
+  private async download(): Promise<JSONWebKeySet> {
+    if (this.source.jwksFile) return JSON.parse(await readText(this.source.jwksFile));
+    const remote = createRemoteJWKSet(await this.locate(), { [customFetch]: issuerFetch(this.source) });
     await remote.reload();
     return remote.jwks() ?? { keys: [] };
   }
@@ -109,7 +131,7 @@ export class KeySet {
   private async locate(): Promise<URL> {
     const { issuer, jwksUri } = this.source;
     if (jwksUri) return new URL(jwksUri);
-    const { jwks_uri: discovered } = await discover(issuer);
+    const { jwks_uri: discovered } = await discover(this.source);
     if (!discovered) throw new Error('its metadata has no jwks_uri');
     const url = new URL(discovered);
     if (url.protocol !== 'https:' && url.protocol !== new URL(issuer).protocol) {

@@ -1,10 +1,12 @@
-import type { Settings } from '../config/settings.js';
+import type { IssuerSettings, Settings } from '../config/settings.js';
 import type { Caller } from '../model/caller.js';
 import type { JsonObject } from '../model/json.js';
 
 interface Proven {
   readonly caller: Caller;
   readonly scopes: ReadonlySet<string>;
+  /** Only a token has them. */
+  readonly claims?: JsonObject;
 }
 
 /** A verified credential. Each kind keeps what is needed to judge it again after a reload. */
@@ -15,7 +17,9 @@ export interface TokenProof extends Proven {
   readonly token: string;
   readonly claims: JsonObject;
   /** Set for a JWT: the algorithm, and the configured key location, by which it was verified. */
-  readonly signed?: { readonly algorithm: string; readonly jwksUri: string | undefined };
+  readonly signed?: { readonly algorithm: string; readonly keysAt: string | undefined };
+  /** The entry under which it was verified. */
+  readonly settings: IssuerSettings;
   readonly verifiedAt: number;
 }
 
@@ -44,20 +48,36 @@ export class BadCredential extends Error {
     message: string,
     /** For the operator alone: what came, and the setting under which it would have passed. */
     readonly detail?: string,
+    /** The credential belongs to the connection, so a better one can come only on a new connection. */
+    readonly closesConnection = false,
   ) {
     super(message);
   }
 }
 
+type Membership = Pick<Caller, 'groups' | 'team'>;
+
 // Caller ids are stored as task owners, so neither form may ever change.
 
-export function consumerCaller(name: string): Caller {
-  return { id: `consumer:${name}`, name, account: name };
+export function consumerCaller(name: string, { groups = [], team }: Membership = {}): Caller {
+  return { id: `consumer:${name}`, name, account: name, groups, team };
 }
 
-export function tokenCaller(issuerName: string, issuer: string, subject: string): Caller {
-  // The encoded issuer holds no space, so no other issuer and subject spell the same id.
-  return { id: `token:${encodeURI(issuer)} ${subject}`, name: `${issuerName}:${subject}`, account: issuerName };
+export function tokenCaller(
+  name: string,
+  issuer: string,
+  subject: string,
+  { groups = [], team }: Membership = {},
+): Caller {
+  return {
+    // The encoded issuer holds no space, so no other issuer and subject spell the same id.
+    id: `token:${encodeURI(issuer)} ${subject}`,
+    name: `${name}:${subject}`,
+    account: name,
+    issuer: name,
+    groups: groups.map((group) => `${name}:${group}`),
+    team,
+  };
 }
 
 /** The stored id of a caller that is named as in config. Undefined when its issuer is not configured. */

@@ -1,4 +1,6 @@
+import { isObject } from '../model/json.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../model/security.js';
+import { quote, scopesOf } from './claims.js';
 import { normalPlace } from './presented.js';
 import type { Proof } from './proof.js';
 
@@ -65,8 +67,48 @@ function answer(shown: readonly Shown[], form: string): Proof | undefined {
   return shown.find(({ forms }) => forms.includes(form))?.proof;
 }
 
-export function hasScopes(proof: Proof, scopes: readonly string[]): boolean {
-  return scopes.every((scope) => proof.scopes.has(scope));
+/** They ask for facts about a user and grant nothing, and many issuers leave them out of the token. */
+const OPENID_SCOPES = new Set(['openid', 'profile', 'email', 'address', 'phone', 'offline_access']);
+
+function tokenMeets(held: ReadonlySet<string>, scope: string): boolean {
+  // `.default` is how a client asks Entra for whatever it was granted. No token holds that name.
+  return held.has(scope) || OPENID_SCOPES.has(scope) || (held.size > 0 && /(^|\/)\.default$/.test(scope));
+}
+
+export function hasScopes({ kind, scopes: held }: Proof, scopes: readonly string[]): boolean {
+  return scopes.every((scope) => (kind === 'token' ? tokenMeets(held, scope) : held.has(scope)));
+}
+
+/** For the operator: the issuer settings under which a token that lacks these scopes would have had them. */
+export function scopeHint(proof: Proof, scopes: readonly string[]): string | undefined {
+  const lacking = scopes.find((scope) => !hasScopes(proof, [scope]));
+  if (proof.kind !== 'token' || lacking === undefined) return undefined;
+  const { claims, settings, caller } = proof;
+  const prefixes = Array.from(lacking.matchAll(/[/:.]/g), ({ index }) => lacking.slice(0, index + 1));
+  const others = claimPaths(claims).filter((path) => /(scopes?|scp|roles?|permissions?)$/i.test(path));
+  for (const claim of [undefined, ...others.slice(0, 16)]) {
+    for (const prefix of [undefined, ...prefixes]) {
+      const scopeClaims = settings.scopeClaims.concat(claim ?? []);
+      const held = scopesOf(claims, { scopeClaims, scopePrefix: prefix ?? settings.scopePrefix });
+      if (!scopes.every((scope) => tokenMeets(held, scope))) continue;
+      const key = `issuers.${caller.account}`;
+      const changes = [
+        claim && `${key}.scopeClaims: ${quote(scopeClaims)}`,
+        prefix && `${key}.scopePrefix: ${quote(prefix)}`,
+      ];
+      return `The token would pass with ${changes.filter(Boolean).join(' and ')}.`;
+    }
+  }
+  return undefined;
+}
+
+/** Three levels reach Keycloak's `resource_access.CLIENT.roles`. */
+function claimPaths(value: unknown, depth = 3): string[] {
+  if (!isObject(value) || depth === 0) return [];
+  return Object.entries(value).flatMap(([name, inner]) => [
+    name,
+    ...claimPaths(inner, depth - 1).map((path) => `${name}.${path}`),
+  ]);
 }
 
 export function keyHolders(shown: readonly Shown[]): Set<string> {

@@ -1,4 +1,5 @@
-import { Refusal } from '../model/refusal.js';
+import type { JsonObject } from '../model/json.js';
+import { issuerNames, quote } from './claims.js';
 import type { Issuer } from './issuer.js';
 import { peekClaims } from './jwt.js';
 import { BadCredential, type TokenProof } from './proof.js';
@@ -18,7 +19,7 @@ export function cachedToken(token: string, issuers: readonly Issuer[]): TokenPro
 
 /**
  * A JWT goes only to the entries for the issuer that it names (one issuer can have several, by audience).
- * Any other token goes to each issuer that introspects, once `mayIntrospect` resolves.
+ * Any other token goes to each issuer that introspects. None is introspected before `mayIntrospect` resolves.
  */
 export async function verifyToken(
   token: string,
@@ -27,22 +28,47 @@ export async function verifyToken(
 ): Promise<TokenProof> {
   if (!POSSIBLE_TOKEN.test(token)) throw new BadCredential(UNKNOWN_TOKEN);
   const claims = peekClaims(token);
-  const candidates = issuers.filter(({ settings }) =>
-    claims ? settings.issuer === claims.iss : settings.introspection,
-  );
+  const candidates = claims ? entriesFor(claims, issuers) : issuers.filter(({ settings }) => settings.introspection);
+  if (candidates.length === 0) throw claims ? untrusted(claims, issuers) : notJwt(issuers);
+  const introspects = ({ settings }: Issuer) => !claims || settings.introspection?.jwt;
   // A token that was good before is no guess, so others who fail from its address cannot hold it up.
-  if (!claims && candidates.length > 0 && !candidates.some((issuer) => issuer.vouchedFor(token))) await mayIntrospect();
+  if (candidates.some(introspects) && !candidates.some((issuer) => issuer.vouchedFor(token))) await mayIntrospect();
 
-  let failure: unknown;
+  const failures: unknown[] = [];
   for (const issuer of candidates) {
     try {
-      const proof = await (claims ? issuer.verifyJwt(token) : issuer.introspect(token));
+      const proof = await (introspects(issuer) ? issuer.introspect(token) : issuer.verifyJwt(token));
       if (proof) return proof;
     } catch (error) {
-      // An issuer that could not be asked might have accepted the token, so an outage outweighs a rejection.
-      if (!(failure instanceof Refusal)) failure = error;
+      failures.push(error);
     }
   }
-  const unknown = claims ? 'The token is from an issuer that this agent does not trust.' : UNKNOWN_TOKEN;
-  throw failure ?? new BadCredential(unknown);
+  const rejections = failures.filter((error) => error instanceof BadCredential);
+  const details = new Set(rejections.flatMap(({ detail }) => detail ?? []));
+  // An issuer that could not be asked might have accepted the token, so an outage outweighs a rejection.
+  throw (
+    failures.find((error) => !(error instanceof BadCredential)) ??
+    new BadCredential(rejections.at(-1)?.message ?? UNKNOWN_TOKEN, [...details].slice(0, 3).join(' ') || undefined)
+  );
+}
+
+function entriesFor(claims: JsonObject, issuers: readonly Issuer[]): Issuer[] {
+  const matches = issuerNames(claims).map((name) => issuers.filter(({ settings }) => settings.issuer === name));
+  return matches.find((entries) => entries.length > 0) ?? [];
+}
+
+function untrusted(claims: JsonObject, issuers: readonly Issuer[]): BadCredential {
+  const trusted = issuers
+    .slice(0, 3)
+    .map(({ name, settings }) => `issuers.${name}.issuer is ${quote(settings.issuer)}`);
+  const came = [`Its iss is ${quote(issuerNames(claims)[0])} (not verified)`, ...trusted].join('; ');
+  const remedy =
+    "It needs an entry under `issuers` with exactly that `issuer`, which the agent's `issuers` does not leave out.";
+  return new BadCredential('The token is from an issuer that this agent does not trust.', `${came}. ${remedy}`);
+}
+
+function notJwt([first]: readonly Issuer[]): BadCredential {
+  const detail =
+    first && `It is not a JWT. An opaque token needs a setting such as issuers.${first.name}.introspection.`;
+  return new BadCredential(UNKNOWN_TOKEN, detail);
 }

@@ -5,7 +5,7 @@ import { ApiKeys } from './api-key.js';
 import { ClientCertificates } from './certificate.js';
 import { FailureThrottle } from './failure-throttle.js';
 import { Issuer } from './issuer.js';
-import { KeySet } from './key-set.js';
+import { KEY_SOURCE, KeySet } from './key-set.js';
 
 /** Whom one config trusts. It takes over from the previous config whatever is still trusted in the same way. */
 export class Verifiers {
@@ -22,6 +22,8 @@ export class Verifiers {
       const before = previous?.issuers.get(name);
       const kept = isDeepStrictEqual(before?.settings, entry) ? before : undefined;
       this.issuers.set(name, kept ?? new Issuer(name, entry, this.keysFor(entry, previous) ?? new KeySet(entry, log)));
+      // A change to the file causes a reload.
+      if (entry.jwksFile) this.issuers.get(name)?.keys.expire();
     }
   }
 
@@ -29,8 +31,8 @@ export class Verifiers {
     return agent.issuers?.flatMap((name) => this.issuers.get(name) ?? []) ?? [...this.issuers.values()];
   }
 
-  private keysFor({ issuer, jwksUri }: IssuerSettings, previous: Verifiers | undefined): KeySet | undefined {
+  private keysFor(entry: IssuerSettings, previous: Verifiers | undefined): KeySet | undefined {
     const known = [...this.issuers.values(), ...(previous?.issuers.values() ?? [])].map(({ keys }) => keys);
-    return known.find(({ source }) => source.issuer === issuer && source.jwksUri === jwksUri);
+    return known.find(({ source }) => KEY_SOURCE.every((key) => source[key] === entry[key]));
   }
 }

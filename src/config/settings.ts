@@ -1,6 +1,8 @@
 import type { z } from 'zod';
 import type { configSchema } from './schema.js';
 
+export type { ClientSettings, GrantKind, GrantSettings } from './oauth-schema.js';
+
 type Parsed = z.output<typeof configSchema>;
 
 /** Plain JSON: durations in milliseconds, sizes in bytes, file paths absolute, `defaults` merged in. */

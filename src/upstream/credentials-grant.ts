@@ -2,16 +2,15 @@ import { LRUCache } from 'lru-cache';
 import * as oauth from 'openid-client';
 import { describeFailure, issuerUnavailable, oauthClient, statusOf } from '../auth/authorization-server.js';
 import { RETRY_AFTER_MS, sharedAttempt } from '../auth/shared-attempt.js';
-import type { AgentSettings, Settings } from '../config/settings.js';
+import type { GrantKind, GrantSettings, Settings } from '../config/settings.js';
 import type { Awaitable } from '../model/awaitable.js';
 import type { Logger } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
 
 export type CredentialHeaders = Readonly<Record<string, string>>;
 
-type Grant = Extract<AgentSettings['upstreamAuth'], { clientCredentials: unknown }>['clientCredentials'];
-
 const TOKEN_EXCHANGE = 'urn:ietf:params:oauth:grant-type:token-exchange';
+const JWT_BEARER = 'urn:ietf:params:oauth:grant-type:jwt-bearer';
 const ACCESS_TOKEN = 'urn:ietf:params:oauth:token-type:access_token';
 const ASSUMED_LIFETIME_SECONDS = 300;
 const MAX_CACHE_BYTES = 16 * 2 ** 20;
@@ -22,7 +21,7 @@ interface Slot {
   readonly renew: () => Promise<CredentialHeaders>;
 }
 
-/** Tokens for one agent: the gateway's own (client credentials), or one for each caller's token (RFC 8693). */
+/** Tokens for one agent: the gateway's own (client credentials), or one for each caller's token. */
 export class GrantedTokens {
   private readonly client: () => Awaitable<oauth.Configuration>;
   private readonly slots = new LRUCache<string, Slot>({
@@ -36,12 +35,13 @@ export class GrantedTokens {
 
   constructor(
     private readonly agent: string,
-    private readonly grant: Grant,
+    private readonly grant: GrantSettings,
     issuers: Settings['issuers'],
     private readonly log: Logger,
+    private readonly kind: GrantKind,
   ) {
-    const issuer = issuers[grant.issuer ?? '']?.issuer ?? grant.tokenUrl ?? '';
-    this.client = oauthClient('token_endpoint', { issuer, url: grant.tokenUrl }, grant);
+    const { issuer = grant.tokenUrl ?? '', ca } = issuers[grant.issuer ?? ''] ?? {};
+    this.client = oauthClient('token_endpoint', { issuer, ca, url: grant.tokenUrl }, grant);
   }
 
   headers(subjectToken = ''): Awaitable<CredentialHeaders> {
@@ -88,6 +88,11 @@ export class GrantedTokens {
     if (audience) parameters.set('audience', audience);
     if (resource) parameters.set('resource', resource);
     if (!subjectToken) return oauth.clientCredentialsGrant(await this.client(), parameters);
+    if (this.kind === 'onBehalfOf') {
+      parameters.set('assertion', subjectToken);
+      parameters.set('requested_token_use', 'on_behalf_of');
+      return oauth.genericGrantRequest(await this.client(), JWT_BEARER, parameters);
+    }
     parameters.set('subject_token', subjectToken);
     parameters.set('subject_token_type', ACCESS_TOKEN);
     parameters.set('requested_token_type', ACCESS_TOKEN);
@@ -97,8 +102,9 @@ export class GrantedTokens {
   private refuse(error: unknown, subjectToken: string): never {
     const status = statusOf(error) ?? 503;
     const outage = status >= 500 || status === 429;
-    const grant = subjectToken ? 'token exchange' : 'client credentials';
-    const remedy = outage ? 'Check that the issuer is up.' : 'Check the client, its secret and its scopes.';
+    const exchange = this.kind === 'onBehalfOf' ? 'on-behalf-of' : 'token exchange';
+    const grant = subjectToken ? exchange : 'client credentials';
+    const remedy = outage ? 'Check that the issuer is up.' : 'Check the client, its secret or key, and its scopes.';
     const detail = `The ${grant} grant of agents.${this.agent}.upstreamAuth failed: ${describeFailure(error)}. ${remedy}`;
     // A failed exchange concerns one caller, whose own log line has the detail.
     if (!subjectToken && detail !== this.lastFailure) {

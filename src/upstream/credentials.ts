@@ -39,7 +39,7 @@ export function upstreamCredentials(
     return fixed(Object.fromEntries(headers), refusal);
   }
   if ('clientCredentials' in auth) {
-    const tokens = new GrantedTokens(agent.name, auth.clientCredentials, issuers, log);
+    const tokens = new GrantedTokens(agent.name, auth.clientCredentials, issuers, log, 'clientCredentials');
     const own = () => tokens.headers();
     return {
       headers: own,
@@ -51,7 +51,10 @@ export function upstreamCredentials(
       },
     };
   }
-  const tokens = new GrantedTokens(agent.name, auth.tokenExchange, issuers, log);
+  const tokens =
+    'onBehalfOf' in auth
+      ? new GrantedTokens(agent.name, auth.onBehalfOf, issuers, log, 'onBehalfOf')
+      : new GrantedTokens(agent.name, auth.tokenExchange, issuers, log, 'tokenExchange');
   return {
     // A caller with no token gets none: lending it the gateway's own would raise its rights.
     headers: (subjectToken) => (subjectToken ? tokens.headers(subjectToken) : {}),

@@ -3,9 +3,11 @@ import { readFileSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import { isObject } from '../../model/json.js';
 import { messageOf } from '../../model/logger.js';
+import { signingAlgorithm } from '../../model/signing-algorithm.js';
 import type { KeyPath, Report } from '../problems.js';
 import type { Settings } from '../settings.js';
 import { at, entriesOf } from '../tree.js';
+import { clientPaths } from './callers.js';
 
 /** What a file must hold. `accepts` may throw instead of answering no. */
 interface FileKind {
@@ -21,6 +23,11 @@ const SIGNING_KEY: FileKind = {
 };
 const CARD: FileKind = { wanted: 'an agent card in JSON', accepts: (text) => isObject(JSON.parse(text)) };
 const KEY_SET: FileKind = { wanted: 'a JWKS: {"keys": [...]}', accepts: (text) => JSON.parse(text).keys.length > 0 };
+const TOKEN: FileKind = { wanted: 'a token on one line', accepts: (text) => /^[!-~]+$/.test(text.trim()) };
+const CLIENT_KEY: FileKind = {
+  wanted: 'a PEM private key with no passphrase: RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519',
+  accepts: (text) => signingAlgorithm(privateKeyOf(text)),
+};
 
 const GATEWAY_FILES: readonly [KeyPath, FileKind][] = [
   [['tls', 'cert'], CERTIFICATE],
@@ -36,10 +43,19 @@ const AGENT_FILES: readonly [KeyPath, FileKind][] = [
   [['card', 'file'], CARD],
   [['card', 'trustedKeys'], KEY_SET],
 ];
+const ISSUER_FILES: readonly [KeyPath, FileKind][] = [
+  [['jwksFile'], KEY_SET],
+  [['ca'], CERTIFICATE],
+  [['tokenFile'], TOKEN],
+];
+const CLIENT_FILES: readonly [KeyPath, FileKind][] = [
+  [['clientKey'], CLIENT_KEY],
+  [['clientCertificate'], CERTIFICATE],
+];
 
-/** Every certificate, key and card file that the settings name. */
+/** Every certificate, key and card file that the settings name. A token is read at each use, and needs no reload. */
 export function filesOf(settings: Settings): string[] {
-  return [...new Set(namedFiles(settings).map(({ file }) => file))];
+  return [...new Set(namedFiles(settings).flatMap(({ file, kind }) => (kind === TOKEN ? [] : file)))];
 }
 
 export function checkFiles(config: unknown, report: Report): void {
@@ -52,16 +68,22 @@ export function checkFiles(config: unknown, report: Report): void {
   };
   for (const { path, file, kind } of namedFiles(config)) {
     check(path, kind.wanted + file, () => fileProblem(file, kind));
-    const cert = kind === PRIVATE_KEY && at(config, ...path.slice(0, -1), 'cert');
+    const beside = (key: string) => at(config, ...path.slice(0, -1), key);
+    const cert = kind === PRIVATE_KEY ? beside('cert') : kind === CLIENT_KEY && beside('clientCertificate');
     if (typeof cert === 'string') check(path, cert + file, () => pairProblem(cert, file));
   }
 }
 
 function namedFiles(config: unknown): { path: KeyPath; file: string; kind: FileKind }[] {
-  const ofAgents = entriesOf(at(config, 'agents')).flatMap(([name]) =>
-    AGENT_FILES.map(([path, kind]): [KeyPath, FileKind] => [['agents', name, ...path], kind]),
-  );
-  return [...GATEWAY_FILES, ...ofAgents].flatMap(([path, kind]) => {
+  const entries = (section: string) => entriesOf(at(config, section)).map(([name]) => [section, name]);
+  const under = (parents: KeyPath[], files: typeof AGENT_FILES) =>
+    parents.flatMap((parent) => files.map(([path, kind]): [KeyPath, FileKind] => [[...parent, ...path], kind]));
+  return [
+    ...GATEWAY_FILES,
+    ...under(entries('agents'), AGENT_FILES),
+    ...under(entries('issuers'), ISSUER_FILES),
+    ...under(clientPaths(config), CLIENT_FILES),
+  ].flatMap(([path, kind]) => {
     const file = at(config, ...path);
     return typeof file === 'string' && isAbsolute(file) ? [{ path, file, kind }] : [];
   });
