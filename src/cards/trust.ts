@@ -1,8 +1,8 @@
 import { base64url, createLocalJWKSet, errors, flattenedVerify } from 'jose';
-import { getGlobalDispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import type { JsonObject } from '../model/json.js';
 import { messageOf } from '../model/logger.js';
+import { outboundDispatcher } from '../model/outbound-proxy.js';
 import { admitsAnonymous } from '../model/security.js';
 import { payloadsOf, sdkForms, specificationForm } from '../protocol/card/canonical.js';
 import { readInterfaces } from '../protocol/card/interfaces.js';
@@ -21,6 +21,8 @@ const PARTLY_COVERED: Advice = {
   message: "The card is signed in the official SDKs' form, which may leave its schemes and requirements uncovered.",
   remedy: 'State them in `security`, so that nothing unsigned decides who may call.',
 };
+
+const keyServers = outboundDispatcher();
 
 type KeySet = ReturnType<typeof createLocalJWKSet>;
 
@@ -122,9 +124,9 @@ export class Trust {
   async #readKeys(): Promise<string> {
     if (!/^https?:\/\//i.test(this.#location)) return readTextFile(this.#location);
     const url = new URL(this.#location);
-    // The agent's own CA applies only to the agent's own origin.
+    // The agent's own CA and `proxy` apply only to the agent's own origin.
     const replica = this.#replicas.find(({ base }) => base.origin === url.origin);
-    const { status, body } = await download(replica?.dispatcher() ?? getGlobalDispatcher(), url, {});
+    const { status, body } = await download(replica?.dispatcher() ?? keyServers, url, {});
     if (status !== 200) throw new Error(`the URL answered ${status}`);
     return decodeText(body);
   }

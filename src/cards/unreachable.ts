@@ -1,6 +1,9 @@
 /** A failure to get any answer from an agent, in words that an operator can act on. */
 export function explainUnreachable(failure: string): { cause: string; remedy: string } {
   const cause = failure.trim();
+  if (/\b(https?|no)_proxy\b/i.test(cause)) {
+    return { cause, remedy: "Check the proxy and its variables, or remove the agent's `proxy: true`." };
+  }
   if (/wrong version number|packet length too long/.test(cause)) {
     return { cause: 'it does not speak TLS', remedy: 'Write `url` with http://, or name its TLS port.' };
   }

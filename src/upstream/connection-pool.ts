@@ -11,11 +11,13 @@ export class ConnectionPool {
   readonly #clients = new Map<Client, OnConnectionError>();
   /** The last one used is on top, so those that are not needed time out. */
   readonly #idle: Client[] = [];
+  readonly #origin: string;
+  readonly #options: Client.Options;
 
-  constructor(
-    private readonly origin: string,
-    private readonly options: Client.Options,
-  ) {}
+  constructor(origin: string, options: Client.Options) {
+    this.#origin = origin;
+    this.#options = options;
+  }
 
   dispatch(
     options: Dispatcher.DispatchOptions,
@@ -37,7 +39,7 @@ export class ConnectionPool {
   }
 
   #open(): Client {
-    const client = new Client(this.origin, this.options);
+    const client = new Client(this.#origin, this.#options);
     return client
       .on('drain', () => this.#takeBack(client))
       .on('disconnect', () => this.#dropIfIdle(client))

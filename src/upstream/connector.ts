@@ -4,6 +4,7 @@ import { createSecureContext, type SecureContext } from 'node:tls';
 import { buildConnector, type Client } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import { messageOf } from '../model/logger.js';
+import { outboundConnector } from '../model/outbound-proxy.js';
 
 /** How every connection to an agent is opened and timed. */
 export interface Connector {
@@ -16,8 +17,12 @@ export interface Connector {
 export function connectorFor(agent: AgentSettings): Connector {
   const { connect: timeout, response: headersTimeout, idle: bodyTimeout } = agent.timeouts;
   const { pems, secureContext } = tlsOf(agent);
-  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, pems]);
-  const connect = buildConnector({ timeout, rejectUnauthorized: true, secureContext });
+  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, pems, agent.proxy]);
+  const connect = (agent.proxy ? outboundConnector : buildConnector)({
+    timeout,
+    rejectUnauthorized: true,
+    secureContext,
+  });
   return {
     fingerprint: createHash('sha256').update(basis).digest('base64'),
     options: { connect, headersTimeout, bodyTimeout },

@@ -2,16 +2,17 @@ import { Dispatcher } from 'undici';
 import { ConnectionPool, type OnConnectionError } from './connection-pool.js';
 import type { Connector } from './connector.js';
 
-/** One origin, as reached with one set of TLS files and timeouts. */
+/** One origin, as reached with one set of TLS files, timeouts and proxy setting. */
 class Host {
   readonly pool: ConnectionPool;
   users = 0;
+  readonly #origin: string;
+  readonly #connect: Connector['options']['connect'];
   #acceptedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(
-    private readonly origin: string,
-    private readonly options: Connector['options'],
-  ) {
+  constructor(origin: string, options: Connector['options']) {
+    this.#origin = origin;
+    this.#connect = options.connect;
     this.pool = new ConnectionPool(origin, options);
   }
 
@@ -19,12 +20,16 @@ class Host {
   async check(maxAgeMs: number): Promise<void> {
     if (performance.now() - this.#acceptedAt < maxAgeMs) return;
     this.#acceptedAt = Number.NEGATIVE_INFINITY;
-    const { protocol, host, hostname, port } = new URL(this.origin);
+    const { protocol, host, hostname, port } = new URL(this.#origin);
     await new Promise<void>((resolve, reject) => {
-      this.options.connect({ protocol, host, hostname: hostname.replace(/^\[|\]$/g, ''), port }, (error, socket) => {
+      this.#connect({ protocol, host, hostname: hostname.replace(/^\[|\]$/g, ''), port }, (error, socket) => {
         if (error) return reject(error);
         // A reset in the middle of a TLS handshake's last step would fill the agent's log.
-        socket.resume().unref().destroySoon();
+        socket
+          .on('error', () => {})
+          .resume()
+          .unref()
+          .destroySoon();
         resolve();
       });
     });
@@ -34,16 +39,19 @@ class Host {
 
 /** One replica's use of a host. It hears only of the connections that failed for its own requests. */
 export class HostShare extends Dispatcher {
+  readonly #onConnectionError: OnConnectionError;
+
   constructor(
     readonly host: Host,
-    private readonly onConnectionError: OnConnectionError,
+    onConnectionError: OnConnectionError,
     readonly leave: () => Promise<void>,
   ) {
     super();
+    this.#onConnectionError = onConnectionError;
   }
 
   override dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
-    this.host.pool.dispatch(options, handler, this.onConnectionError);
+    this.host.pool.dispatch(options, handler, this.#onConnectionError);
     return true;
   }
 }
