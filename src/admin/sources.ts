@@ -18,6 +18,7 @@ interface AdminGuard {
   readonly problem?: string;
   readonly warnings: readonly string[];
   readonly hasOwnership: boolean;
+  readonly isPublic: boolean;
 }
 
 export interface AdminAgent {

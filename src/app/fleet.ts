@@ -6,9 +6,11 @@ import { compileGuard, type Guard } from '../auth/guard.js';
 import { type KnownPlaces, knownPlaces } from '../auth/known-places.js';
 import { Verifiers } from '../auth/verifiers.js';
 import { AgentCards } from '../cards/agent-cards.js';
+import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/hold-back.js';
 import { loadSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import { compileLimits } from '../limits/limits.js';
+import type { AccessRecord } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
 import type { Monitor } from '../model/monitor.js';
 import type { DeclaredSecurity } from '../model/security.js';
@@ -28,6 +30,7 @@ type Link = Pick<ServedAgent, 'upstream' | 'credentials' | 'cards'> & { readonly
 
 interface FleetSnapshot extends Snapshot {
   readonly verifiers: Verifiers;
+  readonly defaultSecurity: DefaultSecurity;
   readonly links: ReadonlyMap<string, Link>;
 }
 
@@ -36,6 +39,10 @@ export class Fleet {
   private readonly agentHosts = new Hosts();
   private snapshot: FleetSnapshot | undefined;
   private places: KnownPlaces | undefined;
+  private publicAgents: ReadonlySet<string> = new Set();
+  private applying = 0;
+  /** Called when who may use one agent, or any agent, may have changed. */
+  onAccessChange: (agent?: string) => void = () => {};
 
   constructor(
     private readonly stores: Stores,
@@ -54,11 +61,12 @@ export class Fleet {
     const signer = cardSigning && (await loadSigner(cardSigning.key, publicUrl));
     const verifiers = new Verifiers(settings, this.log, this.snapshot?.verifiers);
     const guardOf = this.guards(verifiers);
+    const defaultSecurity = defaultSecurityOf(settings);
     const links = new Map<string, Link>();
     const agents = new Map<string, ServedAgent>();
     const hosts = new Map<string, ServedAgent>();
     for (const agent of Object.values(settings.agents)) {
-      const link = this.linkTo(agent, settings);
+      const link = this.linkTo(agent, settings, defaultSecurity);
       const served: ServedAgent = {
         name: agent.name,
         settings: agent,
@@ -79,6 +87,7 @@ export class Fleet {
       hosts,
       links,
       verifiers,
+      defaultSecurity,
       signer,
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
@@ -94,9 +103,22 @@ export class Fleet {
     this.places = undefined;
     for (const [name, link] of before) if (next.links.get(name) !== link) retire(link);
     for (const name of next.agents.keys()) this.announceGuard(name);
+    for (const warning of next.settings.warnings)
+      this.log.warn({ problem: warning }, 'the config has a name that matches nobody');
+    this.onAccessChange();
     const fresh = [...next.links].filter(([name, link]) => before.get(name) !== link);
     const inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
-    await Promise.all(fresh.map(([name, link]) => inTurn(() => this.start(name, link))));
+    this.applying++;
+    await Promise.all(fresh.map(([name, link]) => inTurn(() => this.start(name, link)))).finally(() => this.applying--);
+    this.announcePublicAgents();
+  }
+
+  /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
+  async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
+    const agent = this.snapshot?.agents.get(name);
+    const isKnown = record.callerId === undefined || this.snapshot?.verifiers.callerOf(record, agent?.settings);
+    if (!isKnown || !agent) return Boolean(isKnown);
+    return agent.guardFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
   }
 
   stop(): void {
@@ -111,15 +133,16 @@ export class Fleet {
     await link.cards.start();
   }
 
-  private linkTo(agent: AgentSettings, settings: Settings): Link {
+  private linkTo(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): Link {
     const previous = this.snapshot?.links.get(agent.name);
-    const fingerprint = fingerprintOf(agent, settings);
+    const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
     if (previous?.fingerprint === fingerprint) return previous;
     const { monitor, log } = this;
     const upstream = new Upstream(agent, this.agentHosts, log, previous?.upstream);
     const credentials = upstreamCredentials(agent, settings.issuers, log);
     const cards = new AgentCards({
       settings: agent,
+      defaultSecurity,
       upstream,
       credentials,
       notes: this.stores.notes,
@@ -131,6 +154,8 @@ export class Fleet {
       onSecurityChange: () => {
         this.places = undefined;
         this.announceGuard(agent.name);
+        if (this.applying === 0) this.announcePublicAgents();
+        this.onAccessChange(agent.name);
       },
     });
     return { upstream, credentials, cards, fingerprint };
@@ -140,6 +165,14 @@ export class Fleet {
   private announceGuard(name: string): void {
     const agent = this.snapshot?.agents.get(name);
     if (agent?.cards.current) agent.guardFor(agent.cards.current.security);
+  }
+
+  private announcePublicAgents(): void {
+    const isPublic = ({ cards, guardFor }: ServedAgent) => cards.current && guardFor(cards.current.security).isPublic;
+    const names = [...this.current.agents.values()].filter(isPublic).map(({ name }) => name);
+    const agents = names.filter((name) => !this.publicAgents.has(name));
+    this.publicAgents = new Set(names);
+    if (agents.length > 0) this.log.info({ agents }, 'these agents are public: anyone may call them');
   }
 
   private guards(verifiers: Verifiers): Snapshot['guardOfRemoved'] {
@@ -154,7 +187,11 @@ export class Fleet {
   }
 
   private knownPlaces(): KnownPlaces {
-    this.places ??= knownPlaces([...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []));
+    if (this.places) return this.places;
+    const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
+    // Consumers send their keys there whether or not any card has been read.
+    if (this.snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
+    this.places = knownPlaces(declared);
     return this.places;
   }
 }

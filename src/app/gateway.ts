@@ -24,6 +24,10 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
   const parts = await assembleParts(settings, log);
   const { fleet, ledger, push, telemetry, history } = parts;
   const door = new FrontDoor(() => fleet.current, parts);
+  fleet.onAccessChange = (agent) => {
+    void door.openCalls.endRevoked(agent);
+    push.reviewAccess();
+  };
   const closers: (() => unknown)[] = [() => door.capacity.stop(), parts.close];
   const close = async () => {
     for (const closer of closers.splice(0)) await closer();

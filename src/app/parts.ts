@@ -39,6 +39,7 @@ export async function assembleParts(settings: Settings, log: Logger): Promise<Pa
     sideSpans,
     log,
     settings: () => fleet.current.settings,
+    stillAdmitted: (agent, access) => fleet.stillAdmits(agent, access),
   });
   async function close(): Promise<void> {
     await push.close();

@@ -27,7 +27,6 @@ export function reloader(parts: Parts, door: FrontDoor, server: Server, log: Log
     telemetry.configure(settings);
     history.keepOnly(next.agents);
     void fleet.apply(next);
-    void door.openCalls.endRevoked();
     if (ignored.length > 0)
       log.warn({ settings: ignored }, 'these settings changed, but need a restart to take effect');
   }

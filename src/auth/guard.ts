@@ -1,20 +1,22 @@
 import type { AgentSettings } from '../config/settings.js';
+import { type AccessRule, compileRule, GET_CARD } from '../model/access-rule.js';
 import type { Awaitable } from '../model/awaitable.js';
 import type { Method } from '../model/call.js';
-import type { Caller } from '../model/caller.js';
-import type { Logger } from '../model/logger.js';
+import { type AccessRecord, type Caller, isSelected } from '../model/caller.js';
+import type { JsonObject } from '../model/json.js';
+import { type Logger, messageOf } from '../model/logger.js';
 import { Refusal, type ReplyHeaders } from '../model/refusal.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import { challenges, scopeChallenge } from './challenges.js';
 import { BadToken, CredentialReader, misconfigured } from './credential-reader.js';
 import type { KnownPlaces } from './known-places.js';
 import { CredentialFilter, type Outgoing } from './outgoing.js';
-import { type Policy, policyOf } from './policy.js';
+import { type Policy, PUBLIC, policyOf } from './policy.js';
 import type { Presented } from './presented.js';
 import { BadCredential, type Proof } from './proof.js';
-import { hasScopes, keyHolders, Requirements, type Shown } from './requirements.js';
+import { hasScopes, keyHolders, Requirements, type Shown, scopeHint } from './requirements.js';
 import type { Verifiers } from './verifiers.js';
-import { describeAlternatives, describeScopes } from './wording.js';
+import { describeAlternatives, describeMemberships, describeScopes } from './wording.js';
 
 /** Who made a call. It holds credentials, so only `caller` may be logged or stored. */
 export interface Identity {
@@ -25,6 +27,13 @@ export interface Identity {
   readonly proof?: Proof;
   readonly shown: readonly Shown[];
   readonly seesAllTasks?: boolean;
+}
+
+/** What a caller asks for, as far as `require` and `operationScopes` care. */
+export interface Access {
+  readonly operation?: Method | typeof GET_CARD;
+  readonly tenant?: string;
+  readonly address?: string;
 }
 
 const ANONYMOUS: Identity = { shown: [] };
@@ -50,13 +59,14 @@ export class Guard {
   /** The effective auth in plain words. */
   readonly summary: string;
   readonly hasOwnership: boolean;
+  /** Callers with no credential are admitted, and the agent is not trusted to check them. */
+  readonly isPublic: boolean;
 
   private readonly policy: Policy;
   private readonly reader: CredentialReader;
   private readonly requirements: Requirements;
   private readonly filter: CredentialFilter;
-  private readonly allowed: ReadonlySet<string> | undefined;
-  private readonly seeAllTasks: ReadonlySet<string>;
+  private readonly rule: AccessRule | undefined;
 
   constructor(
     private readonly agent: AgentSettings,
@@ -73,8 +83,8 @@ export class Guard {
     this.reader = new CredentialReader(this.policy.schemes, verifiers, verifiers.issuersOf(agent));
     this.requirements = new Requirements(this.policy.usable);
     this.filter = new CredentialFilter(agent, declared);
-    this.allowed = agent.allow && new Set(agent.allow.filter((it) => typeof it === 'string'));
-    this.seeAllTasks = new Set(agent.seeAllTasks.filter((it) => typeof it === 'string'));
+    this.isPublic = this.policy.anonymous && !agent.allow && !this.problem && agent.auth !== 'delegate';
+    this.rule = agent.require === undefined ? undefined : compileRule(agent.require);
   }
 
   /** Decides all that can be decided before the body is read. */
@@ -89,48 +99,73 @@ export class Guard {
     }
   }
 
-  /** `card` is the public card of an agent with `card.requireCredential`. */
-  authorize({ proof, caller }: Identity, method: Method | 'card'): void {
-    if (caller && this.allowed?.has(caller.name) === false) {
-      throw new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', {
-        detail: `${caller.name} is not in agents.${this.agent.name}.allow.`,
-      });
-    }
-    const scopes = method === 'card' || method === '_OTHER' ? undefined : this.agent.operationScopes[method];
+  authorize({ proof, caller }: Identity, access: Access): void {
+    const { operation = '_OTHER' } = access;
+    const denial = this.denial(caller, proof?.claims, access);
+    if (denial) throw denial;
+    const scopes = operation === GET_CARD || operation === '_OTHER' ? undefined : this.agent.operationScopes[operation];
     if (proof) {
-      if (scopes && !hasScopes(proof, scopes)) throw this.lacksScopes(scopes, proof.kind === 'token');
-    } else if (scopes?.length || method === 'card' || (method === 'GetExtendedAgentCard' && this.policy.schemes[0])) {
-      throw this.needsCredential();
+      if (scopes && !hasScopes(proof, scopes)) throw this.lacksScopes(scopes, proof);
+      return;
     }
+    const isProtectedCard = operation === GET_CARD || (operation === 'GetExtendedAgentCard' && this.policy.schemes[0]);
+    if (scopes?.length || isProtectedCard) throw this.needsCredential();
   }
 
-  /** Whether a stream that another guard admitted may stay open. A token's expiry is no reason to end it. */
-  async stillAdmits(before: Identity, method: Method): Promise<boolean> {
-    if (this.problem) return false;
-    if (!this.policy.hasRequirements) return true;
+  /** Why a call that another guard admitted must end, if it must. A token's expiry is no reason. */
+  async revocation(before: Identity, access: Access): Promise<string | undefined> {
+    if (this.problem) return this.problem;
     const shown: Shown[] = [];
     for (const { proof, forms } of before.shown) {
       const trusted = await this.reader.recheck(proof);
       if (trusted) shown.push({ proof: trusted, forms });
+      else if (proof === before.proof) return 'The config no longer trusts its credential.';
     }
     try {
-      const now = this.admit(shown);
-      this.authorize(now, method);
-      // Its stream may be another caller's task.
+      const now = this.admit(this.policy.usable.length > 0 ? shown : []);
+      this.authorize(now, access);
+      if (!this.policy.hasRequirements) return undefined;
+      if (now.caller?.id !== before.caller?.id) return 'Its credential now names another caller.';
+      // The call may be about another caller's task.
       const demoted = this.hasOwnership && before.seesAllTasks && !now.seesAllTasks;
-      return now.caller?.id === before.caller?.id && !demoted;
-    } catch {
-      return false;
+      return demoted ? `The caller is no longer in agents.${this.agent.name}.seeAllTasks.` : undefined;
+    } catch (error) {
+      return (error instanceof Refusal && error.detail) || messageOf(error);
     }
+  }
+
+  /** Whether the caller of an earlier call is still admitted. Throws while the config cannot tell. */
+  admitsRecord(record: AccessRecord): boolean {
+    const caller = this.verifiers.callerOf(record, this.agent);
+    if (record.callerId !== undefined && !caller) return false;
+    if (this.problem) throw misconfigured(this.problem);
+    if (!caller && (!this.policy.anonymous || this.agent.allow)) return false;
+    if (caller && record.seesAllTasks && this.hasOwnership && !isSelected(this.agent.seeAllTasks, caller)) return false;
+    return this.denial(caller, record.claims, record) === undefined;
   }
 
   outgoing(presented: Presented, known: KnownPlaces): Outgoing {
     return this.filter.apply(presented, known);
   }
 
+  /** Applies `allow` and `require`. */
+  private denial(caller: Caller | undefined, claims: JsonObject | undefined, { operation, tenant, address }: Access) {
+    const { name, allow, require } = this.agent;
+    if (caller && allow && !isSelected(allow, caller)) {
+      return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', {
+        detail: `${caller.name} is not in agents.${name}.allow.${describeMemberships(caller)}`,
+      });
+    }
+    const verdict = this.rule?.({ caller, claims, agent: name, operation, tenant, address });
+    if (!verdict) return undefined;
+    return new Refusal('CALLER_NOT_ALLOWED', "This agent's access rule does not allow this call.", {
+      detail: `The rule agents.${name}.require ${verdict}: ${require}`,
+    });
+  }
+
   private admit(shown: readonly Shown[]): Identity {
     if (shown.length === 0) {
-      if (this.policy.anonymous && !this.allowed) return ANONYMOUS;
+      if (this.policy.anonymous && !this.agent.allow) return ANONYMOUS;
       throw this.needsCredential();
     }
     if (shown.length > 1 && keyHolders(shown).size > 1) {
@@ -139,26 +174,32 @@ export class Guard {
     const proof = this.requirements.identify(shown);
     if (!proof) {
       const scopes = this.requirements.scopesWanted(shown);
-      const withToken = shown.some((one) => one.proof.kind === 'token');
-      throw scopes ? this.lacksScopes(scopes, withToken) : this.needsCredential();
+      const token = shown.find((one) => one.proof.kind === 'token')?.proof;
+      throw scopes ? this.lacksScopes(scopes, token) : this.needsCredential();
     }
     const { caller } = proof;
     const subjectToken = proof.kind === 'token' ? proof.token : undefined;
-    return { caller, subjectToken, proof, shown, seesAllTasks: this.seeAllTasks.has(caller.name) };
+    return { caller, subjectToken, proof, shown, seesAllTasks: isSelected(this.agent.seeAllTasks, caller) };
   }
 
   private refuse(error: unknown, { address }: Presented): never {
     if (!(error instanceof BadCredential)) throw error;
+    const closing = error.closesConnection && { connection: 'close' };
     const throttled = this.verifiers.throttle.failed(address, error.message);
-    if (throttled) throw throttled;
-    throw new Refusal('CREDENTIAL_INVALID', error.message, { headers: this.challenge(error instanceof BadToken) });
+    if (throttled) {
+      const detail = [throttled.detail, error.detail].filter(Boolean).join(' ');
+      throw new Refusal(throttled.reason, throttled.message, { headers: { ...throttled.headers, ...closing }, detail });
+    }
+    const headers = { ...this.challenge(error instanceof BadToken), ...closing };
+    throw new Refusal('CREDENTIAL_INVALID', error.message, { headers, detail: error.detail });
   }
 
   private needsCredential(): Refusal {
     const { usable } = this.policy;
     if (usable.length === 0) return misconfigured(this.warnings.join(' '));
-    const headers = this.challenge(false);
-    return new Refusal('CREDENTIAL_MISSING', `This call needs ${describeAlternatives(usable)}.`, { headers });
+    const why = ` That is the default for an agent whose card declares none. To make it public, its operator sets \`${PUBLIC}\`.`;
+    const message = `This call needs ${describeAlternatives(usable)}.${this.policy.byDefault ? why : ''}`;
+    return new Refusal('CREDENTIAL_MISSING', message, { headers: this.challenge(false) });
   }
 
   private challenge(tokenWasBad: boolean): ReplyHeaders {
@@ -167,8 +208,10 @@ export class Guard {
     return { 'www-authenticate': challenges(this.agent.name, offered, tokenWasBad) };
   }
 
-  private lacksScopes(scopes: readonly string[], withToken: boolean): Refusal {
-    const headers = withToken ? { 'www-authenticate': scopeChallenge(this.agent.name, scopes) } : undefined;
-    return new Refusal('INSUFFICIENT_SCOPE', `This call needs ${describeScopes(scopes)}.`, { headers });
+  private lacksScopes(scopes: readonly string[], proof: Proof | undefined): Refusal {
+    const message = `This call needs ${describeScopes(scopes)}.`;
+    if (proof?.kind !== 'token') return new Refusal('INSUFFICIENT_SCOPE', message);
+    const headers = { 'www-authenticate': scopeChallenge(this.agent.name, scopes) };
+    return new Refusal('INSUFFICIENT_SCOPE', message, { headers, detail: scopeHint(proof, scopes) });
   }
 }

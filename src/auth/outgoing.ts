@@ -24,20 +24,22 @@ function hyphenated(name: string): string {
   return name.includes('_') ? name.replaceAll('_', '-') : name;
 }
 
+export function forwardsAll({ upstreamAuth, auth }: AgentSettings): boolean {
+  return upstreamAuth === 'forward' || (upstreamAuth === undefined && auth === 'delegate');
+}
+
 /** Decides which of a caller's credentials one agent is shown. */
 export class CredentialFilter {
   private readonly forwardsAll: boolean;
-  /** The forms of the credentials that the agent's own card asks for, unless `upstreamAuth` overrules it. */
+  /** The forms of the credentials that the agent's own card asks for, under `upstreamAuth: declared`. */
   private readonly asked: ReadonlySet<string>;
   private readonly own: KnownPlaces;
   private readonly ownHeaders: readonly string[];
   private compiled?: { known: KnownPlaces; drop: HeaderNames; withAuthorization: HeaderNames };
 
-  constructor({ upstreamAuth, auth, security }: AgentSettings, declared: DeclaredSecurity) {
-    this.forwardsAll = upstreamAuth === 'forward' || (upstreamAuth === undefined && auth === 'delegate');
-    const card = security ? declared.own : declared;
-    const demands =
-      card && upstreamAuth !== 'none' && typeof upstreamAuth !== 'object' ? credentialAlternatives(card).flat() : [];
+  constructor(agent: AgentSettings, declared: DeclaredSecurity) {
+    this.forwardsAll = forwardsAll(agent);
+    const demands = agent.upstreamAuth === 'declared' ? credentialAlternatives(declared.own ?? declared).flat() : [];
     this.asked = new Set(demands.map(({ scheme }) => formOf(scheme)));
     this.own = knownPlaces([declared]);
     this.ownHeaders = [...this.own.header].filter((name) => this.forwardsAll || this.asks('header', name));

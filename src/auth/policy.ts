@@ -1,9 +1,12 @@
 import type { AgentSettings } from '../config/settings.js';
+import { describeSelector } from '../model/caller.js';
 import { admitsAnonymous, type DeclaredSecurity, type Scheme } from '../model/security.js';
 import { isReserved } from './known-places.js';
 import { type Alternative, credentialAlternatives } from './requirements.js';
 import type { Verifiers } from './verifiers.js';
 import { describeAlternatives } from './wording.js';
+
+export const PUBLIC = 'security: { requirements: [] }';
 
 /** What can be enforced for one agent, given what it declares and whom the config trusts. */
 export interface Policy {
@@ -14,6 +17,8 @@ export interface Policy {
   readonly anonymous: boolean;
   /** The agent is neither public nor delegated. */
   readonly hasRequirements: boolean;
+  /** The requirements are the gateway's default ones. */
+  readonly byDefault: boolean;
   /** Why every call is refused, with the remedy. */
   readonly problem: string | undefined;
   /** What does not work although calls are served, each with its remedy. */
@@ -30,8 +35,10 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
 
   const gapOf = (scheme: Scheme) => verifierGap(scheme, agent, verifiers);
   const usable = alternatives.filter((demands) => !demands.some(({ scheme }) => gapOf(scheme)));
+  const byDefault = declared.byDefault === true;
   const schemes = alternatives.flat().map(({ name, scheme }) => {
-    const gap = gapOf(scheme);
+    // The default offers both a key and a token, and a config need not have both.
+    const gap = byDefault ? undefined : gapOf(scheme);
     const ways = `state other requirements in ${key}.security, or set ${key}.auth: delegate`;
     return { scheme, gap: gap && `Nothing verifies the scheme "${name}": ${gap}, ${ways}.` };
   });
@@ -43,29 +50,35 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
     : `the agent is public, so the gateway identifies nobody. Remove it, or state requirements in ${key}.security.`;
   let problem = delegated ? undefined : declared.problem;
   if (needsCallers && !hasRequirements) problem ??= `${key}.${needsCallers} is set, but ${noCallers}`;
+  if (byDefault && usable.length === 0) {
+    const ways = `Add one under \`consumers\` or \`issuers\`, or make the agent public with ${key}.${PUBLIC}.`;
+    problem ??= `The agent needs an API key or a token, and the config has none for it. ${ways}`;
+  }
   if (usable.length === 0 && (!anonymous || agent.allow)) problem ??= gaps.join(' ');
 
   const warnings = problem ? [] : gaps;
   if (agent.card.requireCredential && alternatives.length === 0) {
     warnings.push(`The card is refused to everyone: ${key}.card.requireCredential is set, but ${noCallers}`);
   }
-  if (exchangesTokens(agent) && !usable.flat().some(({ scheme }) => takesTokens(scheme))) {
+  const exchange = ['tokenExchange', 'onBehalfOf'].find((kind) => kind in Object(agent.upstreamAuth));
+  if (exchange && !usable.flat().some(({ scheme }) => takesTokens(scheme))) {
     warnings.push(
-      `${key}.upstreamAuth.tokenExchange has no verified token to exchange, so the agent is shown none. ` +
+      `${key}.upstreamAuth.${exchange} has no verified token to exchange, so the agent is shown none. ` +
         `Require a token in ${key}.security with auth: enforce, or use clientCredentials.`,
     );
   }
 
-  const summary = problem ? `Every call is refused. ${problem}` : summarize(agent, usable, hasRequirements, anonymous);
-  return { usable, schemes, anonymous, hasRequirements, problem, warnings, summary };
+  const served = [
+    summarize(agent, usable, hasRequirements, anonymous),
+    byDefault && 'That is the default, as its card declares nothing.',
+    agent.require && `Every call must meet: ${agent.require}`,
+  ];
+  const summary = problem ? `Every call is refused. ${problem}` : served.filter(Boolean).join(' ');
+  return { usable, schemes, anonymous, hasRequirements, byDefault, problem, warnings, summary };
 }
 
 function takesTokens({ kind }: Scheme): boolean {
   return kind === 'bearer' || kind === 'oauth2';
-}
-
-function exchangesTokens({ upstreamAuth }: AgentSettings): boolean {
-  return typeof upstreamAuth === 'object' && 'tokenExchange' in upstreamAuth;
 }
 
 function verifierGap(scheme: Scheme, agent: AgentSettings, verifiers: Verifiers): string | undefined {
@@ -99,7 +112,7 @@ function summarize(
   if (!required) return 'Public: no credential is needed.';
   const ways = describeAlternatives(usable);
   if (agent.allow)
-    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : listed(agent.allow.map(String))}.`;
+    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : listed(agent.allow.map(describeSelector))}.`;
   if (!anonymous) return `Needs ${ways}.`;
   return ways ? `Admits anonymous callers, and accepts ${ways}.` : 'Admits anonymous callers only.';
 }

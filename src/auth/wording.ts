@@ -1,6 +1,8 @@
+import type { Caller } from '../model/caller.js';
 import type { Scheme, SchemeDemand } from '../model/security.js';
 import type { Alternative } from './requirements.js';
 
+const MAX_GROUPS_SHOWN = 10;
 const PLACE_WORDS = { header: 'header', query: 'query parameter', cookie: 'cookie' };
 const SCHEME_WORDS = {
   basic: 'HTTP Basic credentials',
@@ -25,4 +27,11 @@ function describeDemand({ scheme, scopes }: SchemeDemand): string {
 
 export function describeAlternatives(alternatives: readonly Alternative[]): string {
   return [...new Set(alternatives.map((demands) => demands.map(describeDemand).join(' and ')))].join(', or ');
+}
+
+/** What a selector could have matched the caller by. */
+export function describeMemberships({ groups = [], team }: Caller): string {
+  const more = groups.length > MAX_GROUPS_SHOWN ? ` and ${groups.length - MAX_GROUPS_SHOWN} more` : '';
+  const inGroups = groups.length > 0 ? ` Its groups: ${groups.slice(0, MAX_GROUPS_SHOWN).join(', ')}${more}.` : '';
+  return team === undefined ? inGroups : `${inGroups} Its team: ${team}.`;
 }

@@ -14,7 +14,7 @@ import { type Advice, CardError } from './advice.js';
 import { type CardDocument, decodeText, MAX_CARD_BYTES } from './document.js';
 import { Edition, type ServedCard } from './edition.js';
 import type { Site } from './endpoint-table.js';
-import { HoldBack } from './hold-back.js';
+import { type DefaultSecurity, HoldBack } from './hold-back.js';
 import { type Publication, Publisher } from './publisher.js';
 import { type CardReport, factsOf } from './report.js';
 import { Schedule } from './schedule.js';
@@ -27,6 +27,7 @@ export type { ServedCard };
 
 export interface AgentCardsOptions {
   readonly settings: AgentSettings;
+  readonly defaultSecurity: DefaultSecurity;
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
   readonly notes: KeyValueStore;
@@ -71,7 +72,13 @@ export class AgentCards {
     this.#site = { settings, replicas: upstream.replicas, publicUrl };
     this.#read = cardReader(settings, upstream, credentials);
     this.#trust = trustedKeys === undefined ? undefined : new Trust(trustedKeys, settings, upstream.replicas);
-    this.#holdBack = new HoldBack(settings, notes, log, previous ? previous.#holdBack : undefined);
+    this.#holdBack = new HoldBack(
+      settings,
+      options.defaultSecurity,
+      notes,
+      log,
+      previous ? previous.#holdBack : undefined,
+    );
     this.#schedule = new Schedule(() => this.#refresh(), refresh);
     this.#publisher = previous ? previous.#publisher : new Publisher();
     if (previous && readsSameCard(previous.settings, settings)) {

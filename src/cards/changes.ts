@@ -14,7 +14,8 @@ export interface CardChanges {
 const SECURITY_SOURCES = {
   card: "to the strictest of the agent's declarations",
   setting: 'to those in `security`',
-  held_back: 'to those that the card declared before',
+  default: 'to the default ones, since the card declares none',
+  held_back: 'to those that applied before',
 };
 
 /** A query or a user name can hold a credential. */

@@ -13,7 +13,7 @@ import { type CardSummary, summarize } from '../protocol/card/summary.js';
 import type { Replica } from '../upstream/upstream.js';
 import type { CardDocument } from './document.js';
 import { type Endpoint, EndpointTable, type Site } from './endpoint-table.js';
-import type { Ruling } from './hold-back.js';
+import { DEFAULT_DECLARATION, type Ruling } from './hold-back.js';
 
 /** What a call needs to know of its agent's card. */
 export interface ServedCard {
@@ -54,7 +54,8 @@ export class Edition implements ServedCard {
     this.summary = summarize(cards);
 
     const enforced = resolveSecurity(ruling.declaration);
-    const security = ruling.basis === 'card' ? enforced : { ...enforced, own: resolveSecurity(declared) };
+    const byDefault = isDeepStrictEqual(ruling.declaration, DEFAULT_DECLARATION) && ruling.basis !== 'setting';
+    const security = ruling.basis === 'card' ? enforced : { ...enforced, own: resolveSecurity(declared), byDefault };
     this.security = previous && isDeepStrictEqual(previous.security, security) ? previous.security : security;
   }
 

@@ -1,8 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { AgentSettings } from '../config/settings.js';
+import type { AgentSettings, Settings } from '../config/settings.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import { admitsAnonymous } from '../model/security.js';
 import { type Declaration, statedDeclaration } from '../protocol/card/declaration.js';
 import { resolveSecurity } from '../protocol/card/security.js';
 import { CardError } from './advice.js';
@@ -22,22 +22,62 @@ const noteSchema = z.object({
 
 const STATE_IT = "state the agent's requirements in `security` (`requirements: []` for a public agent)";
 
-export interface Ruling {
-  readonly declaration: Declaration;
-  readonly basis: 'card' | 'setting' | 'held_back';
+/** What is asked of callers when the card declares nothing. */
+export const DEFAULT_DECLARATION: Declaration = {
+  schemes: { apiKey: { type: 'apiKey', in: 'header', name: 'X-API-Key' }, bearer: { type: 'http', scheme: 'bearer' } },
+  requirements: [{ apiKey: [] }, { bearer: [] }],
+};
+
+/**
+ * When the default applies to a card that declares nothing. `remembered`: only to an agent that had it before, as when
+ * the config's last consumer is removed.
+ */
+export type DefaultSecurity = 'always' | 'remembered' | 'never';
+
+export function defaultSecurityOf({ consumers, issuers, fromFlags }: Settings): DefaultSecurity {
+  if (fromFlags) return 'never';
+  return Object.keys({ ...consumers, ...issuers }).length > 0 ? 'always' : 'remembered';
 }
 
-/** Remembers that an agent was protected, so that a change to its card alone can never open it to everyone. */
+export interface Ruling {
+  readonly declaration: Declaration;
+  readonly basis: 'card' | 'setting' | 'default' | 'held_back';
+}
+
+const OPEN = 0;
+const OPTIONAL = 1;
+const REQUIRED = 2;
+
+/** An optional credential is protection too, because it gives tasks an owner. */
+function protectionOf({ requirements }: Declaration): number {
+  const named = requirements.filter((requirement) => Object.keys(requirement).length > 0);
+  if (named.length === 0) return OPEN;
+  return named.length < requirements.length ? OPTIONAL : REQUIRED;
+}
+
+function withoutAnonymous({ schemes, requirements }: Declaration): Declaration {
+  return { schemes, requirements: requirements.filter((requirement) => Object.keys(requirement).length > 0) };
+}
+
+/** Remembers how an agent was protected, so that only its `security` setting can ever open it. */
 export class HoldBack {
   readonly #settings: AgentSettings;
+  readonly #defaultSecurity: DefaultSecurity;
   readonly #notes: KeyValueStore;
   readonly #log: Logger;
-  /** The card's last requirements that kept anonymous callers out. Null: there are none. Undefined: not read yet. */
+  /** The last requirements that named a credential. Null: there are none. Undefined: not read yet. */
   #protectedBy: Declaration | null | undefined;
   #saveAt = Number.POSITIVE_INFINITY;
 
-  constructor(settings: AgentSettings, notes: KeyValueStore, log: Logger, previous?: HoldBack) {
+  constructor(
+    settings: AgentSettings,
+    defaultSecurity: DefaultSecurity,
+    notes: KeyValueStore,
+    log: Logger,
+    previous?: HoldBack,
+  ) {
     this.#settings = settings;
+    this.#defaultSecurity = defaultSecurity;
     this.#notes = notes;
     this.#log = log;
     if (!previous) return;
@@ -49,20 +89,31 @@ export class HoldBack {
   async rule(declared: Declaration): Promise<Ruling> {
     const { security, auth } = this.#settings;
     const stated = security && statedDeclaration(security);
-    const resolved = resolveSecurity(declared);
-    const isOpen = admitsAnonymous(resolved);
-    if (stated && admitsAnonymous(resolveSecurity(stated))) this.#remember(null);
-    else if (!isOpen && !resolved.problem) this.#remember(declared);
+    const isReadable = !resolveSecurity(declared).problem;
+    const protection = protectionOf(declared);
+    if (stated && protectionOf(stated) < REQUIRED) this.#remember(null);
+    else if (isReadable && protection === REQUIRED) this.#remember(declared);
 
     if (stated) return { declaration: stated, basis: 'setting' };
-    if (!isOpen || auth === 'delegate') return { declaration: declared, basis: 'card' };
+    if (!isReadable || protection === REQUIRED || auth === 'delegate') return { declaration: declared, basis: 'card' };
     if (this.#protectedBy === undefined) {
       this.#protectedBy = await this.#read();
       if (this.#protectedBy) this.#saveAt = 0;
     }
-    return this.#protectedBy
-      ? { declaration: this.#protectedBy, basis: 'held_back' }
-      : { declaration: declared, basis: 'card' };
+    const ruling = this.#ruleOnOpenCard(declared, this.#protectedBy);
+    if (protectionOf(ruling.declaration) > OPEN) this.#remember(ruling.declaration);
+    return ruling;
+  }
+
+  #ruleOnOpenCard(declared: Declaration, remembered: Declaration | null): Ruling {
+    const hadDefault = isDeepStrictEqual(remembered, DEFAULT_DECLARATION);
+    const before = hadDefault && this.#defaultSecurity === 'never' ? null : remembered;
+    if (this.#defaultSecurity === 'always' && Object.keys(declared.schemes).length === 0) {
+      if (!before || hadDefault) return { declaration: DEFAULT_DECLARATION, basis: 'default' };
+      return { declaration: withoutAnonymous(before), basis: 'held_back' };
+    }
+    if (before && protectionOf(before) > protectionOf(declared)) return { declaration: before, basis: 'held_back' };
+    return { declaration: declared, basis: 'card' };
   }
 
   /** Writes the note when it has changed or is a day old. A failed write is tried again at the next call. */

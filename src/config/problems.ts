@@ -1,7 +1,7 @@
 export type KeyPath = readonly (string | number)[];
 
 /** Records one thing that is wrong. The message ends in a remedy and never quotes a value, which may be a secret. */
-export type Report = (path: KeyPath, message: string) => void;
+export type Report = (path: KeyPath, message: string, level?: 'error' | 'warning') => void;
 
 export const SPECIAL_SPACE = 'holds a non-breaking or other special space; retype the line with plain spaces';
 
@@ -19,7 +19,7 @@ export class ConfigError extends Error {
   }
 }
 
-function describeProblem({ file, line, key, message }: Problem): string {
+export function describeProblem({ file, line, key, message }: Problem): string {
   const place = file && line ? `${file}:${line}` : file;
   return [place, key, message].filter(Boolean).join(': ');
 }

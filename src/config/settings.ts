@@ -6,7 +6,13 @@ export type { ClientSettings, GrantKind, GrantSettings } from './oauth-schema.js
 type Parsed = z.output<typeof configSchema>;
 
 /** Plain JSON: durations in milliseconds, sizes in bytes, file paths absolute, `defaults` merged in. */
-export type Settings = Omit<Parsed, '$schema' | 'defaults' | 'agents'> & { agents: Record<string, AgentSettings> };
+export type Settings = Omit<Parsed, '$schema' | 'defaults' | 'agents'> & {
+  agents: Record<string, AgentSettings>;
+  /** What is amiss and does not stop the config from being served, one line each. */
+  warnings: readonly string[];
+  /** Set for `--agent`, which has no file in which to name callers. */
+  fromFlags?: boolean;
+};
 export type AgentSettings = Parsed['agents'][string] & { name: string };
 export type ConsumerSettings = Parsed['consumers'][string];
 export type IssuerSettings = Parsed['issuers'][string];

@@ -49,6 +49,8 @@ export interface AccessRecord {
   readonly operation?: Method;
   readonly tenant?: string;
   readonly address?: string;
+  /** The caller was in `seeAllTasks`, so the task may be someone else's. */
+  readonly seesAllTasks?: boolean;
 }
 
 /** Such as `billing` or `group finance of corp`. */

@@ -22,8 +22,10 @@ export interface DeclaredSecurity {
   readonly alternatives: readonly (readonly SchemeDemand[])[];
   /** Why the declaration cannot be trusted, with the remedy. Every call is refused while this is set. */
   readonly problem?: string;
-  /** What the agent's own card declares, when the `security` setting replaces it. */
+  /** What the agent's own card declares, when something else is enforced. */
   readonly own?: DeclaredSecurity;
+  /** The card declares nothing, so these are the gateway's default requirements. */
+  readonly byDefault?: boolean;
 }
 
 export function admitsAnonymous({ alternatives, problem }: DeclaredSecurity): boolean {

@@ -2,7 +2,6 @@ import type { Guard, Identity } from '../auth/guard.js';
 import type { Presented } from '../auth/presented.js';
 import type { ServedCard } from '../cards/agent-cards.js';
 import type { Admission } from '../limits/limits.js';
-import { isStreaming } from '../model/call.js';
 import { sentText } from '../protocol/message-text.js';
 import type { Decoded } from '../protocol/request.js';
 import type { AdmittedCall } from './admitted-call.js';
@@ -36,7 +35,7 @@ export async function serveCall(exchange: Exchange, route: AgentRoute, open: Ope
   try {
     const { call, context } = exchange;
     const { ledger } = context.services;
-    if (isStreaming(call.method) || call.method === '_OTHER') open.follow(admitted);
+    await open.follow(admitted);
     const { caller } = admitted.identity;
     const page = call.list && (await ledger.list(taskAgent(authenticated), call, caller, refresher(admitted)));
     if (call.list && page) await serveTaskList(admitted, call.list, page);
@@ -66,7 +65,7 @@ async function admit(authenticated: Authenticated, { call, json }: Decoded): Pro
   const { services, snapshot, client } = exchange.context;
   const { limits, settings } = route.agent;
   const { caller } = identity;
-  guard.authorize(identity, call.method);
+  guard.authorize(identity, { operation: call.method, tenant: call.tenant, address: client.address });
   const push = services.push.check(settings, call, json);
 
   // Started together, so that on Redis they share one round trip.

@@ -1,3 +1,4 @@
+import type { AccessRecord } from '../model/caller.js';
 import type { Replica } from '../upstream/upstream.js';
 import { type AdmittedCall, type Departure, depart } from './admitted-call.js';
 import { agentFailure, unusableReply } from './agent-failure.js';
@@ -43,6 +44,7 @@ async function forwardTo(replica: Replica, admitted: AdmittedCall, departure: De
             ...destination,
             trace: visit.origin ?? departure.trace,
             caller: identity.caller,
+            access: accessRecord(admitted),
             hasOwnership,
           })
           .then((body) => sendWith(path, body))
@@ -52,4 +54,16 @@ async function forwardTo(replica: Replica, admitted: AdmittedCall, departure: De
   if (unsent && 'movedTo' in unsent) unsent = await send(unsent.movedTo);
   if (unsent && 'movedTo' in unsent) throw unusableReply('the agent redirects in a loop; correct its url or endpoints');
   return unsent?.unreachable;
+}
+
+function accessRecord({ identity: { caller, proof, seesAllTasks }, exchange }: AdmittedCall): AccessRecord {
+  const { method: operation, tenant } = exchange.call;
+  return {
+    callerId: caller?.id,
+    claims: proof?.claims,
+    operation,
+    tenant,
+    address: exchange.context.client.address,
+    seesAllTasks,
+  };
 }

@@ -4,10 +4,10 @@ import type { AdmittedCall } from './admitted-call.js';
 import type { Exchange } from './exchange.js';
 import type { Snapshot } from './snapshot.js';
 
-/** The calls in flight, so that a reload can end a revoked caller's streams and a shutdown can wait for them all. */
+/** The calls in flight, so that those of a revoked caller can be ended and a shutdown can wait for them all. */
 export class OpenCalls {
   private readonly calls = new Roster<Exchange>();
-  /** The calls that can stay open without limit. */
+  /** The calls that have passed every check. */
   private readonly followed = new WeakMap<Exchange, AdmittedCall>();
   private unsentReplies = 0;
   private onIdle: (() => void) | undefined;
@@ -28,9 +28,12 @@ export class OpenCalls {
     return this.calls.add(exchange);
   }
 
-  follow(admitted: AdmittedCall): void {
-    this.followed.set(admitted.exchange, admitted);
-    if (admitted.exchange.context.snapshot !== this.current()) void this.review(admitted);
+  /** The config or the card can change while a call's body arrives. */
+  follow(admitted: AdmittedCall): Promise<void> | undefined {
+    const { exchange, route, card } = admitted;
+    this.followed.set(exchange, admitted);
+    const isCurrent = exchange.context.snapshot === this.current() && route.agent.cards.current === card;
+    return isCurrent ? undefined : this.review(admitted).then(() => exchange.throwIfInterrupted());
   }
 
   remove({ response }: Exchange, place: number): void {
@@ -42,10 +45,11 @@ export class OpenCalls {
     if (this.calls.size === 0) this.onIdle?.();
   }
 
-  /** Ends the streams of callers whom the current config no longer admits. */
-  async endRevoked(): Promise<void> {
+  /** Ends the calls, to one agent or to all, that the config and the cards no longer admit. */
+  async endRevoked(agent?: string): Promise<void> {
     const followed = this.calls.list().flatMap((exchange) => this.followed.get(exchange) ?? []);
-    await Promise.all(followed.map((admitted) => this.review(admitted)));
+    const affected = followed.filter(({ route }) => agent === undefined || route.agent.name === agent);
+    await Promise.all(affected.map((admitted) => this.review(admitted)));
   }
 
   interruptAll(refusal: Refusal): void {
@@ -61,11 +65,13 @@ export class OpenCalls {
 
   private async review({ exchange, route, card, identity }: AdmittedCall): Promise<void> {
     const snapshot = this.current();
-    // A removed agent's streams run on, under its old rules and today's keys and issuers.
+    // A removed agent's calls run on, under its old rules and today's keys and issuers.
     const agent = snapshot.agents.get(route.agent.name);
     const { security } = agent?.cards.current ?? (await agent?.cards.ensure().catch(() => undefined)) ?? card;
     const guard = agent ? agent.guardFor(security) : snapshot.guardOfRemoved(route.agent.settings, security);
-    if (await guard.stillAdmits(identity, exchange.call.method)) return;
-    exchange.interrupt(new Refusal('CALLER_REVOKED', 'This credential is no longer accepted for this agent.'));
+    const { method: operation, tenant } = exchange.call;
+    const detail = await guard.revocation(identity, { operation, tenant, address: exchange.context.client.address });
+    if (!detail) return;
+    exchange.interrupt(new Refusal('CALLER_REVOKED', 'This caller is no longer admitted to this agent.', { detail }));
   }
 }

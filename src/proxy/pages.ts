@@ -1,5 +1,6 @@
 import { serveApiCatalog, serveCatalog } from '../cards/catalog.js';
 import { serveCard } from '../cards/serve-card.js';
+import { GET_CARD } from '../model/access-rule.js';
 import type { PlainReply } from '../model/plain-reply.js';
 import { Refusal } from '../model/refusal.js';
 import { authenticate } from './call.js';
@@ -34,7 +35,7 @@ async function cardPage(exchange: Exchange, route: AgentRoute): Promise<PlainRep
   const { snapshot, client, query } = exchange.context;
   if (route.agent.settings.card.requireCredential) {
     const { guard, identity } = await authenticate(exchange, route);
-    guard.authorize(identity, 'card');
+    guard.authorize(identity, { operation: GET_CARD, address: client.address });
   }
   const publicBase = publicBaseOf(snapshot, client, route);
   return serveCard(route.agent.cards, { publicBase, headers: exchange.request.headers, query });

@@ -1,3 +1,4 @@
+import { forwardsAll } from '../auth/outgoing.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Awaitable } from '../model/awaitable.js';
 import type { Logger } from '../model/logger.js';
@@ -13,8 +14,8 @@ export interface UpstreamCredentials {
   /** The agent's token is made from the caller's, so nothing can be asked on a caller's behalf later. */
   readonly needsCaller: boolean;
   /**
-   * The agent answered 401, so the cached token is no longer worth sending. Returns the answer for the caller when the
-   * credential was the gateway's: the agent's own would blame the caller, and may quote the credential.
+   * The agent answered 401, so the cached token is no longer worth sending. Returns the answer for the caller unless the
+   * credential was the caller's: the agent's own would blame the caller, and may quote the gateway's credential.
    */
   rejected(subjectToken?: string): Refusal | undefined;
 }
@@ -25,7 +26,8 @@ export function upstreamCredentials(
   log: Logger,
 ): UpstreamCredentials {
   const auth = agent.upstreamAuth;
-  if (typeof auth !== 'object') return fixed({}, () => undefined);
+  if (auth === 'declared' || forwardsAll(agent)) return fixed({}, () => undefined);
+  if (typeof auth !== 'object') return fixed({}, () => sentNone(agent));
   const refusal = () =>
     new Refusal(
       'UPSTREAM_AUTH_FAILED',
@@ -66,6 +68,15 @@ export function upstreamCredentials(
       return subjectToken ? refusal() : undefined;
     },
   };
+}
+
+function sentNone({ name }: AgentSettings): Refusal {
+  const message =
+    'The agent asks for a credential, and the gateway sends it none. Its operator must set `upstreamAuth`.';
+  const detail =
+    `The agent answered 401. In agents.${name}.upstreamAuth, give the gateway a credential of its own, ` +
+    "or pass on the caller's with `declared`.";
+  return new Refusal('UPSTREAM_AUTH_FAILED', message, { detail });
 }
 
 function fixed(headers: CredentialHeaders, rejected: UpstreamCredentials['rejected']): UpstreamCredentials {

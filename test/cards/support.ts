@@ -84,6 +84,7 @@ export async function startCards(agent, { name = 'a', notes = memoryNotes(), sig
   const upstream = new Upstream(settings, new Hosts(), log);
   const cards = new AgentCards({
     settings,
+    defaultSecurity: 'remembered',
     upstream,
     credentials: upstreamCredentials(settings, {}, log),
     notes,

@@ -65,6 +65,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       versions: card?.versions ?? [],
       bindings: card?.bindings ?? [],
       auth: guard?.problem ? 'Every call is refused.' : guard?.summary,
+      public: guard?.isPublic ?? false,
       replicas: upstream.replicas.map(({ id, healthy, busy, problem }) => ({ url: id, healthy, busy, problem })),
       traffic: sources.history.traffic(Date.now(), settings.name),
       tasks,
@@ -90,7 +91,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     const agent = agentNamed(name);
     const counts = await taskCountsOf(sources);
     const { card, fetchedAt } = agent.cards.report;
-    const { host, listed, ownership, allow, push } = agent.settings;
+    const { host, listed, ownership, allow, require, push } = agent.settings;
     return {
       ...summarize(agent, counts?.get(name)),
       description: card?.description,
@@ -100,6 +101,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       listed,
       ownership: agent.guard?.hasOwnership === false ? ('off' as const) : ownership,
       allow: allow?.map(describeSelector),
+      require,
       push: push.mode,
       cardSource: card?.source,
       cardFetchedAt: fetchedAt,

@@ -46,6 +46,7 @@ const agentSummary = z.object({
   versions: list(z.string()).describe('Protocol versions, newest first.'),
   bindings: list(z.string()),
   auth: z.string().optional().describe('The effective auth in plain words. Missing until a card has been read.'),
+  public: z.boolean().describe('Callers with no credential are admitted.'),
   replicas: list(
     z.object({
       url: z.string(),
@@ -71,6 +72,7 @@ export const agentDetail = agentSummary.extend({
   listed: z.boolean().describe('Whether the catalog shows it.'),
   ownership: z.enum(['strict', 'adopt', 'off']).describe('In effect, so off for an agent that requires no credential.'),
   allow: list(z.string()).optional().describe('The only callers admitted.'),
+  require: z.string().optional().describe('The CEL rule that every call must meet.'),
   push: z.enum(['passthrough', 'relay', 'off']),
   cardSource: z.string().optional().describe('The URL or file where its card was found.'),
   cardFetchedAt: time('When its card was last accepted').optional(),

@@ -10,9 +10,10 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   CREDENTIAL_MISSING: 'Give the client a credential. `a2a-gateway keys new CONSUMER` makes an API key.',
   CREDENTIAL_INVALID: "Compare what the client sends with `consumers` and `issuers`, and with the agent's card.",
   CALLER_REVOKED:
-    'A reload took away its access. Restore it in `consumers`, `issuers` or `allow` if that was not meant.',
+    'A change of config or card took away its access. If that was not meant, restore it in `consumers`, `issuers`, `allow` or `require`.',
   INSUFFICIENT_SCOPE: "Have the client ask its issuer for the scope, or add it to the consumer's `scopes`.",
-  CALLER_NOT_ALLOWED: "Add the caller to the agent's `allow`.",
+  CALLER_NOT_ALLOWED:
+    "If the caller should be admitted, change the agent's `allow` or `require`, whichever refused it.",
   TOO_MANY_FAILURES: 'Find the earlier refusals from this address. Behind a load balancer, set `trustedProxies`.',
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',
@@ -77,7 +78,7 @@ function withoutRefusal({ outcome, status, errorCode, streamEnd }: CallRecord): 
   if (outcome === 'agent_error' && (status === 401 || status === 403)) {
     return {
       explanation: `The gateway let this call through, and the agent itself refused it with ${status}.`,
-      remedy: 'An agent gets only the credentials that its card asks for. Correct the card, or set `upstreamAuth`.',
+      remedy: 'Check that `upstreamAuth` sends the agent a credential that it accepts.',
     };
   }
   if (outcome === 'agent_error') {

@@ -12,7 +12,7 @@ export function describeNewKey(consumer: string): string {
   return [
     `Give this API key to ${consumer}. It is not shown again:`,
     `  ${key}`,
-    'Add its hash to the config. It counts for agents whose card, or `security` setting, asks for a key:',
+    'Add its hash to the config. It counts for agents that ask for a key, and for those whose card declares nothing:',
     lines,
   ].join('\n\n');
 }

@@ -30,7 +30,8 @@ export function program(): Command {
   withSourceOptions(root.command('check'))
     .description('validate a config without contacting anything')
     .action((options: SourceOptions) => {
-      const { agents, consumers, issuers } = sourceOf(options).load();
+      const { agents, consumers, issuers, warnings } = sourceOf(options).load();
+      for (const warning of warnings) console.error(`Warning: ${warning}`);
       const counts = [counted(agents, 'agent'), counted(consumers, 'consumer'), counted(issuers, 'issuer')];
       console.log(`${options.config ?? 'The config'} is valid: ${counts.join(', ')}`);
     });

@@ -37,7 +37,10 @@ function settingsFromFlags(pairs: string[], { listen, adminListen }: SourceOptio
     agents.set(name, { url: [...(agents.get(name)?.url ?? []), url] });
   }
   try {
-    return settingsFrom({ listen, admin: { listen: adminListen }, agents: Object.fromEntries(agents) });
+    return {
+      ...settingsFrom({ listen, admin: { listen: adminListen }, agents: Object.fromEntries(agents) }),
+      fromFlags: true,
+    };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     throw new ConfigError(error.problems.map(({ key, message }) => ({ key: flagFor(key), message })));

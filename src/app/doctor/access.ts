@@ -1,6 +1,7 @@
 import type { Alternative } from '../../auth/requirements.js';
 import { describeAlternatives } from '../../auth/wording.js';
 import type { AgentSettings, ConsumerSettings, IssuerSettings } from '../../config/settings.js';
+import { type CallerSelector, isSelected } from '../../model/caller.js';
 import type { SchemeDemand } from '../../model/security.js';
 import { adviceFrom, error, type Finding, warning } from './finding.js';
 import type { Clinic, Patient } from './patient.js';
@@ -23,7 +24,9 @@ function certificateMeets(consumer: ConsumerSettings, demand: SchemeDemand): boo
 }
 
 export function allowedConsumers({ allow }: AgentSettings, { settings }: Clinic): [string, ConsumerSettings][] {
-  return Object.entries(settings.consumers).filter(([name]) => allow?.includes(name) ?? true);
+  return Object.entries(settings.consumers).filter(
+    ([name, { groups, team }]) => !allow || isSelected(allow, { name, groups, team }),
+  );
 }
 
 export interface TrustedIssuer {
@@ -36,10 +39,13 @@ export interface TrustedIssuer {
 /** The issuers with at least one subject whom the agent allows. */
 export function allowedIssuers(agent: AgentSettings, { verifiers }: Clinic): TrustedIssuer[] {
   return verifiers.issuersOf(agent).flatMap(({ name, settings }) => {
-    const subjects = agent.allow
-      ?.map(String)
-      .filter((it) => it.startsWith(`${name}:`))
-      .map((it) => it.slice(name.length + 1));
+    const selectsMany = (selector: CallerSelector) =>
+      typeof selector !== 'string' &&
+      (selector.issuer ?? name) === name &&
+      (!selector.group || settings.groupsClaim) &&
+      (!selector.team || settings.teamClaim);
+    const named = agent.allow?.some(selectsMany) ? undefined : agent.allow?.filter((it) => typeof it === 'string');
+    const subjects = named?.filter((it) => it.startsWith(`${name}:`)).map((it) => it.slice(name.length + 1));
     return subjects?.length === 0 ? [] : { name, settings, subjects };
   });
 }
@@ -68,7 +74,8 @@ export function accessFindings({ settings, policy }: Patient, clinic: Clinic): F
     return [...findings, warning({ message: '`allow` is empty, so nobody may call this agent.', remedy })];
   }
   const unmet = policy.usable.filter((demands) => !canBeMet(demands, settings, clinic));
-  if (unmet.length === 0) return findings;
+  // The default offers both a key and a token, and few configs have both.
+  if (unmet.length === 0 || (policy.byDefault && unmet.length < policy.usable.length)) return findings;
   const shutsOutAll = unmet.length === policy.usable.length && (!policy.anonymous || settings.allow);
   const advice = {
     message: `No caller${settings.allow ? ' in `allow`' : ''} has ${describeAlternatives(unmet)}.`,

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { forwardsAll } from '../../auth/outgoing.js';
 import type { Advice } from '../../cards/advice.js';
 import type { Edition } from '../../cards/edition.js';
 import type { Route } from '../../cards/endpoint-table.js';
@@ -85,16 +86,16 @@ function speaksA2a({ json }: FetchedTask, binding: Route['binding']): boolean {
 }
 
 function refusalAdvice({ settings, credentials }: Patient, { declared }: Edition, status: number): Advice[] {
-  const { upstreamAuth, auth } = settings;
+  const { upstreamAuth } = settings;
   if (typeof upstreamAuth === 'object') {
     if (credentials.needsCaller) return [];
     const message = `The agent answers ${status} to the gateway's own credential.`;
     return [{ message, remedy: 'Give it one that it accepts in `upstreamAuth`.' }];
   }
-  const getsCallers = upstreamAuth ? upstreamAuth === 'forward' : auth === 'delegate' || declared.requirements[0];
+  const getsCallers = forwardsAll(settings) || (upstreamAuth === 'declared' && declared.requirements.length > 0);
   if (getsCallers || declared.fault) return [];
-  const why = upstreamAuth ? '`upstreamAuth` is none' : 'its card asks for none';
-  const remedy =
-    "Give the gateway a credential in `upstreamAuth`, or pass on the callers' with `upstreamAuth: forward`.";
+  const why = upstreamAuth === 'declared' ? 'its card asks for none' : `\`upstreamAuth\` is ${upstreamAuth ?? 'unset'}`;
+  const mode = declared.requirements.length > 0 ? 'declared' : 'forward';
+  const remedy = `Give the gateway a credential in \`upstreamAuth\`, or pass on the callers' with \`upstreamAuth: ${mode}\`.`;
   return [{ message: `The agent answers ${status} without a credential, and is sent none because ${why}.`, remedy }];
 }

@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
 import { Verifiers } from '../../auth/verifiers.js';
+import { defaultSecurityOf } from '../../cards/hold-back.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import { accessFindings } from './access.js';
 import { type AgentReport, agentReport } from './agent-report.js';
 import { type CollectorReport, checkCollector } from './collector.js';
 import { endpointFindings } from './endpoints.js';
-import type { Finding } from './finding.js';
+import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
 import { checkIssuers, type IssuerReport } from './issuers.js';
 import { admit, type Clinic, SILENT } from './patient.js';
 import { replayFindings } from './replay.js';
@@ -19,6 +20,7 @@ export interface Report {
   readonly ok: boolean;
   readonly errors: number;
   readonly warnings: number;
+  readonly config: Checked;
   readonly agents: readonly AgentReport[];
   readonly issuers: readonly IssuerReport[];
   readonly store: StoreReport;
@@ -47,12 +49,21 @@ export async function examine(settings: Settings): Promise<Report> {
   const verifiers = new Verifiers(settings, SILENT);
   const [visit, { signer, report: signing }] = await Promise.all([visitStore(settings.store), checkSigning(settings)]);
   const [agents, issuers, collector] = await Promise.all([
-    checkAgents({ settings, verifiers, signer, readNote: visit.readNote }).finally(visit.close),
+    checkAgents({
+      settings,
+      defaultSecurity: defaultSecurityOf(settings),
+      verifiers,
+      signer,
+      readNote: visit.readNote,
+    }).finally(visit.close),
     checkIssuers(verifiers),
     checkCollector(settings.tracing),
   ]);
-  const findings = [...agents, ...issuers, visit.report, collector, signing].flatMap((it) => it?.findings ?? []);
+  const config = { findings: settings.warnings.map((text) => warning(adviceFrom(text, 'Correct it, or remove it.'))) };
+  const findings = [config, ...agents, ...issuers, visit.report, collector, signing].flatMap(
+    (it) => it?.findings ?? [],
+  );
   const count = (level: Finding['level']) => findings.filter((finding) => finding.level === level).length;
   const [errors, warnings] = [count('error'), count('warning')];
-  return { ok: errors === 0, errors, warnings, agents, issuers, store: visit.report, collector, signing };
+  return { ok: errors === 0, errors, warnings, config, agents, issuers, store: visit.report, collector, signing };
 }

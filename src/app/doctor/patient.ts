@@ -1,6 +1,7 @@
 import { type Policy, policyOf } from '../../auth/policy.js';
 import type { Verifiers } from '../../auth/verifiers.js';
 import { AgentCards } from '../../cards/agent-cards.js';
+import type { DefaultSecurity } from '../../cards/hold-back.js';
 import type { CardSigner } from '../../cards/signer.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
@@ -15,6 +16,7 @@ export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
 /** What the examinations of all agents share. */
 export interface Clinic {
   readonly settings: Settings;
+  readonly defaultSecurity: DefaultSecurity;
   readonly verifiers: Verifiers;
   readonly signer: CardSigner | undefined;
   readonly readNote: KeyValueStore['read'];
@@ -43,6 +45,7 @@ export async function admit(settings: AgentSettings, clinic: Clinic): Promise<Pa
   const credentials = upstreamCredentials(settings, clinic.settings.issuers, SILENT);
   const cards = new AgentCards({
     settings,
+    defaultSecurity: clinic.defaultSecurity,
     upstream,
     credentials,
     notes: { read: clinic.readNote, write: async () => {} },

@@ -89,6 +89,7 @@ export function reportText(report: Report, look: Look): string {
     for (const it of findings) page.advice(it.level === 'error' ? 'Error' : 'Warning', it.level, it);
   }
 
+  if (report.config.findings.length > 0) section('Config', report.config, []);
   for (const agent of agents) section(`Agent ${agent.name}`, agent, agentRows(agent));
   writeStumbles(page, agents);
   for (const issuer of issuers) section(`Issuer ${issuer.name}`, issuer, issuerRows(issuer));

@@ -1,59 +1,121 @@
-import { isObject } from '../../model/json.js';
+import { ruleProblem } from '../../model/access-rule.js';
+import { isObject, type JsonObject } from '../../model/json.js';
 import { securitySettingProblem } from '../../protocol/card/security.js';
 import { agentSchema } from '../agent-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { closest } from '../suggest.js';
 import { at, entriesOf, textsOf } from '../tree.js';
 
-export interface Known {
-  readonly consumers: ReadonlySet<string>;
-  readonly issuers: ReadonlySet<string>;
+interface Known {
+  readonly consumers: ReadonlyMap<string, unknown>;
+  readonly issuers: ReadonlyMap<string, unknown>;
+  /** Those of consumers. */
+  readonly group: ReadonlySet<unknown>;
+  readonly team: ReadonlySet<unknown>;
 }
 
+const CLAIM_KEYS = { group: 'groupsClaim', team: 'teamClaim' };
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const FRAMING_HEADER = /^(connection|content-length|transfer-encoding|keep-alive|upgrade|expect|te|trailer)$/i;
 // Beyond this, looking for a near miss would take longer than the rest of the load.
 const MAX_NAMES_TO_SUGGEST_FROM = 500;
 
-/** What one agent says about its callers, and about the credentials that it is shown. */
-export function checkAccess(agent: unknown, known: Known, report: Report): void {
-  const refer = (section: keyof Known, name: string, path: KeyPath) => {
-    const names = known[section];
-    if (names.has(name)) return;
-    const meant = names.size <= MAX_NAMES_TO_SUGGEST_FROM && closest(name, names);
-    const remedy = meant ? `did you mean "${meant}"?` : 'add it there, or remove it here';
-    report(path, `names no entry under \`${section}\`; ${remedy}`);
-  };
-  const referToCaller = (caller: string, path: KeyPath) => {
-    const [account = '', ...subject] = caller.split(':');
-    if (subject.join() === '' && known.issuers.has(account) && !known.consumers.has(caller)) {
-      report(path, `names an issuer; write ${account}:SUBJECT for one of its callers`);
-    } else refer(subject.length > 0 ? 'issuers' : 'consumers', account, path);
-  };
+export function knownCallers(config: unknown): Known {
+  const consumers = new Map(entriesOf(at(config, 'consumers')));
+  const valuesOf = (key: string) => new Set([...consumers.values()].flatMap((consumer) => at(consumer, key)));
+  const issuers = new Map(entriesOf(at(config, 'issuers')));
+  return { consumers, issuers, group: valuesOf('groups'), team: valuesOf('team') };
+}
 
+/**
+ * What one agent says about its callers, and about the credentials that it is sent. A name that matches no caller is
+ * only a warning: it admits nobody, and an error would stop the reload that revokes that caller.
+ */
+export function checkAccess(agent: unknown, known: Known, report: Report): void {
   const security = agentSchema.shape.security.safeParse(at(agent, 'security')).data;
   const problem = security && securitySettingProblem(security);
   if (problem) report(['security'], problem);
 
-  for (const [index, issuer] of textsOf(at(agent, 'issuers'))) refer('issuers', issuer, ['issuers', index]);
+  const rule = at(agent, 'require');
+  const flaw = typeof rule === 'string' && ruleProblem(rule.trim());
+  if (flaw) report(['require'], flaw);
+
+  const warnOf = (path: KeyPath, message: string | undefined) => message && report(path, message, 'warning');
+  const named = textsOf(at(agent, 'issuers'));
+  for (const [index, issuer] of named) warnOf(['issuers', index], unknownName(known, 'issuers', issuer));
+  const issuers = at(agent, 'issuers') ? named.map(([, name]) => name) : [...known.issuers.keys()];
   for (const key of ['allow', 'seeAllTasks']) {
-    for (const [index, caller] of textsOf(at(agent, key))) referToCaller(caller, [key, index]);
+    for (const [index, selector] of [at(agent, key)].flat().entries()) {
+      if (typeof selector === 'string') checkCaller(selector.trim(), known, [key, index], report);
+      else if (isObject(selector)) checkSelector(selector, issuers, known, [key, index], report);
+    }
   }
   for (const [index, limit] of [at(agent, 'limits')].flat().entries()) {
     for (const [caller] of entriesOf(at(limit, 'overrides'))) {
-      referToCaller(caller, ['limits', index, 'overrides', caller]);
+      checkCaller(caller, known, ['limits', index, 'overrides', caller], report);
     }
   }
 
-  for (const kind of ['clientCredentials', 'tokenExchange']) {
+  for (const kind of ['clientCredentials', 'tokenExchange', 'onBehalfOf']) {
     const grant = at(agent, 'upstreamAuth', kind);
     if (!isObject(grant)) continue;
-    if (typeof grant.issuer === 'string') refer('issuers', grant.issuer.trim(), ['upstreamAuth', kind, 'issuer']);
+    const unknown = typeof grant.issuer === 'string' && unknownName(known, 'issuers', grant.issuer.trim());
+    if (unknown) report(['upstreamAuth', kind, 'issuer'], unknown);
     if (grant.issuer === undefined && grant.tokenUrl === undefined) {
       report(['upstreamAuth', kind], 'needs a token endpoint; set issuer or tokenUrl');
     }
   }
   checkHeaders(at(agent, 'upstreamAuth', 'headers'), report);
+}
+
+function unknownName(known: Known, section: 'consumers' | 'issuers', name: string): string | undefined {
+  const entries = known[section];
+  if (entries.has(name)) return undefined;
+  const meant = entries.size <= MAX_NAMES_TO_SUGGEST_FROM && closest(name, [...entries.keys()]);
+  return `names no entry under \`${section}\`; ${meant ? `did you mean "${meant}"?` : 'add it there, or remove it here'}`;
+}
+
+function checkCaller(caller: string, known: Known, path: KeyPath, report: Report): void {
+  const [account = '', ...rest] = caller.split(':');
+  const subject = rest.join(':');
+  const isOverride = path[0] === 'limits';
+  const forAll = isOverride ? 'name each caller' : `write { issuer: ${account} } for all of its callers`;
+  if (caller === '*') {
+    report(
+      path,
+      `"*" is not a pattern; ${isOverride ? 'set `requests`' : 'write { issuer: NAME } or { group: NAME }'}`,
+    );
+  } else if (subject.endsWith('*')) {
+    report(path, `"*" is not a pattern; ${forAll}`);
+  } else if (subject === '' && known.issuers.has(account) && !known.consumers.has(caller)) {
+    report(path, `names an issuer; write ${account}:SUBJECT for one of its callers, or ${forAll}`, 'warning');
+  } else {
+    const unknown = unknownName(known, rest.length > 0 ? 'issuers' : 'consumers', account);
+    if (unknown) report(path, unknown, 'warning');
+  }
+}
+
+function checkSelector(selector: JsonObject, issuers: string[], known: Known, path: KeyPath, report: Report): void {
+  if (Object.keys(selector).length === 0) report(path, 'selects nobody in particular; give it issuer, group or team');
+  const issuer = typeof selector.issuer === 'string' ? selector.issuer.trim() : undefined;
+  const unknown = issuer && unknownName(known, 'issuers', issuer);
+  if (unknown) return report([...path, 'issuer'], unknown, 'warning');
+
+  for (const kind of ['group', 'team'] as const) {
+    const name = selector[kind];
+    if (typeof name !== 'string') continue;
+    const sources = (issuer ? [issuer] : issuers).filter((it) => at(known.issuers.get(it), CLAIM_KEYS[kind]));
+    const prefixed = issuer ? undefined : sources.find((it) => name.startsWith(`${it}:`));
+    if (prefixed) {
+      report(path, `write { issuer: ${prefixed}, ${kind}: ${name.slice(prefixed.length + 1)} }`);
+    } else if (sources.length > 1) {
+      const whose = `${sources.join(' and ')} each have ${kind}s`;
+      report(path, `${whose}, so any of them could admit a caller; write { issuer: ${sources[0]}, ${kind}: ${name} }`);
+    } else if (sources.length === 0 && (issuer || !known[kind].has(name))) {
+      const remedy = `set issuers.${issuer ?? 'NAME'}.${CLAIM_KEYS[kind]}${issuer ? '' : ', or give it to a consumer'}`;
+      report([...path, kind], `no caller can have this ${kind}; ${remedy}`, 'warning');
+    }
+  }
 }
 
 function checkHeaders(headers: unknown, report: Report): void {

@@ -4,16 +4,15 @@ import { hostNameOf } from '../addresses.js';
 import { nameProblem } from '../names.js';
 import type { Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../tree.js';
-import { checkAccess, type Known } from './access.js';
+import { checkAccess, knownCallers } from './access.js';
 
 /** Every agent, with `defaults` merged in. */
 export function checkAgents(config: unknown, reportAt: Report): void {
-  const namesUnder = (key: string) => new Set(entriesOf(at(config, key)).map(([name]) => name));
-  const known: Known = { consumers: namesUnder('consumers'), issuers: namesUnder('issuers') };
+  const known = knownCallers(config);
   const hosts = new Map<string, string>();
 
   for (const [name, agent] of entriesOf(at(config, 'agents'))) {
-    const report: Report = (path, message) => reportAt(['agents', name, ...path], message);
+    const report: Report = (path, ...rest) => reportAt(['agents', name, ...path], ...rest);
     const problem = nameProblem(name);
     if (problem) report([], problem);
 

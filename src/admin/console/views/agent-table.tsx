@@ -1,7 +1,7 @@
 import type { AgentPage, AgentSummary } from '../../api/agent-schemas.js';
 import { number, perMinute, plural } from '../format.js';
 import { useApi } from '../live.js';
-import { HealthBadge, Tags } from '../parts/badges.js';
+import { Badge, HealthBadge, Tags } from '../parts/badges.js';
 import { Chart, useSpan } from '../parts/chart.js';
 import { TextFilter } from '../parts/controls.js';
 import { CALLS_AND_ERRORS, errorShare, latency, openCount } from '../parts/figures.js';
@@ -84,7 +84,9 @@ function AgentRow({ agent }: { agent: AgentSummary }) {
         {warnings.length > 0 && <span class="sub toned warn">{plural(warnings.length, 'warning')}</span>}
       </td>
       <td class="whole">{protocol.length > 0 && <Tags names={protocol} />}</td>
-      <td class="whole muted">{agent.auth ?? 'Not known until its card is read.'}</td>
+      <td class="whole muted">
+        {agent.public && <Badge tone="warn">Public</Badge>} {agent.auth ?? 'Not known until its card is read.'}
+      </td>
       <td class="whole">
         {traffic.calls > 0 && <Chart steps={steps} series={CALLS_AND_ERRORS} label={`Calls to ${name} over time`} />}
       </td>

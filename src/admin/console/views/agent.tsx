@@ -1,7 +1,7 @@
 import type { AgentDetail } from '../../api/agent-schemas.js';
 import { ago, plural } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { HealthBadge, Tags } from '../parts/badges.js';
+import { Badge, HealthBadge, Tags } from '../parts/badges.js';
 import { Snippet } from '../parts/controls.js';
 import { Figures } from '../parts/figures.js';
 import { Empty, Facts, Notice, Page, Panel, Pending, Prose } from '../parts/layout.js';
@@ -30,7 +30,14 @@ export function AgentView({ name, query }: { name: string; query: Query }) {
     <Page
       title={name}
       up={{ label: 'Fleet', href: '#/' }}
-      badges={agent && <HealthBadge health={agent.health} />}
+      badges={
+        agent && (
+          <>
+            <HealthBadge health={agent.health} />
+            {agent.public && <Badge tone="warn">Public</Badge>}
+          </>
+        )
+      }
       lead={agent?.description}
       actions={
         agent && (
