@@ -5,6 +5,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: ['test/support/global-setup.ts'],
+    setupFiles: ['test/support/no-dns.ts'],
     // Tests mostly wait on other programs, so two cores can carry three files.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     silent: 'passed-only',

@@ -36,5 +36,5 @@ agents:
     allow: [analyst, support-bot]
     # The agent is shown no caller's credential, so the gateway can ask it about quiet tasks.
     upstreamAuth: none
-    # The demo's webhook is on a private address, which a relay refuses by default.
+    # The demo's webhook is on a private address, which is refused by default.
     push: { mode: relay, allowPrivate: true, callbackUrl: "${GATEWAY_URL}" }

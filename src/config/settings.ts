@@ -13,7 +13,8 @@ export type Settings = Omit<Parsed, '$schema' | 'defaults' | 'agents'> & {
   /** Set for `--agent`, which has no file in which to name callers. */
   fromFlags?: boolean;
 };
-export type AgentSettings = Parsed['agents'][string] & { name: string };
+/** No file can set `allowLoopback`: it comes from `--agent` on a loopback listener. */
+export type AgentSettings = Parsed['agents'][string] & { name: string; push: { allowLoopback?: boolean } };
 export type ConsumerSettings = Parsed['consumers'][string];
 export type IssuerSettings = Parsed['issuers'][string];
 export type StoreSettings = Parsed['store'];

@@ -12,6 +12,6 @@ export interface Delivery {
   readonly attempts: number;
   readonly settledAt?: number;
   readonly nextAttemptAt?: number;
-  /** Why the last attempt failed. */
+  /** Why the last attempt failed, or why the notification was canceled. */
   readonly problem?: string;
 }

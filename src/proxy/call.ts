@@ -66,7 +66,7 @@ async function admit(authenticated: Authenticated, { call, json }: Decoded): Pro
   const { limits, settings } = route.agent;
   const { caller } = identity;
   guard.authorize(identity, { operation: call.method, tenant: call.tenant, address: client.address });
-  const push = services.push.check(settings, call, json);
+  const push = await services.push.check(settings, call, json, caller);
 
   // Started together, so that on Redis they share one round trip.
   const limiting = limits.admit(call.method, caller, client.address);

@@ -86,8 +86,7 @@ async function send(
       'x-a2a-gateway-delivery': `${webhook.id.slice(0, 24)}-${webhook.first}`,
     },
     body: notification.body,
-    // The gateway is the sender whatever the mode has since become, so passthrough's lenient default does not apply.
-    rules: { ...agent.push, mode: 'relay' },
+    rules: agent.push,
     timeout: agent.push.timeout,
     signal,
   });

@@ -8,7 +8,7 @@ const MAX_PER_ORIGIN = 128;
 const MAX_OVERALL = 1_024;
 
 /** Runs deliveries as connections come free. */
-export function connectionLimits(): (url: string, deliver: () => Promise<void>) => Promise<void> {
+export function connectionLimits(): <T>(url: string, deliver: () => Promise<T>) => Promise<T> {
   const perUrl = keyedLimit(MAX_PER_URL);
   const perPath = keyedLimit(MAX_PER_PATH);
   const perOrigin = keyedLimit(MAX_PER_ORIGIN);

@@ -3,6 +3,7 @@ import type { PushConfig } from '../protocol/push-config.js';
 import { attempt } from './attempt.js';
 import { connectionLimits } from './connection-limits.js';
 import type { RelayParts } from './parts.js';
+import type { Revocation } from './revocation.js';
 import { Sender } from './sender.js';
 import { configIdOf, dueAt, type Webhook } from './webhook.js';
 import { configOf, problemOf, type Webhooks } from './webhooks.js';
@@ -25,7 +26,7 @@ interface Job {
 export class Courier {
   readonly #sender = new Sender();
   readonly #active = new Map<string, Job>();
-  readonly #sending = new Set<{ id: string; controller: AbortController }>();
+  readonly #sending = new Set<{ webhook: Webhook; controller: AbortController }>();
   // Apart, so that webhooks that are failing cannot crowd out the ones that work.
   readonly #firstAttempts = connectionLimits();
   readonly #retries = connectionLimits();
@@ -37,6 +38,7 @@ export class Courier {
   constructor(
     private readonly parts: RelayParts,
     private readonly webhooks: Webhooks,
+    private readonly revocation: Revocation,
   ) {}
 
   start(): void {
@@ -52,9 +54,14 @@ export class Courier {
     job.done = this.#work(id, job);
   }
 
+  /** The webhooks that this gateway is sending to. */
+  get inFlight(): Webhook[] {
+    return Array.from(this.#sending, ({ webhook }) => webhook);
+  }
+
   /** Cuts short this gateway's attempt at a webhook. */
   interrupt(id: string): void {
-    for (const sending of this.#sending) if (sending.id === id) sending.controller.abort();
+    for (const sending of this.#sending) if (sending.webhook.id === id) sending.controller.abort();
   }
 
   /** An attempt that outlasts a short grace is cut off and left due, for another gateway or the next start. */
@@ -118,17 +125,27 @@ export class Courier {
     const successor = twins.findLast((twin) => twin.accepted && configIdOf(twin) === configIdOf(next));
     const config = configOf((next.problem && successor) || next);
     if (!config) return false;
-    await this.#send(next, config);
-    return true;
+    if (await this.#send(next, config)) return true;
+    // Left due, it would hide other queues from the poll. The jitter lets another gateway get to it first.
+    const wakeAt = Date.now() + Math.round(POLL_MS * (1 + 2 * Math.random()));
+    await this.webhooks.update(id, (latest) => ({ ...latest, wakeAt }));
+    return false;
   }
 
-  #send(webhook: Webhook, config: PushConfig): Promise<void> {
+  /** Resolves to false if the caller's access is unknown. That is checked last, after any wait for a connection. */
+  #send(webhook: Webhook, config: PushConfig): Promise<boolean> {
     const send = async () => {
-      if (this.#stopping.signal.aborted) return;
-      const sending = { id: webhook.id, controller: new AbortController() };
+      if (this.#stopping.signal.aborted) return true;
+      const sending = { webhook, controller: new AbortController() };
       this.#sending.add(sending);
-      const job = { webhook, config, signal: sending.controller.signal };
-      await attempt(this.parts, this.webhooks, this.#sender, job).finally(() => this.#sending.delete(sending));
+      try {
+        const access = await this.revocation.enforce(webhook);
+        const job = { webhook, config, signal: sending.controller.signal };
+        if (access === 'admitted') await attempt(this.parts, this.webhooks, this.#sender, job);
+        return access !== 'unknown';
+      } finally {
+        this.#sending.delete(sending);
+      }
     };
     return (webhook.problem ? this.#retries : this.#firstAttempts)(config.url, send);
   }

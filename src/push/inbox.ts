@@ -9,6 +9,7 @@ import { isToken, webhookIdOf } from './callback-url.js';
 import { keyedLimit } from './keyed-limit.js';
 import { agentNamed, type RelayParts } from './parts.js';
 import { queueProblem } from './queue-bounds.js';
+import type { Revocation } from './revocation.js';
 import type { Notification } from './store.js';
 import { enqueued, type Waiting, type Webhook } from './webhook.js';
 import { problemOf, renewedExpiry, type Webhooks } from './webhooks.js';
@@ -28,6 +29,7 @@ export class Inbox {
   constructor(
     private readonly parts: RelayParts,
     private readonly webhooks: Webhooks,
+    private readonly revocation: Revocation,
     private readonly wake: (webhookId: string) => void,
   ) {}
 
@@ -36,7 +38,10 @@ export class Inbox {
     const { webhook, agent } = await this.#admit(token);
     try {
       const body = await readBody(agent.maxBodySize);
-      await this.#inArrivalOrder(token, () => this.#take(webhook, agent, body, headers));
+      await this.#inArrivalOrder(token, async () => {
+        if ((await this.revocation.enforce(webhook)) === 'revoked') throw unknownCallback();
+        await this.#take(webhook, agent, body, headers);
+      });
     } catch (error) {
       const reason = error instanceof Refusal ? error.reason : undefined;
       const fields = { agent: agent.name, taskId: webhook.taskId, reason, problem: problemOf(error) };

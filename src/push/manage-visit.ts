@@ -2,7 +2,6 @@ import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import { errorInReply } from '../protocol/push-config.js';
-import type { Courier } from './courier.js';
 import { restoreReply } from './restore.js';
 import type { PushRoute, PushVisit } from './visit.js';
 import { configIdOf, type Webhook } from './webhook.js';
@@ -17,7 +16,6 @@ export class ManageVisit implements PushVisit {
     private readonly agent: AgentSettings,
     private readonly call: Call,
     private readonly base: string | undefined,
-    private readonly courier: Pick<Courier, 'interrupt' | 'wake'>,
   ) {}
 
   async prepare(body: Buffer, { caller }: PushRoute): Promise<Buffer> {
@@ -48,11 +46,6 @@ export class ManageVisit implements PushVisit {
       !error || (this.#caller !== undefined && this.#caller.id === registration.caller?.id);
     const all = await this.webhooks.ofTask(this.agent.name, taskId);
     const deleted = all.filter((webhook) => configIdOf(webhook) === pushConfigId && mayStop(webhook));
-    for (const { id } of deleted) {
-      await this.webhooks.cancel(id, { withheld: undefined });
-      this.courier.interrupt(id);
-    }
-    // Another config for the same URL may have been standing back for a deleted one.
-    for (const { id, waiting } of all) if (waiting.length > 0) this.courier.wake(id);
+    for (const webhook of deleted) await this.webhooks.end(webhook);
   }
 }

@@ -16,7 +16,7 @@ export interface RelayParts {
   /** The settings in force, which a reload replaces. */
   readonly settings: () => Settings;
   /** Whether a call like the recorded one would be let in now. Rejects while that cannot be told. */
-  readonly stillAdmitted?: (agent: string, access: AccessRecord) => Promise<boolean>;
+  readonly stillAdmitted: (agent: string, access: AccessRecord) => Promise<boolean>;
 }
 
 /** A stored name may be one that a reload has since removed. */

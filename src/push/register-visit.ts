@@ -12,6 +12,7 @@ import { configIdOf, type Webhook } from './webhook.js';
 import { configOf, renewedExpiry, type Webhooks } from './webhooks.js';
 
 const MAX_WEBHOOKS_PER_TASK = 50;
+const MAX_ACCESS_BYTES = 16 * 1024;
 
 /** After a send that seems to have left no task. The agent may have saved the config all the same. */
 const DOUBTFUL_LIFE_MS = 3_600_000;
@@ -38,11 +39,17 @@ export class RegisterVisit implements PushVisit {
     this.#configId = config.id;
   }
 
-  async prepare(body: Buffer, { caller, trace, replica, askable, hasOwnership }: PushRoute): Promise<Buffer> {
+  async prepare(body: Buffer, { caller, access, trace, replica, askable, hasOwnership }: PushRoute): Promise<Buffer> {
+    if (Buffer.byteLength(JSON.stringify(access ?? {})) > MAX_ACCESS_BYTES) {
+      throw new Refusal(
+        'INVALID_PARAMS',
+        `A webhook is stored with its caller's claims, which may take at most ${MAX_ACCESS_BYTES} bytes. Use a token with fewer claims.`,
+      );
+    }
     const swapped = swapPushConfig(body, this.found.path, this.base + this.#token);
     const { dialect, tenant, taskId, contextId } = this.call;
     const sentAt = taskId === undefined ? this.#arrivedAt : undefined;
-    const registration = { caller, trace, replica, askable, hasOwnership, sentAt, dialect, tenant, contextId };
+    const registration = { caller, access, trace, replica, askable, hasOwnership, sentAt, dialect, tenant, contextId };
     if (this.#created) {
       await this.webhooks.update(this.#id, (webhook) => ({ ...webhook, registration }));
       return swapped.body;

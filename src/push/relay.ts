@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { AgentSettings } from '../config/settings.js';
 import type { Call, Method } from '../model/call.js';
+import type { Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import type { PlainReply } from '../model/plain-reply.js';
 import { Refusal } from '../model/refusal.js';
@@ -11,7 +12,8 @@ import { Inbox, type ReadBody } from './inbox.js';
 import { ManageVisit } from './manage-visit.js';
 import type { RelayParts } from './parts.js';
 import { RegisterVisit } from './register-visit.js';
-import { urlProblem } from './url-rules.js';
+import { Revocation } from './revocation.js';
+import { UrlGuard } from './url-guard.js';
 import type { PushVisit } from './visit.js';
 import { deliveriesOf } from './webhook.js';
 import { Webhooks } from './webhooks.js';
@@ -32,37 +34,42 @@ export class PushRelay {
   readonly #webhooks: Webhooks;
   readonly #courier: Courier;
   readonly #inbox: Inbox;
+  readonly #revocation: Revocation;
+  readonly #urls = new UrlGuard();
 
   constructor(private readonly parts: RelayParts) {
-    this.#webhooks = new Webhooks(parts.store, parts.monitor, parts.log);
-    this.#courier = new Courier(parts, this.#webhooks);
-    this.#inbox = new Inbox(parts, this.#webhooks, (id) => this.#courier.wake(id));
+    this.#webhooks = new Webhooks(parts.store, parts.monitor, parts.log, () => this.#courier);
+    this.#revocation = new Revocation(parts, this.#webhooks);
+    this.#courier = new Courier(parts, this.#webhooks, this.#revocation);
+    this.#inbox = new Inbox(parts, this.#webhooks, this.#revocation, (id) => this.#courier.wake(id));
   }
 
   start(): void {
+    this.#revocation.review();
     this.#courier.start();
   }
 
-  close(): Promise<void> {
-    return this.#courier.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#revocation.close(), this.#courier.close()]);
   }
 
   /** To be called when who may use an agent has changed. */
-  reviewAccess(): void {}
+  reviewAccess(): void {
+    this.#revocation.review(this.#courier.inFlight);
+  }
 
   /** Applies `push` settings to a call and its parsed body. Throws a Refusal; undefined if there is nothing more to do. */
-  check(agent: AgentSettings, call: Call, json: unknown): PushVisit | undefined {
+  async check(agent: AgentSettings, call: Call, json: unknown, caller?: Caller): Promise<PushVisit | undefined> {
     const { mode } = agent.push;
     const isConfigOperation = CONFIG_OPERATIONS.has(call.method);
     if (mode === 'off' && isConfigOperation) throw notSupported();
     const found = findPushConfig(call, json);
     if (!found && !isConfigOperation) return undefined;
     const base = callbackBase(agent, this.parts.settings());
-    if (!found) return new ManageVisit(this.#webhooks, agent, call, base, this.#courier);
+    if (!found) return new ManageVisit(this.#webhooks, agent, call, base);
 
     if (mode === 'off') throw notSupported();
-    const problem = urlProblem(found.url, agent.push);
-    if (problem) throw new Refusal('PUSH_URL_REFUSED', `The push notification URL is refused: ${problem}.`);
+    await this.#urls.check(found.url, agent.push, caller?.id);
     if (mode === 'passthrough') return undefined;
     if (base === undefined) throw notSupported('set publicUrl or push.callbackUrl');
     return new RegisterVisit(this.#webhooks, agent, call, found, base);

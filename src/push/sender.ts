@@ -1,11 +1,8 @@
-import type { LookupAddress } from 'node:dns';
-import { lookup } from 'node:dns/promises';
 import type { LookupFunction } from 'node:net';
 import { unescape as percentDecode } from 'node:querystring';
 import { Agent } from 'undici';
-import { addressProblem, allowsPrivate, type UrlRules, urlProblem } from './url-rules.js';
-
-type Resolve = (hostname: string) => Promise<LookupAddress[]>;
+import { resolveName } from './dns.js';
+import { addressProblem, type UrlRules, urlProblem } from './url-rules.js';
 
 export interface Outgoing {
   readonly url: string;
@@ -28,19 +25,10 @@ const MAX_ANSWER_BYTES = 64 * 1024;
 
 class RefusedAddress extends Error {}
 
-/** Posts to callers' webhooks, under the URL rules. It follows no redirect and uses no proxy. */
+/** Posts to callers' webhooks, under the URL rules. It follows no redirect, and uses no proxy, which would pick the address. */
 export class Sender {
-  // Two sets of connections, so that one opened for a lenient agent is never reused for a strict one.
-  readonly #strict: Agent;
-  readonly #lenient: Agent;
-
-  constructor(resolve: Resolve = (hostname) => lookup(hostname, { all: true })) {
-    const shared = singleFlight(resolve);
-    const agent = (allowPrivate: boolean) =>
-      new Agent({ connect: { lookup: guardedLookup(shared, allowPrivate) }, keepAliveMaxTimeout: 30_000 });
-    this.#strict = agent(false);
-    this.#lenient = agent(true);
-  }
+  // Apart, so that a connection opened under lenient rules is never reused under strict ones.
+  readonly #pools = new Map<string, Agent>();
 
   /** Never rejects. */
   async send({ url: text, headers, body, rules, timeout, signal: stop }: Outgoing): Promise<Sent> {
@@ -52,7 +40,7 @@ export class Sender {
     const timer = setTimeout(() => deadline.abort(), timeout);
     const signal = AbortSignal.any(stop ? [stop, deadline.signal] : [deadline.signal]);
     try {
-      const request = (allowsPrivate(rules) ? this.#lenient : this.#strict).request({
+      const request = this.#poolFor(rules).request({
         origin: url.origin,
         path: url.pathname + url.search,
         method: 'POST',
@@ -74,33 +62,31 @@ export class Sender {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#strict.destroy(), this.#lenient.destroy()]);
+    await Promise.all(Array.from(this.#pools.values(), (pool) => pool.destroy()));
+  }
+
+  #poolFor({ allowPrivate, allowLoopback }: UrlRules): Agent {
+    const key = `${allowPrivate} ${allowLoopback}`;
+    const connect = { lookup: guardedLookup({ allowPrivate, allowLoopback }) };
+    const pool = this.#pools.get(key) ?? new Agent({ connect, keepAliveMaxTimeout: 30_000 });
+    this.#pools.set(key, pool);
+    return pool;
   }
 }
 
 /** The socket connects only to what this returns, so a name cannot resolve one way for the check and another after. */
-function guardedLookup(resolve: Resolve, allowPrivate: boolean): LookupFunction {
+function guardedLookup(rules: UrlRules): LookupFunction {
   return (hostname, options, callback) => {
-    resolve(hostname).then(
+    resolveName(hostname).then(
       (addresses) => {
-        const allowed = addresses.filter(({ address }) => !addressProblem(address, allowPrivate));
+        const allowed = addresses.filter(({ address }) => !addressProblem(address, rules));
         const [first] = allowed;
-        if (!first) callback(new RefusedAddress(addressProblem(addresses[0]?.address ?? '', allowPrivate)), '');
+        if (!first) callback(new RefusedAddress(addressProblem(addresses[0]?.address ?? '', rules)), '');
         else if (options.all) callback(null, allowed);
         else callback(null, first.address, first.family);
       },
       (error) => callback(error, ''),
     );
-  };
-}
-
-/** Lookups share a few threads, which one slow name with many deliveries would otherwise fill. */
-function singleFlight(resolve: Resolve): Resolve {
-  const pending = new Map<string, Promise<LookupAddress[]>>();
-  return (hostname) => {
-    const result = pending.get(hostname) ?? resolve(hostname).finally(() => pending.delete(hostname));
-    pending.set(hostname, result);
-    return result;
   };
 }
 

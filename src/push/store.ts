@@ -33,6 +33,8 @@ export interface PushStore {
   commit(change: WebhookChange): Promise<boolean>;
   /** The ids of webhooks whose `dueAt` has come, earliest first. */
   due(now: number, limit: number): Promise<string[]>;
+  /** Every webhook's id, about a hundred at a time. An id may come twice. */
+  ids(): AsyncIterable<string[]>;
   /** The sum of `backlogOf` over an agent's webhooks. */
   backlog(agent: string): Promise<number>;
 }

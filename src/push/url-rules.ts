@@ -2,9 +2,9 @@ import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import type { AgentSettings } from '../config/settings.js';
 
-export type UrlRules = Pick<AgentSettings['push'], 'mode' | 'allow' | 'allowPrivate'>;
+export type UrlRules = Pick<AgentSettings['push'], 'allow' | 'allowPrivate' | 'allowLoopback'>;
 
-type Reach = 'public' | 'private' | 'never';
+type Reach = 'public' | 'loopback' | 'private' | 'never';
 
 const MAX_URL_LENGTH = 4096;
 
@@ -15,14 +15,11 @@ const PLAIN_URL =
 // Cloud metadata services that sit outside the link-local ranges.
 const METADATA_ADDRESSES = new Set(['fd00:ec2::254', 'fd20:ce::254', '100.100.100.200', '168.63.129.16']);
 const METADATA_NAMES = new Set(['metadata', 'metadata.google.internal', 'metadata.goog', 'instance-data']);
-const LOCAL_NAME = /^[^.]+$|\.(?:localhost|localdomain|local|internal|home\.arpa)$/;
+const LOOPBACK_NAME = /(?:^|\.)localhost$/;
+const LOCAL_NAME = /^[^.]+$|\.(?:localdomain|local|internal|home\.arpa)$/;
 const NEVER_RANGES = new Set(['linkLocal', 'unspecified', 'multicast', 'broadcast']);
 const GLOBAL_IPV6 = ipaddr.IPv6.parseCIDR('2000::/3');
 const COMPATIBLE_IPV6 = ipaddr.IPv6.parseCIDR('::/96');
-
-export function allowsPrivate({ mode, allowPrivate }: UrlRules): boolean {
-  return allowPrivate ?? mode === 'passthrough';
-}
 
 /** Why a webhook URL is refused, from its text alone. The answer never quotes the URL, which can be a secret. */
 export function urlProblem(text: string, rules: UrlRules): string | undefined {
@@ -37,24 +34,35 @@ export function urlProblem(text: string, rules: UrlRules): string | undefined {
     return 'write its IPv4 address as four decimal numbers';
   }
   const host = bareHost(url);
-  const problem = reachProblem(isIP(host) ? reachOfAddress(host) : reachOfName(host), allowsPrivate(rules));
+  const problem = reachProblem(isIP(host) ? reachOfAddress(host) : reachOfName(host), rules);
   if (problem || !rules.allow || rules.allow.some((entry) => matches(entry, url))) return problem;
   return "its host is not one that the gateway's `push.allow` lists for this agent";
 }
 
-/** Why the gateway will not connect to an IP address. */
-export function addressProblem(address: string, allowPrivate: boolean): string | undefined {
-  return reachProblem(reachOfAddress(address), allowPrivate);
+/** Why a webhook may not be at an IP address. */
+export function addressProblem(address: string, rules: UrlRules): string | undefined {
+  return reachProblem(reachOfAddress(address), rules);
 }
 
-function reachProblem(reach: Reach, allowPrivate: boolean): string | undefined {
+/** The host name to resolve for a valid URL. One that holds an IP address has none. */
+export function hostNameIn(text: string): string | undefined {
+  const url = new URL(text);
+  return isIP(bareHost(url)) ? undefined : url.hostname;
+}
+
+export function isLoopback(host: string): boolean {
+  return (isIP(host) ? reachOfAddress(host) : reachOfName(host.toLowerCase())) === 'loopback';
+}
+
+function reachProblem(reach: Reach, { allowPrivate, allowLoopback }: UrlRules): string | undefined {
   if (reach === 'never') return 'its address is link-local, multicast or unspecified, or that of a metadata service';
-  if (reach === 'public' || allowPrivate) return undefined;
-  return "its address is private or loopback, and the gateway's `push.allowPrivate` is off for this agent";
+  if (reach === 'public' || allowPrivate || (reach === 'loopback' && allowLoopback)) return undefined;
+  return "its address is private or loopback, which needs `push.allowPrivate: true` in the gateway's config file";
 }
 
 function reachOfName(name: string): Reach {
   if (METADATA_NAMES.has(name)) return 'never';
+  if (LOOPBACK_NAME.test(name)) return 'loopback';
   return LOCAL_NAME.test(name) ? 'private' : 'public';
 }
 
@@ -63,11 +71,13 @@ function reachOfAddress(text: string): Reach {
   const address = ipaddr.parse(text);
   const range = address.range();
   if (NEVER_RANGES.has(range) || METADATA_ADDRESSES.has(address.toString())) return 'never';
-  if (address instanceof ipaddr.IPv6 && range !== 'loopback') {
+  if (ipaddr.process(text).range() === 'loopback') return 'loopback';
+  if (address instanceof ipaddr.IPv6) {
     const inner = embeddedIPv4(address);
+    const reach = inner ? reachOfAddress(inner) : undefined;
     // A local NAT64 prefix can put the IPv4 address elsewhere, so only the well-known one is taken at its word.
     const local = range === 'rfc6052' && address.parts[2] !== 0;
-    if (inner) return local && reachOfAddress(inner) === 'public' ? 'private' : reachOfAddress(inner);
+    if (reach) return reach === 'loopback' || (local && reach === 'public') ? 'private' : reach;
     if (!address.match(GLOBAL_IPV6)) return 'private';
   }
   return range === 'unicast' ? 'public' : 'private';

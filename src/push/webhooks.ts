@@ -17,6 +17,7 @@ export class Webhooks {
     private readonly store: PushStore,
     private readonly monitor: Monitor,
     private readonly log: Logger,
+    private readonly worker: () => { interrupt(id: string): void; wake(id: string): void },
   ) {}
 
   read(id: string): Promise<Webhook | undefined> {
@@ -63,14 +64,30 @@ export class Webhooks {
     });
   }
 
-  /** Drops the notifications that still wait, along with another change. */
-  async cancel(id: string, change: Partial<Webhook>): Promise<void> {
-    let dropped = 0;
+  /** Drops the notifications that wait, along with another change. Resolves to the webhook as it was. */
+  async cancel(id: string, change: Partial<Webhook>, problem?: string): Promise<Webhook | undefined> {
+    let before: Webhook | undefined;
     const after = await this.update(id, (webhook) => {
-      dropped = webhook.waiting.length;
-      return { ...settled(webhook, 'canceled', Date.now()), ...change };
+      before = webhook;
+      const dropped = settled({ ...webhook, problem: problem ?? webhook.problem }, 'canceled', Date.now());
+      return { ...dropped, ...change };
     });
-    while (after && dropped-- > 0) this.monitor.pushNotification(after.agent, 'canceled');
+    if (!after) return undefined;
+    for (const _ of before?.waiting ?? []) this.monitor.pushNotification(after.agent, 'canceled');
+    return before;
+  }
+
+  /** Erases a webhook's config and stops its deliveries. Resolves to the webhook as it was, unless it had ended. */
+  async end({ id, agent, taskId }: Webhook, problem?: string): Promise<Webhook | undefined> {
+    // First, so that it stops even if the store is down; and last, for an attempt that began in between.
+    this.worker().interrupt(id);
+    const before = await this.cancel(id, { withheld: undefined }, problem);
+    this.worker().interrupt(id);
+    // Another webhook with the same URL may be waiting for this one's queue to empty.
+    if (taskId !== undefined && before?.waiting.length) {
+      for (const other of await this.ofTask(agent, taskId)) if (other.waiting.length > 0) this.worker().wake(other.id);
+    }
+    return before?.withheld === undefined ? undefined : before;
   }
 
   /** For bookkeeping that must not cost a caller the reply that the agent has already given. */

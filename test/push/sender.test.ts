@@ -1,19 +1,16 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { Sender } from '../../src/push/sender.js';
 import { testCa } from '../support/certificates.js';
+import { resolving } from '../support/dns.js';
 import { freePort, server } from '../support/http.js';
 
 const ca = testCa();
-const strict = { mode: 'relay' };
-const lenient = { mode: 'relay', allowPrivate: true };
+const strict = { allowPrivate: false };
+const lenient = { allowPrivate: true };
 
-/** Every name leads to loopback, and no real resolver is asked. */
 function sender() {
-  const lookups = [];
-  const instance = new Sender(async (name) => {
-    lookups.push(name);
-    return [{ address: '127.0.0.1', family: 4 }];
-  });
+  const lookups = resolving({ 'hooks.example.test': ['127.0.0.1'] });
+  const instance = new Sender();
   onTestFinished(() => instance.close());
   const send = (url, rules = lenient, more = {}) =>
     instance.send({ url, rules, headers: {}, body: Buffer.from('{}'), timeout: 30_000, ...more });

@@ -3,8 +3,9 @@ import { describe, expect, it } from 'vitest';
 import { addressProblem, urlProblem } from '../../src/push/url-rules.js';
 
 // These are pure functions: nothing here is resolved or contacted.
-const relay = { mode: 'relay' };
-const passthrough = { mode: 'passthrough' };
+const strict = { allowPrivate: false };
+const lenient = { allowPrivate: true };
+const local = { allowPrivate: false, allowLoopback: true };
 
 describe('a webhook URL', () => {
   it.each([
@@ -15,7 +16,7 @@ describe('a webhook URL', () => {
     'http://93.184.216.34/',
     'http://[2606:2800:220:1::1]:81/',
   ])('%s is public', (url) => {
-    expect(urlProblem(url, relay)).toBeUndefined();
+    expect(urlProblem(url, strict)).toBeUndefined();
   });
 
   it.each([
@@ -28,12 +29,27 @@ describe('a webhook URL', () => {
     'http://127.9.9.9/',
     'http://10.0.0.1/',
     'http://[::1]/',
+    'http://[0:0:0:0:0:0:0:1]/',
+    'http://[::ffff:7f00:1]/',
+    'http://hooks.example.com@127.0.0.1/',
     'http://[::ffff:192.168.0.1]/',
-  ])('%s is private: by default only passthrough allows it', (url) => {
-    expect(urlProblem(url, passthrough)).toBeUndefined();
-    expect(urlProblem(url, { ...relay, allowPrivate: true })).toBeUndefined();
-    expect(urlProblem(url, relay)).toContain('push.allowPrivate');
-    expect(urlProblem(url, { ...passthrough, allowPrivate: false })).toContain('push.allowPrivate');
+  ])('%s needs allowPrivate', (url) => {
+    expect(urlProblem(url, lenient)).toBeUndefined();
+    expect(urlProblem(url, strict)).toContain('push.allowPrivate');
+  });
+
+  it.each([
+    ['http://localhost:3000/', true],
+    ['http://127.9.9.9/', true],
+    ['http://[::1]/', true],
+    ['http://[::ffff:7f00:1]/', true],
+    ['http://[64:ff9b::7f00:1]/', false],
+    ['http://[2002:7f00:1::1]/', false],
+    ['http://10.0.0.1/', false],
+    ['http://billing/', false],
+    ['http://localhost.internal/', false],
+  ])('where only loopback is allowed, %s passes: %s', (url, passes) => {
+    expect(urlProblem(url, local)).toEqual(passes ? undefined : expect.stringContaining('push.allowPrivate'));
   });
 
   it.each([
@@ -58,17 +74,20 @@ describe('a webhook URL', () => {
     ['http://0xa9.0xfe.0.1/', 'four decimal'],
     ['http://010.0.0.1/', 'four decimal'],
     ['http://127.1/', 'four decimal'],
+    ['http://0x7f000001/', 'four decimal'],
+    ['http://0177.0.0.1/', 'four decimal'],
+    ['http://127.0.0.1./', 'four decimal'],
     ['http://169.254.0.1/', 'link-local'],
     ['http://[fe80::1]/', 'link-local'],
     ['http://[::ffff:169.254.0.1]/', 'link-local'],
     ['http://0.0.0.0/', 'unspecified'],
     ['http://Metadata.Google.Internal./', 'metadata'],
   ])('%j is refused whatever the settings', (url, why) => {
-    expect(urlProblem(url, passthrough)).toContain(why);
+    expect(urlProblem(url, lenient)).toContain(why);
   });
 
   it('has a length limit', () => {
-    expect(urlProblem(`https://hooks.example.com/${'a'.repeat(5000)}`, relay)).toContain('4096');
+    expect(urlProblem(`https://hooks.example.com/${'a'.repeat(5000)}`, strict)).toContain('4096');
   });
 
   it.each([
@@ -86,20 +105,20 @@ describe('a webhook URL', () => {
     ['[0:0::1]:81', 'http://[::1]:81/', true],
     ['[::1]', 'http://[::2:0:0:1]/', false],
   ])('with allow: [%s], %s is allowed: %s', (entry, url, allowed) => {
-    const problem = urlProblem(url, { ...passthrough, allow: [entry] });
+    const problem = urlProblem(url, { ...lenient, allow: [entry] });
     expect(problem).toEqual(allowed ? undefined : expect.stringContaining('`push.allow`'));
   });
 
   it('is within an empty allow list never, and is not excused from the other rules by one', () => {
-    expect(urlProblem('https://hooks.example.com/', { ...relay, allow: [] })).toContain('`push.allow`');
-    expect(urlProblem('http://10.0.0.1/', { ...relay, allow: ['10.0.0.1'] })).toContain('push.allowPrivate');
-    expect(urlProblem('http://169.254.0.1/', { ...passthrough, allow: ['169.254.0.1'] })).toContain('link-local');
+    expect(urlProblem('https://hooks.example.com/', { ...strict, allow: [] })).toContain('`push.allow`');
+    expect(urlProblem('http://10.0.0.1/', { ...strict, allow: ['10.0.0.1'] })).toContain('push.allowPrivate');
+    expect(urlProblem('http://169.254.0.1/', { ...lenient, allow: ['169.254.0.1'] })).toContain('link-local');
   });
 });
 
 describe('an address', () => {
   const reach = (address) =>
-    addressProblem(address, true) ? 'never' : addressProblem(address, false) ? 'private' : 'public';
+    addressProblem(address, lenient) ? 'never' : addressProblem(address, strict) ? 'private' : 'public';
 
   it.each(
     Object.entries({

@@ -93,6 +93,17 @@ function contract(open) {
     expect(await store.backlog('echo')).toBe(0);
   });
 
+  it('lists every webhook in pages, while they change', async () => {
+    const store = await open();
+    const all = await Promise.all(Array.from({ length: 250 }, (_, n) => create(store, `id-${n}`)));
+    const pages = [];
+    for await (const ids of store.ids()) {
+      if (pages.push(ids) === 1) await Promise.all(all.map((one) => append(store, one, '{}')));
+    }
+    expect(new Set(pages.flat())).toEqual(new Set(all.map(({ id }) => id)));
+    expect(pages.length).toBeGreaterThan(1);
+  });
+
   it('lists what is due, earliest first: deliveries, then expiries', async () => {
     const store = await open();
     await create(store, 'idle');

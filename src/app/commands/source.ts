@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { ConfigError, loadConfig, settingsFrom } from '../../config/load.js';
 import type { Settings } from '../../config/settings.js';
+import { isLoopback } from '../../push/url-rules.js';
 
 export interface SourceOptions {
   config?: string;
@@ -37,10 +38,11 @@ function settingsFromFlags(pairs: string[], { listen, adminListen }: SourceOptio
     agents.set(name, { url: [...(agents.get(name)?.url ?? []), url] });
   }
   try {
-    return {
-      ...settingsFrom({ listen, admin: { listen: adminListen }, agents: Object.fromEntries(agents) }),
-      fromFlags: true,
-    };
+    const settings = settingsFrom({ listen, admin: { listen: adminListen }, agents: Object.fromEntries(agents) });
+    // Only this machine's own programs can call, and they reach its loopback ports anyway.
+    const allowLoopback = isLoopback(settings.listen.host);
+    for (const agent of Object.values(settings.agents)) agent.push = { ...agent.push, allowLoopback };
+    return { ...settings, fromFlags: true };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     throw new ConfigError(error.problems.map(({ key, message }) => ({ key: flagFor(key), message })));

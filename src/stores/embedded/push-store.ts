@@ -56,6 +56,15 @@ export class EmbeddedPushStore implements PushStore {
     return [...this.#db.getKeys({ start: ['due'], end: ['due', now + 1], limit })].map(([, , id]) => String(id));
   }
 
+  async *ids(): AsyncIterable<string[]> {
+    for (let last: string | undefined = ''; last !== undefined; ) {
+      const range = { start: ['webhook', last], end: ['webhook', '~'], exclusiveStart: true, limit: 100 };
+      const ids: string[] = Array.from(this.#db.getKeys(range), ([, id]) => String(id));
+      yield ids;
+      last = ids.at(-1);
+    }
+  }
+
   async backlog(agent: string): Promise<number> {
     return this.#backlog(agent);
   }

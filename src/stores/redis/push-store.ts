@@ -103,6 +103,15 @@ export class RedisPushStore implements PushStore {
     return this.#client.zrangebyscore(`${this.#prefix}due`, '-inf', now, 'LIMIT', 0, limit);
   }
 
+  async *ids(): AsyncIterable<string[]> {
+    let cursor = '0';
+    do {
+      const [next, idsAndScores] = await this.#client.zscan(`${this.#prefix}due`, cursor, 'COUNT', 100);
+      yield idsAndScores.filter((_, index) => index % 2 === 0);
+      cursor = next;
+    } while (cursor !== '0');
+  }
+
   async backlog(agent: string): Promise<number> {
     return Number(await this.#client.hget(`${this.#prefix}backlog`, `agent:${agent}`));
   }

@@ -102,7 +102,10 @@ describe.each(['1.0', '0.3'])('an agent on the official %s SDK', async (version)
     security: API_KEY_SECURITY,
     behave: (turn) => turn.status('input_required', turn.text),
   });
-  const gw = await gateway({ consumers: CONSUMERS, agents: { a: { url: agent.url, tasks: { followUp: '0s' } } } });
+  const gw = await gateway({
+    consumers: CONSUMERS,
+    agents: { a: { url: agent.url, tasks: { followUp: '0s' }, push: { allowPrivate: true } } },
+  });
   const dialect = WIRE[`${version} JSON-RPC`];
   const [alice, bob] = await Promise.all(
     ['alice', 'bob'].map((who) => sdkClient(gw.agentUrl('a'), { version, headers: keyOf(who) })),

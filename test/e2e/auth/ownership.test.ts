@@ -22,7 +22,7 @@ const entries = Object.entries(agents).flatMap(([version, { url }]) => [
   [nameOf('optional', version), { url, security: OPTIONAL }],
 ]);
 // The gateway's own questions would count as calls to the agent.
-const defaults = { tasks: { followUp: '0s' }, seeAllTasks: ['root'] };
+const defaults = { tasks: { followUp: '0s' }, seeAllTasks: ['root'], push: { allowPrivate: true } };
 const gw = await gateway({
   consumers: CONSUMERS,
   defaults,

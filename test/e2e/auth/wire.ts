@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { scriptedAgent } from '../../support/agents.js';
+import { freePort } from '../../support/http.js';
 
 // Every operation that names a task or a context, as each binding and version spells it on the wire.
 
-export const HOOK = 'http://127.0.0.1:9/hook';
+export const HOOK = `http://127.0.0.1:${await freePort()}/hook`;
 
 const rpc = (method, params) => ['POST', '', { jsonrpc: '2.0', id: 7, method, params }];
 const message = (fields) => ({ message: { messageId: randomUUID(), ...fields } });

@@ -1,4 +1,5 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { resolving } from '../../support/dns.js';
 import { sendJson, server } from '../../support/http.js';
 import { BOB, byHand, notify, relayConfig, stores, webhook } from './setup.js';
 
@@ -203,6 +204,18 @@ it('does not make a first attempt wait for the connections that retries hold', a
   await (await send({ url: hook.url })).push('completed');
   await expect.poll(hook.states).toEqual(['completed']);
   for (const answer of hung) answer(200);
+});
+
+it('delivers past the proxy that the environment names', async () => {
+  const [hook, proxy] = [await webhook(), await server((_request, response) => response.end())];
+  resolving({ 'hooks.example.test': ['127.0.0.1'] });
+  for (const name of ['HTTP_PROXY', 'HTTPS_PROXY', 'http_proxy', 'https_proxy']) vi.stubEnv(name, proxy.url);
+  for (const name of ['NO_PROXY', 'no_proxy']) vi.stubEnv(name, '');
+  onTestFinished(() => vi.unstubAllEnvs());
+  const { send } = await byHand();
+  await (await send({ url: hook.url.replace('127.0.0.1', 'hooks.example.test') })).push('completed');
+  await expect.poll(hook.states).toEqual(['completed']);
+  expect(proxy.requests).toEqual([]);
 });
 
 it('follows no redirect', async () => {

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { scriptedAgent } from '../../support/agents.js';
+import { resolving } from '../../support/dns.js';
 import { gateway } from '../../support/gateway.js';
 import { rpc, sendJson } from '../../support/http.js';
 import { message } from './setup.js';
@@ -39,8 +40,9 @@ beforeAll(async () => {
   );
   const modes = {
     off: { mode: 'off' },
-    open: {},
-    fenced: { allow: ['hooks.example.test'], allowPrivate: false },
+    plain: {},
+    open: { allowPrivate: true },
+    fenced: { allow: ['hooks.example.test'] },
     relay: { mode: 'relay', callbackUrl: 'http://gateway.test/inside/' },
   };
   const agents = Object.entries(modes).map(([name, push]) => [name, { url: agent.url, push }]);
@@ -71,7 +73,13 @@ describe.each(PLACES)('a config in %s', (operation, place) => {
     expect(await attempt('open', 'http://169.254.0.1/')).toEqual(refused('link-local'));
     expect(await attempt('open', 'ftp://hooks.example.test/')).toEqual(refused('PUSH_URL_REFUSED'));
     expect(await attempt('fenced', 'https://other.example.test/')).toEqual(refused('push.allow'));
-    expect(await attempt('relay', 'http://127.0.0.1/')).toEqual(refused('push.allowPrivate'));
+  });
+
+  it.each(['plain', 'relay'])('is refused by the %s agent when it is private or loopback', async (name) => {
+    resolving({ 'inside.example.test': ['10.0.0.1'], 'self.example.test': ['::1'] });
+    for (const host of ['127.0.0.1', '10.0.0.1', 'localhost', 'inside.example.test', 'self.example.test']) {
+      expect(await attempt(name, `http://${host}/`), host).toEqual(refused('push.allowPrivate'));
+    }
   });
 
   it('passes through as it is', async () => {
