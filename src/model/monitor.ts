@@ -12,6 +12,7 @@ export interface Monitor {
   /** `seconds` is unknown when the task's start was not seen. */
   taskFinished(agent: string, state: TaskState, seconds: number | undefined, trace?: TraceRef): void;
   taskAbandoned(agent: string): void;
+  ownerRecordsEvicted(agent: string, records: number): void;
   taskFollowedUp(agent: string, result: 'answered' | 'gone' | 'cannot_ask' | 'failed'): void;
   /** `lost` is a write given up for good. */
   storeError(operation: 'read' | 'write' | 'limit' | 'lost'): void;

@@ -41,6 +41,20 @@ export function listedTask(reply: unknown, includeArtifacts: boolean): JsonObjec
   return includeArtifacts ? task : { ...task, artifacts: undefined };
 }
 
+/** A ListTasks reply without the tasks that `hidden` marks, by their place in `readListedTasks`. It changes `reply`. */
+export function withoutTasks(reply: unknown, hidden: readonly boolean[]): Buffer {
+  const result = isObject(reply) ? resultOf(reply) : reply;
+  const tasks = isObject(result) ? result.tasks : result;
+  if (Array.isArray(tasks)) {
+    const all = tasks.splice(0);
+    for (const [nth, task] of all.filter(isObject).entries()) if (!hidden[nth]) tasks.push(task);
+    if (isObject(result) && typeof result.totalSize === 'number') {
+      Object.assign(result, { totalSize: Math.max(result.totalSize - (all.length - tasks.length), 0) });
+    }
+  }
+  return Buffer.from(JSON.stringify(reply));
+}
+
 export interface TaskPage {
   readonly tasks: readonly JsonObject[];
   readonly nextPageToken: string;

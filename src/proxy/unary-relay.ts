@@ -1,6 +1,7 @@
 import type { AgentEvent } from '../model/agent-event.js';
 import { ByteList } from '../model/byte-list.js';
 import { parseReply, readError, readListedTasks, readReply } from '../protocol/reply.js';
+import { withoutTasks } from '../protocol/task-queries.js';
 import { taskNotFound } from '../tasks/ownership.js';
 import { awaitsNewTask, observe } from './admitted-call.js';
 import { agentFailure, unusableReply } from './agent-failure.js';
@@ -69,12 +70,10 @@ export class UnaryRelay implements Relay {
     // Awaited even when it is no promise, so that the turn's replies are all read before any is sent.
     await observe(admitted, event);
     if (json === undefined && body.length > 0) exchange.findings.outcome = 'agent_error';
-    // Otherwise the wording would tell a task that does not exist from someone else's.
-    if (event.taskNotFound && admitted.hasOwnership && route.agent.settings.ownership === 'adopt')
-      throw taskNotFound(undefined);
-    if (exchange.call.method === 'ListTasks' && event.kind !== 'error') this.observeListed(json);
+    if (event.taskNotFound && admitted.visit.masksNotFound) throw taskNotFound(undefined);
 
-    const rewriting = this.rewrite(body, event);
+    const isList = exchange.call.method === 'ListTasks' && event.kind !== 'error';
+    const rewriting = isList ? this.filterList(body, json) : this.rewrite(body, event);
     const delivered = rewriting ? await rewriting : body;
     if (delivered !== body)
       for (const name of ['etag', 'digest', 'content-digest', 'content-md5']) delete headers[name];
@@ -90,19 +89,26 @@ export class UnaryRelay implements Relay {
     return route.agent.cards.rewriteExtended(body, call.dialect, publicBaseOf(context.snapshot, context.client, route));
   }
 
-  private observeListed(json: unknown): void {
-    const { exchange, route } = this.context.admitted;
+  /** Records the tasks of a forwarded list, and takes out those of other callers. */
+  private async filterList(body: Buffer, json: unknown): Promise<Buffer> {
+    const { exchange, route, visit } = this.context.admitted;
+    if (json === undefined && visit.filtersList) throw unusableReply('a list of tasks is not JSON');
+    const tasks = readListedTasks(json);
+    const hidden = await visit.findHidden(tasks);
     const { services, arrival } = exchange.context;
     const hearsay = { replica: exchange.findings.replica, askedAt: arrival.startedAt };
-    for (const task of readListedTasks(json).slice(0, MAX_LISTED_TASKS)) {
+    for (const task of tasks.slice(0, MAX_LISTED_TASKS)) {
       void services.ledger.observe(route.agent.name, task, hearsay);
     }
+    return hidden.includes(true) ? withoutTasks(json, hidden) : body;
   }
 
   private mustBeRead(): boolean {
     const { admitted, status } = this.context;
     const isCard = admitted.exchange.call.method === 'GetExtendedAgentCard';
-    return status < 400 && (isCard || awaitsNewTask(admitted) || admitted.push !== undefined);
+    return (
+      status < 400 && (isCard || admitted.visit.filtersList || awaitsNewTask(admitted) || admitted.push !== undefined)
+    );
   }
 
   private startPiping(): void {

@@ -3,6 +3,7 @@ import type { Awaitable } from '../model/awaitable.js';
 import type { Monitor } from '../model/monitor.js';
 import type { Decision } from './decisions.js';
 import type { Draft, Folio } from './folio.js';
+import { HAS_OWNERS } from './keys.js';
 import type { TaskRecord } from './records.js';
 import { backstop } from './schedule.js';
 import type { Cap, CommitResult, Entry, TaskStore } from './store.js';
@@ -26,9 +27,12 @@ export interface Revision {
 
 /** Changes records by compare-and-set, and counts each change once, when it is stored. */
 export class Book {
+  /** By agent: whether it has `HAS_OWNERS`. Absent until the store has been asked. */
+  readonly hasOwners = new Map<string, boolean>();
+
   constructor(
     readonly store: TaskStore,
-    private readonly monitor: Monitor,
+    readonly monitor: Monitor,
     private readonly onDue: (agent: string, at: number) => void,
   ) {}
 
@@ -47,6 +51,7 @@ export class Book {
     if (take) join.push(take.entry);
     if (writes.length + leave.length + join.length === 0) return true;
 
+    this.markOwners(agent.name, decision, draft);
     revision.unconfirmed = decision.tally;
     const result = this.store.commit(agent.name, {
       writes,
@@ -64,6 +69,7 @@ export class Book {
     if (result === 'full') return false;
     if (result === 'done') {
       revision.folio.accept(decision, draft);
+      if (draft.join.includes(HAS_OWNERS)) this.hasOwners.set(agent.name, true);
       const dueAt = Math.min(decision.task?.dueAt ?? Infinity, decision.context?.dueAt ?? Infinity);
       this.onDue(agent.name, dueAt);
       if (decision.tally) this.count(agent.name, decision.tally, decision.task);
@@ -72,6 +78,12 @@ export class Book {
     if (tries === MAX_TRIES) throw new Error(`a task's record changed ${MAX_TRIES} times while it was being written`);
     for (const [position, { name }] of draft.writes.entries()) revision.folio.learn(name, result[position]);
     return this.revise(agent, revision, tries + 1);
+  }
+
+  markOwners(agent: string, { task, context }: Decision, { leave, join }: Draft): void {
+    if (!(task?.owner || context?.owner) || this.hasOwners.get(agent) || join.includes(HAS_OWNERS)) return;
+    leave.push(HAS_OWNERS);
+    join.push(HAS_OWNERS);
   }
 
   count(agent: string, { started, moved, workedMs, finished, abandoned }: Tally, task?: TaskRecord): void {

@@ -1,5 +1,14 @@
 import { isSomeoneElses, ownerConflict } from './ownership.js';
-import { type ContextRecord, isFinished, isLost, isOpen, type Life, type TaskRecord, type Watch } from './records.js';
+import {
+  type ContextRecord,
+  isFinished,
+  isLost,
+  isOpen,
+  isOwnerRecord,
+  type Life,
+  type TaskRecord,
+  type Watch,
+} from './records.js';
 import { contextExpiry, dueTime, needsRenewal, type Timing, taskExpiry } from './schedule.js';
 import type { Sighting, Witness } from './sighting.js';
 import { advance, type Tally } from './transition.js';
@@ -46,12 +55,19 @@ function sightedTask(
   used: boolean,
 ): TaskRecord {
   const claimant = old?.owner === undefined ? witness.claimant : undefined;
-  const usedAt = !old || (used && needsRenewal(old.usedAt, timing, at)) ? at : old.usedAt;
+  const usedAt = !old || isOwnerRecord(old) || (used && needsRenewal(old.usedAt, timing, at)) ? at : old.usedAt;
   const replica = placeOf(old, witness);
   const joinsContext = old?.contextId === undefined && contextId !== undefined;
   const askable = witness.sends && starts ? witness.askable : (old?.askable ?? witness.askable);
   const client = old?.client ?? (starts ? witness.client : undefined);
-  const same = old && life === old.life && usedAt === old.usedAt && replica === old.replica;
+  const pickable = old?.pickable ?? witness.pickable;
+  const same =
+    old &&
+    pickable === old.pickable &&
+    !isOwnerRecord(old) &&
+    life === old.life &&
+    usedAt === old.usedAt &&
+    replica === old.replica;
   if (same && !claimant && !joinsContext && askable === old.askable && client === old.client) return old;
 
   const owner = old?.owner ?? claimant?.id;
@@ -59,7 +75,7 @@ function sightedTask(
     id,
     contextId: old?.contextId ?? contextId,
     owner,
-    ownerName: old?.ownerName ?? (claimant?.name || undefined),
+    ownerName: old?.ownerName ?? ((witness.claimant?.id === owner && witness.claimant?.name) || undefined),
     client,
     replica,
     tenant: old?.dialect ? old.tenant : witness.tenant,
@@ -70,6 +86,7 @@ function sightedTask(
     dueAt: dueTime({ life, usedAt, askable }, timing),
     slotUntil: (owner || client) && holdsSlot(life) ? taskExpiry(usedAt, timing) : undefined,
     life,
+    pickable,
   };
 }
 
@@ -87,7 +104,8 @@ function usedContext(
 ): ContextRecord {
   const owner = old?.owner ?? claimant;
   const replica = placeOf(old, witness);
-  if (old && owner === old.owner && replica === old.replica && !needsRenewal(old.usedAt, timing, at)) return old;
+  const isCurrent = old && !isOwnerRecord(old) && !needsRenewal(old.usedAt, timing, at);
+  if (isCurrent && owner === old.owner && replica === old.replica) return old;
   return { owner, replica, usedAt: at, dueAt: contextExpiry(at, timing) };
 }
 

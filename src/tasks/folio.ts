@@ -1,7 +1,7 @@
 import type { Decision, Records } from './decisions.js';
 import { readContext, readTask, writeContext, writeTask } from './format.js';
 import { addContextEntries, addTaskEntries, contextName, taskName } from './keys.js';
-import type { ContextRecord, TaskRecord } from './records.js';
+import { type ContextRecord, keepsOwner, type TaskRecord } from './records.js';
 import type { Entry, RecordText, RecordWrite } from './store.js';
 
 /** What one change to a folio asks of the store. */
@@ -68,13 +68,18 @@ export class Folio implements Records {
   /** A record that the decision leaves out is deleted. */
   draft({ task, context }: Decision, draft: Draft = { writes: [], leave: [], join: [] }): Draft {
     if (this.#taskName !== undefined && task !== this.task) {
-      draft.writes.push({ name: this.#taskName, expected: this.#taskText, text: task && writeTask(task) });
+      draft.writes.push({
+        name: this.#taskName,
+        expected: this.#taskText,
+        text: task && writeTask(task),
+        permanent: keepsOwner(task),
+      });
       addTaskEntries(draft.leave, this.#taskName, this.task);
       addTaskEntries(draft.join, this.#taskName, task);
     }
     if (this.#contextName !== undefined && context !== this.context) {
       const text = context && writeContext(context);
-      draft.writes.push({ name: this.#contextName, expected: this.#contextText, text });
+      draft.writes.push({ name: this.#contextName, expected: this.#contextText, text, permanent: keepsOwner(context) });
       addContextEntries(draft.leave, this.#contextName, this.context);
       addContextEntries(draft.join, this.#contextName, context);
     }

@@ -1,6 +1,14 @@
 import type { Binding, Version } from '../model/call.js';
 import type { TaskState } from '../model/task-state.js';
-import type { ContextRecord, Life, Step, TaskRecord, Watch } from './records.js';
+import {
+  type ContextRecord,
+  isOwnerRecord,
+  type Life,
+  type Step,
+  type TaskRecord,
+  toTaskOwnerRecord,
+  type Watch,
+} from './records.js';
 import type { RecordText } from './store.js';
 
 // A stored record is a JSON array that starts with the format. Field names would double its size, and its cost.
@@ -38,7 +46,8 @@ type LifeRow = [
   forgotten: Maybe<true>,
 ];
 
-type Head = [format: number, usedAt: number, dueAt: number, owner: Maybe<string>, replica: Maybe<string>];
+/** A context's whole record, and an owner record, whose `dueAt` is null. */
+type Head = [format: number, usedAt: number, dueAt: Maybe<number>, owner: Maybe<string>, replica: Maybe<string>];
 
 type TaskRow = [
   ...Head,
@@ -52,6 +61,7 @@ type TaskRow = [
   origin: Maybe<[traceId: string, spanId: string, sampled: boolean]>,
   slotUntil: Maybe<number>,
   life: Maybe<LifeRow>,
+  pickable: Maybe<true>,
 ];
 
 export class NewerFormatError extends Error {
@@ -65,6 +75,7 @@ export function writeContext({ usedAt, dueAt, owner, replica }: ContextRecord): 
 }
 
 export function writeTask(task: TaskRecord): string {
+  if (isOwnerRecord(task)) return writeContext(task);
   const { usedAt, dialect, origin, life } = task;
   return JSON.stringify([
     FORMAT,
@@ -82,6 +93,7 @@ export function writeTask(task: TaskRecord): string {
     origin && [origin.traceId, origin.spanId, origin.sampled],
     shift(task.slotUntil, -usedAt),
     life && lifeRow(life, usedAt),
+    task.pickable,
   ] satisfies TaskRow);
 }
 
@@ -116,13 +128,30 @@ function lifeRow(life: Life, base: number): LifeRow {
 export function readContext(text: RecordText): ContextRecord | undefined {
   if (text === undefined) return undefined;
   const [, usedAt, dueAt, owner, replica] = parse<Head>(text);
-  return { usedAt, dueAt: usedAt + dueAt, owner: owner ?? undefined, replica: replica ?? undefined };
+  return { usedAt, dueAt: usedAt + (dueAt ?? Infinity), owner: owner ?? undefined, replica: replica ?? undefined };
 }
 
 export function readTask(text: RecordText): TaskRecord | undefined {
   if (text === undefined) return undefined;
-  const [, usedAt, dueAt, owner, replica, id, contextId, name, client, tenant, dialect, askable, origin, slot, life] =
-    parse<TaskRow>(text);
+  const [
+    ,
+    usedAt,
+    dueAt,
+    owner,
+    replica,
+    id,
+    contextId,
+    name,
+    client,
+    tenant,
+    dialect,
+    askable,
+    origin,
+    slot,
+    life,
+    pickable,
+  ] = parse<TaskRow>(text);
+  if (typeof dueAt !== 'number') return toTaskOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
   return {
     id,
     contextId: contextId ?? undefined,
@@ -138,6 +167,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     dueAt: usedAt + dueAt,
     slotUntil: shift(slot, usedAt),
     life: life ? readLife(life, usedAt) : undefined,
+    pickable: pickable ?? undefined,
   };
 }
 
@@ -175,6 +205,14 @@ function readWatch(row: WatchRow, base: number): Watch {
     outputSize: size ?? undefined,
     answeredAt: shift(answeredAt, base),
   };
+}
+
+export function writeCount(count: number): string {
+  return JSON.stringify([FORMAT, count]);
+}
+
+export function readCount(text: RecordText): number {
+  return text === undefined ? 0 : parse<[format: number, count: number]>(text)[1];
 }
 
 function parse<Row extends readonly unknown[]>(text: string): Row {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { isTerminal, TASK_STATES, type TaskState } from '../model/task-state.js';
-import { type ContextRecord, isLost, isOpen, type TaskRecord } from './records.js';
+import { type ContextRecord, isLost, isOpen, isOwnerRecord, keepsOwner, type TaskRecord } from './records.js';
 import type { Entry } from './store.js';
 
 // Everything here is part of the stored format.
@@ -17,9 +17,15 @@ export const ABANDONED = 'abandoned';
 export const DUE_OPEN = 'due:open';
 /** Every other record, by when to delete it. */
 export const DUE_CLOSED = 'due:closed';
+/** Written with an agent's first owner, and never removed. */
+export const HAS_OWNERS: Entry = { index: 'has-owners', member: '1', permanent: true };
+/** The record that counts all of an agent's owner records. */
+export const OWNER_TOTAL = 'owners';
+/** Owners' keys, by how many owner records each holds. */
+export const OWNER_RANKING = 'kept-ranking';
 
 /** Short printable ASCII for any id. Hashing UTF-16 keeps ids apart that differ only in lone surrogates. */
-function keyOf(id: string): string {
+export function keyOf(id: string): string {
   return PLAIN.test(id) ? id : `#${createHash('sha256').update(id, 'utf16le').digest('base64url')}`;
 }
 
@@ -53,6 +59,16 @@ export function ownerIndex(owner: string, shelf: TaskState | typeof ABANDONED): 
   return `owner:${shelf}:${keyOf(owner)}`;
 }
 
+/** One owner's owner records, by last use. */
+export function ownerRecordIndex(ownerKey: string): string {
+  return `kept:${ownerKey}`;
+}
+
+/** The record of that index's size, as it stands in the ranking and the total. */
+export function ownerCountName(ownerKey: string): string {
+  return `o:${ownerKey}`;
+}
+
 /** A client's open tasks and sends in flight, by when each lapses. */
 export function slotIndex(client: string): string {
   return `slots:${keyOf(client)}`;
@@ -72,14 +88,20 @@ export function nameOf(member: string): string {
 }
 
 export function addContextEntries(entries: Entry[], name: string, context: ContextRecord | undefined): void {
-  if (context) entries.push({ index: DUE_CLOSED, member: timeKey(context.dueAt) + name });
+  if (context) entries.push(retentionEntry(name, context, DUE_CLOSED));
+}
+
+function retentionEntry(name: string, record: ContextRecord, dueIndex: string): Entry {
+  const permanent = keepsOwner(record);
+  if (!isOwnerRecord(record)) return { index: dueIndex, member: timeKey(record.dueAt) + name, permanent };
+  return { index: ownerRecordIndex(keyOf(record.owner ?? '')), member: timeKey(record.usedAt) + name, permanent };
 }
 
 /** A task's index entries follow from its record alone, so the old record says what to take out. */
 export function addTaskEntries(entries: Entry[], name: string, task: TaskRecord | undefined): void {
   if (!task) return;
   const { life, owner, contextId, slotUntil } = task;
-  entries.push({ index: isOpen(life) ? DUE_OPEN : DUE_CLOSED, member: timeKey(task.dueAt) + name });
+  entries.push(retentionEntry(name, task, isOpen(life) ? DUE_OPEN : DUE_CLOSED));
   if (!life) return;
 
   const member = timeKey(life.updatedAt) + name;

@@ -13,6 +13,7 @@ import { afterLoss } from './decisions.js';
 import type { Desk } from './desk.js';
 import { Folio } from './folio.js';
 import { listTasks, unsettledTasks } from './lists.js';
+import { MAX_OWNER_RECORDS } from './owner-records.js';
 import { claimantOf, requiredOwner, storeUnavailable, wouldBeShown } from './ownership.js';
 import { Recorder } from './recorder.js';
 import { countTasks, describeTask, findTasks } from './reports.js';
@@ -42,6 +43,7 @@ interface LedgerOptions {
   readonly log: Logger;
   readonly agents: () => ReadonlyMap<string, AgentSettings>;
   readonly ask: AskAgent;
+  readonly maxOwnerRecords?: number;
 }
 
 /** Knows every task that has passed through: whose it is, where it lives and what has become of it. */
@@ -52,13 +54,13 @@ export class Ledger {
   readonly #sweeper: Sweeper;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor({ store, monitor, log, agents, ask }: LedgerOptions) {
+  constructor({ store, monitor, log, agents, ask, maxOwnerRecords = MAX_OWNER_RECORDS }: LedgerOptions) {
     const book = new Book(store, monitor, (agent, at) => this.#sweeper.wakeBy(agent, at));
     const recorder = new Recorder(book, monitor, log);
     this.#store = store;
     this.#agents = agents;
     this.#desk = { book, recorder, monitor, localSlots: new LocalSlots(), lasting: new Set(), writing: new Roster() };
-    this.#sweeper = new Sweeper(this.#desk, agents, ask, log);
+    this.#sweeper = new Sweeper(this.#desk, agents, ask, log, maxOwnerRecords);
   }
 
   /** Starts the background work: follow-ups, deletion, and writes left over from an outage. */

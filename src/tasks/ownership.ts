@@ -7,23 +7,26 @@ import { ANONYMOUS, type ContextRecord, type TaskRecord } from './records.js';
 import type { Witness } from './sighting.js';
 import type { Asker, TaskAgent } from './types.js';
 
-type Named = Pick<Caller, 'id' | 'name'>;
+const NOBODY = { id: ANONYMOUS, name: '' };
 
-const NOBODY: Named = { id: ANONYMOUS, name: '' };
-
-function seesAll(settings: AgentSettings, caller: Named | undefined): boolean {
+function seesAll(settings: AgentSettings, caller: Caller | undefined): boolean {
   return caller !== undefined && isSelected(settings.seeAllTasks, caller);
 }
 
+/** A public agent gets no new owners, but those that it has still hold unless the operator has turned checks off. */
+function checksOwners({ settings, hasOwnership }: TaskAgent): boolean {
+  return hasOwnership || (settings.ownership !== 'off' && settings.auth !== 'delegate');
+}
+
 /** The id that a call's tasks and contexts must belong to, or undefined when it may use any. */
-export function requiredOwner({ settings, hasOwnership }: TaskAgent, caller: Named | undefined): string | undefined {
-  return hasOwnership && !seesAll(settings, caller) ? (caller?.id ?? ANONYMOUS) : undefined;
+export function requiredOwner(agent: TaskAgent, caller: Caller | undefined): string | undefined {
+  return checksOwners(agent) && !seesAll(agent.settings, caller) ? (caller?.id ?? ANONYMOUS) : undefined;
 }
 
 /** Who gets the unowned ids in a reply. Those who may use any task take only the ones that they start. */
-export function claimantOf(agent: TaskAgent, caller: Named | undefined, starts: boolean): Witness['claimant'] {
+export function claimantOf(agent: TaskAgent, caller: Caller | undefined, starts: boolean): Witness['claimant'] {
   if (starts) return caller ?? (agent.hasOwnership ? NOBODY : undefined);
-  return requiredOwner(agent, caller) === undefined ? undefined : caller;
+  return agent.hasOwnership && !seesAll(agent.settings, caller) ? caller : undefined;
 }
 
 export function isSomeoneElses(record: ContextRecord | undefined, mustOwn: string | undefined): boolean {
@@ -33,11 +36,12 @@ export function isSomeoneElses(record: ContextRecord | undefined, mustOwn: strin
 
 /** `call` is given for the task that the call acts on, and not for one that it only refers to. */
 export function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAgent, call?: Call): boolean {
+  if (!agent.hasOwnership) return !isSomeoneElses(task, mustOwn);
   const mayAdopt = agent.settings.ownership === 'adopt' && mustOwn !== ANONYMOUS;
   if (task?.owner === undefined) return mayAdopt || (call?.picksTaskId === true && !task);
   if (isSomeoneElses(task, mustOwn)) return false;
   // Where the agent names its tasks, a picked id that it never accepted may be that of a task the gateway has not seen.
-  const isDoubtful = !task.life && task.dialect?.version === '0.1' && !agent.takesPickedTaskIds;
+  const isDoubtful = !task.life && (task.pickable || task.dialect?.version === '0.1') && !agent.takesPickedTaskIds;
   return !isDoubtful || call?.picksTaskId === true || (mayAdopt && task.owner === mustOwn);
 }
 
@@ -52,7 +56,11 @@ export function taskNotFound(record: ContextRecord | undefined, mustOwn?: string
 }
 
 function whyHidden(record: ContextRecord | undefined, mustOwn: string | undefined, what: string): string {
-  if (isSomeoneElses(record, mustOwn)) return `this ${what} belongs to another caller`;
+  if (isSomeoneElses(record, mustOwn)) {
+    const remedy =
+      '; an owner must present a credential, even where the agent has become public, unless `ownership: off`';
+    return `this ${what} belongs to another caller${mustOwn === ANONYMOUS ? remedy : ''}`;
+  }
   if (record?.owner !== undefined) return 'this task id was picked in a 0.1 send, which the agent has not accepted';
   return 'the gateway knows no owner of this task; `ownership: adopt` lets callers take tasks that began without it';
 }

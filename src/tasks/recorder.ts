@@ -152,7 +152,8 @@ function revisionFor(agent: AgentSettings, folio: Folio, sighting: Sighting, rel
 /** A context has a record only for its owner or its replica, and most sightings of a known task leave that alone. */
 function contextToWrite(agent: AgentSettings, { task }: Folio, { witness, taskId, contextId, at }: Sighting) {
   const known = task?.id === taskId ? task : undefined;
-  if (!witness.claimant && known?.owner === undefined && agent.url.length === 1) return undefined;
+  if (!witness.claimant && !witness.checksContext && known?.owner === undefined && agent.url.length === 1)
+    return undefined;
   const id = contextId ?? known?.contextId;
   const settled = known && known.contextId === id && (known.owner !== undefined || !witness.claimant);
   return settled && !witness.sends && !needsRenewal(known.usedAt, agent.tasks, at) ? undefined : id;

@@ -60,7 +60,7 @@ export interface ContextRecord {
   readonly owner?: string;
   readonly replica?: string;
   readonly usedAt: number;
-  /** When the sweeper next looks at the record. */
+  /** When the sweeper next looks at the record. Infinity in an owner record. */
   readonly dueAt: number;
 }
 
@@ -78,6 +78,28 @@ export interface TaskRecord extends ContextRecord {
   readonly slotUntil?: number;
   /** Unset while the id is only claimed or mentioned. */
   readonly life?: Life;
+  /** A caller may pick this id, as in A2A 0.1. */
+  readonly pickable?: true;
+}
+
+/** Whether the record is all that retention left of a context or a pickable task id: its owner and its last use. */
+export function isOwnerRecord(record: ContextRecord | undefined): boolean {
+  return record?.dueAt === Infinity;
+}
+
+/** Whether another caller could pick the record's id, so that its owner must outlive retention. */
+export function keepsOwner(record: ContextRecord | TaskRecord | undefined): boolean {
+  if (!record?.owner) return false;
+  return !('id' in record) || record.pickable === true || record.dialect?.version === '0.1';
+}
+
+export function toOwnerRecord({ owner, usedAt }: ContextRecord): ContextRecord {
+  return { owner, usedAt, dueAt: Infinity };
+}
+
+/** It is not known whether the agent ever accepted the id, so it counts as one that a 0.1 send has only reserved. */
+export function toTaskOwnerRecord(record: ContextRecord): TaskRecord {
+  return { ...toOwnerRecord(record), id: '', pickable: true };
 }
 
 export function isOpen(life: Life | undefined): life is Life & { readonly watch: Watch } {

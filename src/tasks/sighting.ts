@@ -15,6 +15,10 @@ export interface Witness {
   readonly claimant?: Pick<Caller, 'id' | 'name'>;
   /** Ids that belong to anyone but this caller are a conflict. */
   readonly mustOwn?: string;
+  /** The context that it reports is checked against `mustOwn` even when nobody is to own it. */
+  readonly checksContext?: boolean;
+  /** Callers may pick the id of the task that it reports. */
+  readonly pickable?: true;
   readonly client?: string;
   readonly replica?: string;
   readonly tenant?: string;

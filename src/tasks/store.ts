@@ -5,6 +5,8 @@ export type RecordText = string | undefined;
 export interface Entry {
   readonly index: string;
   readonly member: string;
+  /** The index is kept whatever `keepMs` says. */
+  readonly permanent?: boolean;
 }
 
 export interface RecordWrite {
@@ -12,6 +14,8 @@ export interface RecordWrite {
   readonly expected: RecordText;
   /** Undefined deletes the record. */
   readonly text: RecordText;
+  /** The record is kept whatever `keepMs` says. */
+  readonly permanent?: boolean;
 }
 
 /** Drops the index's members below `from`, and refuses the commit if `limit` or more remain. */

@@ -3,9 +3,21 @@ import type { Book, Shelf } from './book.js';
 import { abandonment, type Decision, rewatched } from './decisions.js';
 import { type Draft, Folio } from './folio.js';
 import { NewerFormatError } from './format.js';
-import { DUE_CLOSED, DUE_OPEN, isTaskName, nameOf, OPEN_STATES, STUCK, timeKey, timeOf } from './keys.js';
+import {
+  DUE_CLOSED,
+  DUE_OPEN,
+  HAS_OWNERS,
+  isTaskName,
+  keyOf,
+  nameOf,
+  OPEN_STATES,
+  STUCK,
+  timeKey,
+  timeOf,
+} from './keys.js';
 import { indexesOfStates } from './lists.js';
-import { isOpen } from './records.js';
+import { boundOwnerRecords } from './owner-records.js';
+import { isOpen, isOwnerRecord, keepsOwner, toOwnerRecord, toTaskOwnerRecord } from './records.js';
 import { scan } from './scan.js';
 import { backstop, canAsk, contextExpiry, dueTime, type Timing, taskExpiry } from './schedule.js';
 import type { Entry } from './store.js';
@@ -20,12 +32,14 @@ export interface Sweep {
   readonly agent: Shelf;
   /** Starts a follow-up, or says that there is no room for one. Unset for an agent that has left the config. */
   readonly followUp?: (folio: Folio) => boolean;
+  readonly maxOwnerRecords: number;
   stopped(): boolean;
 }
 
 /** Does what is due for one agent, and returns when something next is. */
 export async function sweep(job: Sweep): Promise<number> {
-  const heads = await job.book.store.range(job.agent.name, [DUE_OPEN, DUE_CLOSED], { limit: 1 });
+  const heads = await job.book.store.range(job.agent.name, [DUE_OPEN, DUE_CLOSED, HAS_OWNERS.index], { limit: 1 });
+  if (!job.book.hasOwners.get(job.agent.name)) job.book.hasOwners.set(job.agent.name, heads[2]?.length === 1);
   const dueAt = (nth: number) => (heads[nth]?.[0] === undefined ? Infinity : timeOf(heads[nth][0]));
   const now = Date.now();
   if (dueAt(0) <= now) await sweepIndex(job, DUE_OPEN, Infinity);
@@ -48,7 +62,11 @@ async function sweepIndex(job: Sweep, index: string, batches: number): Promise<v
 }
 
 /** False when follow-ups have to wait for room. */
-async function sweepBatch({ book, agent, followUp }: Sweep, index: string, members: string[]): Promise<boolean> {
+async function sweepBatch(
+  { book, agent, followUp, maxOwnerRecords }: Sweep,
+  index: string,
+  members: string[],
+): Promise<boolean> {
   const texts = await book.store.read(agent.name, members.map(nameOf));
   const now = Date.now();
   const draft: Draft = { writes: [], leave: [], join: [] };
@@ -63,15 +81,20 @@ async function sweepBatch({ book, agent, followUp }: Sweep, index: string, membe
     const decision = decide(folio, agent.tasks, now);
     if (decision === 'ask') {
       if (followUp) room &&= followUp(folio);
-    } else if (followUp || !decision.task) {
-      folio.draft(decision, draft);
+    } else if (followUp || !decision.task || isOwnerRecord(decision.task)) {
+      book.markOwners(agent.name, decision, folio.draft(decision, draft));
       decisions.push(decision);
     }
   }
 
   const keepMs = backstop(agent.tasks);
-  if (draft.writes.length > 0 && (await book.store.commit(agent.name, { ...draft, keepMs })) === 'done' && followUp) {
-    for (const { tally } of decisions) if (tally) book.count(agent.name, tally);
+  if (draft.writes.length > 0 && (await book.store.commit(agent.name, { ...draft, keepMs })) === 'done') {
+    for (const { tally } of decisions) if (tally && followUp) book.count(agent.name, tally);
+    const kept = decisions.map(({ task, context }) => task ?? context).filter(isOwnerRecord);
+    const owners = [...new Set(kept.map((record) => keyOf(record?.owner ?? '')))];
+    await boundOwnerRecords(book.store, agent.name, owners, maxOwnerRecords, (records) =>
+      book.monitor.ownerRecordsEvicted(agent.name, records),
+    );
   }
   if (orphans.length > 0) await book.store.commit(agent.name, { writes: [], leave: orphans, join: [], keepMs });
   if (index === DUE_OPEN && texts.includes(undefined)) await mendGauges(book, agent.name);
@@ -92,10 +115,13 @@ function open(name: string, text: string | undefined): Folio | undefined {
 function decide({ task, context }: Folio, timing: Timing, now: number): Decision | 'ask' {
   if (context) {
     const dueAt = contextExpiry(context.usedAt, timing);
-    return dueAt > now ? { context: { ...context, dueAt } } : {};
+    if (dueAt > now) return { context: { ...context, dueAt } };
+    return keepsOwner(context) ? { context: toOwnerRecord(context) } : {};
   }
   if (!task) return {};
-  if (taskExpiry(task.usedAt, timing) <= now) return { tally: abandonment(task) };
+  if (taskExpiry(task.usedAt, timing) <= now) {
+    return { task: keepsOwner(task) ? toTaskOwnerRecord(task) : undefined, tally: abandonment(task) };
+  }
   const dueAt = dueTime(task, timing);
   if (dueAt > now || !isOpen(task.life)) return { task: { ...task, dueAt } };
   return canAsk(task, timing) ? 'ask' : { task: rewatched(task, { condition: 'unobserved' }, timing) };

@@ -39,6 +39,7 @@ export class Sweeper {
     private readonly agents: () => ReadonlyMap<string, AgentSettings>,
     ask: AskAgent,
     private readonly log: Logger,
+    private readonly maxOwnerRecords: number,
   ) {
     this.#followUps = new FollowUps(desk, ask, log, () => {
       const name = this.#followUps.leastServed(this.#waiting);
@@ -97,7 +98,16 @@ export class Sweeper {
       return room;
     };
     this.#run(name, async () => {
-      this.wakeBy(name, await sweep({ book: this.desk.book, agent, followUp, stopped: () => this.#stopped }));
+      this.wakeBy(
+        name,
+        await sweep({
+          book: this.desk.book,
+          agent,
+          followUp,
+          maxOwnerRecords: this.maxOwnerRecords,
+          stopped: () => this.#stopped,
+        }),
+      );
     });
   }
 
@@ -116,7 +126,12 @@ export class Sweeper {
     const { book } = this.desk;
     for (const name of book.store.agents()) {
       if (this.agents().has(name) || this.#stopped) continue;
-      await sweep({ book, agent: { name, tasks: DEFAULT_TIMING }, stopped: () => this.#stopped });
+      await sweep({
+        book,
+        agent: { name, tasks: DEFAULT_TIMING },
+        maxOwnerRecords: this.maxOwnerRecords,
+        stopped: () => this.#stopped,
+      });
     }
   }
 }

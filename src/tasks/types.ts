@@ -28,6 +28,12 @@ export interface Visit {
   readonly replica?: string;
   /** The span that started the call's task. */
   readonly origin?: TraceRef;
+  /** The agent's own "task not found" must be replaced, or its wording would tell a missing task from someone else's. */
+  readonly masksNotFound: boolean;
+  /** The call is a list that is forwarded to an agent which may have owners, so its reply must be read. */
+  readonly filtersList: boolean;
+  /** For each task in a forwarded list, whether it is someone else's. Throws STORE_UNAVAILABLE. */
+  findHidden(tasks: readonly AgentEvent[]): Promise<boolean[]>;
   /**
    * Before forwarding, and again on failover: claims the ids that the caller picked and reserves a task slot.
    * Throws TASK_NOT_FOUND, TOO_MANY_OPEN_TASKS or STORE_UNAVAILABLE.
@@ -66,7 +72,7 @@ export interface Hearsay {
   readonly askedAt?: number;
   /** The call that set up a webhook. A notification can overtake its reply, and so be the first sight of a task. */
   readonly call?: {
-    readonly caller?: Pick<Caller, 'id' | 'name'>;
+    readonly caller?: Caller;
     readonly hasOwnership: boolean;
     readonly askable: boolean;
     readonly dialect: Dialect;

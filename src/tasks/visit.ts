@@ -5,12 +5,13 @@ import type { TraceRef } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
 import { clientKey } from '../model/client-key.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
+import { findHidden } from './admission.js';
 import { Claim } from './claim.js';
 import { afterLoss } from './decisions.js';
 import type { Desk } from './desk.js';
 import { Folio } from './folio.js';
 import { claimantOf, requiredOwner, wouldBeShown } from './ownership.js';
-import { isFinished, isOpen, turnOf } from './records.js';
+import { isFinished, isOpen, isOwnerRecord, turnOf } from './records.js';
 import { patience, quietPeriod } from './schedule.js';
 import { kindOf, newMark, type Sighting, type Witness } from './sighting.js';
 import type { Lease } from './slots.js';
@@ -52,13 +53,30 @@ export class CallVisit implements Visit {
     const task = folio?.task;
     this.replica = task?.replica ?? folio?.context?.replica;
     this.origin = task?.origin;
-    if (task && (task.owner !== undefined || !agent.hasOwnership)) {
+    if (task && !isOwnerRecord(task) && (task.owner !== undefined || !agent.hasOwnership)) {
       this.#taskId = task.id;
       this.#contextId = task.contextId;
     }
     if (!task?.life || !isSend(call.method)) return;
     const reopens = call.picksTaskId && isFinished(task.life);
     if (reopens || isWaitingOnCaller(task.life.step.state)) this.#answers = turnOf(task.life);
+  }
+
+  get masksNotFound(): boolean {
+    return this.agent.hasOwnership ? this.agent.settings.ownership === 'adopt' : this.#publicOwners === true;
+  }
+
+  get filtersList(): boolean {
+    return this.call.method === 'ListTasks' && !this.agent.hasOwnership && this.#publicOwners !== false;
+  }
+
+  /** Whether a public agent has owners to honour. Undefined until the store has said. */
+  get #publicOwners(): boolean | undefined {
+    return requiredOwner(this.agent, this.caller) !== undefined && this.desk.book.hasOwners.get(this.agent.name);
+  }
+
+  findHidden(tasks: readonly AgentEvent[]): Promise<boolean[]> {
+    return findHidden(this.desk, this.agent, tasks, requiredOwner(this.agent, this.caller));
   }
 
   claim({ replica, trace, askable }: Route): Awaitable<void> {
@@ -72,6 +90,8 @@ export class CallVisit implements Visit {
       sends,
       claimant: claimantOf(agent, caller, sends && (call.taskId === undefined || call.picksTaskId === true)),
       mustOwn: requiredOwner(agent, caller),
+      checksContext: this.#publicOwners,
+      pickable: call.picksTaskId || agent.takesPickedTaskIds || undefined,
       client: counted ? clientKey(caller, this.address) : undefined,
       replica,
       tenant: call.tenant,
@@ -153,7 +173,7 @@ export class CallVisit implements Visit {
     const { desk, agent, call } = this;
     const folio = this.#folio;
     const { task } = folio;
-    if (!task || !(call.method === 'GetTask' || (call.method === 'CancelTask' && isOpen(task.life)))) return;
+    if (!task?.life || !(call.method === 'GetTask' || (call.method === 'CancelTask' && isOpen(task.life)))) return;
     if (!wouldBeShown(task, { caller: this.caller, askable }) || replica !== task.replica || tenant !== task.tenant)
       return;
     folio.turnTo(task.id, undefined);

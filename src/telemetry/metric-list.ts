@@ -51,6 +51,7 @@ export const AGENT_METRICS = {
   tasksStarted: counter('tasks_started_total', 'Tasks started, each counted once.'),
   tasksFinished: counter('tasks_finished_total', 'Tasks that reached a terminal state, each counted once.', 'state'),
   tasksAbandoned: counter('tasks_abandoned_total', 'Tasks forgotten by their agent, or never seen to end.'),
+  ownerRecordsEvicted: counter('owner_records_evicted_total', 'Owners of old ids that were given up at the bound.'),
   tasksOpen: gauge('tasks_open', 'Unfinished tasks, without the unobserved ones.', 'state'),
   tasksStuck: gauge('tasks_stuck', 'Tasks confirmed submitted or working with no change for tasks.stuckAfter.'),
   tasksUnobserved: gauge('tasks_unobserved', 'Silent tasks that the gateway cannot ask about.'),

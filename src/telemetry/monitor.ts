@@ -19,6 +19,7 @@ export function createMonitor(metrics: Metrics, tracing: Tracing): Monitor {
       taskDuration.observe({ state }, seconds, tracing.exports && trace?.sampled ? trace.traceId : undefined);
     },
     taskAbandoned: (agent) => of(agent).tasksAbandoned.inc({}),
+    ownerRecordsEvicted: (agent, records) => of(agent).ownerRecordsEvicted.inc({}, records),
     taskFollowedUp: (agent, result) => of(agent).followUps.inc({ result }),
     storeError: (operation) => metrics.gateway.storeErrors.inc({ operation }),
     cardFetched: (agent, ok) => of(agent).cardFetches.inc({ result: ok ? 'ok' : 'failed' }),

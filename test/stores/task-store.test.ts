@@ -133,7 +133,9 @@ onEachStore((open, redis) => {
     const added = (await keys()).map((node) => node.filter(([key]) => !before.has(key)));
     expect(added.map((node) => node.length > 0)).not.toContain(false);
     const days = (ms) => ms / 86_400_000;
-    const wrong = ([key, life]) => !key.startsWith(store.prefix) || days(life) < 30 || days(life) > 35;
+    const keepsOwner = /:(r:c:.*|r:t:claimed|i:due:closed|i:has-owners)$/;
+    const isRight = (key, life) => (keepsOwner.test(key) ? days(life) > 3_650 : days(life) >= 30 && days(life) <= 35);
+    const wrong = ([key, life]) => !key.startsWith(store.prefix) || !isRight(key, life);
     expect(added.flat().filter(wrong)).toEqual([]);
   });
 });

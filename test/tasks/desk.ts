@@ -27,13 +27,23 @@ export function stopClock(at = Date.now()) {
 
 /** A monitor that keeps each report's arguments but the agent. Several ledgers may share one. */
 export function tallies() {
-  const seen = { started: [], moved: [], worked: [], finished: [], abandoned: [], followedUp: [], errors: [] };
+  const seen = {
+    started: [],
+    moved: [],
+    worked: [],
+    finished: [],
+    abandoned: [],
+    followedUp: [],
+    errors: [],
+    evicted: [],
+  };
   const monitor = {
     taskStarted: (agent) => seen.started.push(agent),
     taskMoved: (_, ...move) => seen.moved.push(move),
     taskWorked: (_, seconds) => seen.worked.push(seconds),
     taskFinished: (_, state, seconds) => seen.finished.push([state, seconds]),
     taskAbandoned: (agent) => seen.abandoned.push(agent),
+    ownerRecordsEvicted: (_, records) => seen.evicted.push(records),
     taskFollowedUp: (_, result) => seen.followedUp.push(result),
     storeError: (operation) => seen.errors.push(operation),
   };
@@ -42,15 +52,32 @@ export function tallies() {
 
 /** One gateway's ledger, driven as the proxy drives it. Options that are not named here are the agents' settings. */
 export function ledgerOn(store, options = {}) {
-  const { names = ['echo'], owned = false, askable = true, ask, counted = tallies(), ...config } = options;
+  const {
+    names = ['echo'],
+    owned = false,
+    askable = true,
+    ask,
+    counted = tallies(),
+    maxOwnerRecords,
+    takesPickedTaskIds,
+    ...config
+  } = options;
   const { agents } = settingsFrom({
-    consumers: { root: { apiKeys: ['the-key-of-the-operator'] } },
+    consumers: { root: { apiKeys: ['the-key-of-the-operator'], groups: ['support'], team: 'ops' } },
+    issuers: { corp: { issuer: 'https://corp.example', audience: 'agents' } },
     agents: Object.fromEntries(names.map((name) => [name, { url: 'http://127.0.0.1:1', ...config }])),
   });
   const settings = new Map(Object.entries(agents));
-  const ledger = new Ledger({ store, monitor: counted.monitor, log: silent, agents: () => settings, ask });
+  const ledger = new Ledger({
+    store,
+    monitor: counted.monitor,
+    log: silent,
+    agents: () => settings,
+    ask,
+    maxOwnerRecords,
+  });
   cleanUp(() => ledger.close());
-  const agentOf = (name = names[0]) => ({ name, settings: agents[name], hasOwnership: owned });
+  const agentOf = (name = names[0]) => ({ name, settings: agents[name], hasOwnership: owned, takesPickedTaskIds });
 
   /** A call that has been checked and forwarded. */
   async function call(method, { caller, agent, replica = 'one', trace, ...fields } = {}) {

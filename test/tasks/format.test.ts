@@ -68,7 +68,7 @@ describe.each([['LMDB', inLmdb], ...(hasRedis ? [['Redis', inRedis]] : [])])('fo
     ]);
   });
 
-  it('can be carried on, and deleted without a trace', async () => {
+  it("can be carried on, and leaves only its context's owner", async () => {
     const gw = await upgraded();
     await gw.poll(task('stuck é', 'working', { contextId: 'talk', outputSize: 12 }), { caller: alice });
     expect((await gw.gauges()).stuck).toBe(1);
@@ -80,19 +80,22 @@ describe.each([['LMDB', inLmdb], ...(hasRedis ? [['Redis', inRedis]] : [])])('fo
       ...(await gw.store.read('echo', Object.keys(records))).filter(Boolean),
       ...(await gw.store.range('echo', Object.keys(indexes), { limit: 10 })).flat(),
     ];
-    await expect.poll(left).toEqual([]);
+    await expect.poll(left).toEqual([expect.stringMatching(/^\[1,\d{13},null,"id:alice",null\]$/)]);
+    await expect(gw.call('SendMessage', { caller: bob, contextId: 'talk' })).rejects.toMatchObject({
+      reason: 'TASK_NOT_FOUND',
+    });
   });
 });
 
 it('refuses, and leaves alone, a record of a later format', async () => {
   const store = embeddedStore();
   const text = '[2,"who knows"]';
-  store.commit('echo', { writes: [{ name: 't:t', text }], leave: [], join: [], keepMs: 1 });
+  await store.commit('echo', { writes: [{ name: 't:t', text }], leave: [], join: [], keepMs: 1 });
   const gw = ledgerOn(store, { owned: true, ownership: 'adopt' });
   await expect(gw.call('GetTask', { taskId: 't', caller: alice })).rejects.toMatchObject({
     reason: 'STORE_UNAVAILABLE',
     detail: expect.stringContaining('upgrade a2a-gateway'),
   });
   await expect(gw.send(task('t', 'completed'), { caller: alice })).rejects.toMatchObject({ reason: 'OWNER_CONFLICT' });
-  expect(store.read('echo', ['t:t'])).toEqual([text]);
+  expect(await store.read('echo', ['t:t'])).toEqual([text]);
 });

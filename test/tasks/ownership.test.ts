@@ -114,6 +114,23 @@ it("leaves an anonymous caller's task open to all, in no list and never adopted"
   }
 });
 
+it.each([
+  [{ group: 'support' }, { groups: ['support'] }],
+  [{ group: 'support' }, { issuer: 'corp', groups: ['corp:support'] }],
+  [{ team: 'ops' }, { team: 'ops' }],
+  [{ issuer: 'corp' }, { issuer: 'corp' }],
+])('lets seeAllTasks %j select %j in calls, lists and webhooks', async (selector, traits) => {
+  const gw = owning(embeddedStore(), { seeAllTasks: [selector] });
+  await gw.send(task('t', 'working'), { caller: alice });
+  const attempts = async (caller) => [
+    await mayGet(gw, 't', caller),
+    (await gw.list(caller)).ids,
+    await verdict(gw.ledger.observe('echo', task('t', 'working'), { call: { caller, hasOwnership: true } })),
+  ];
+  expect(await attempts({ ...bob, ...traits })).toEqual(['ok', ['t'], 'ok']);
+  expect(await attempts(bob)).toEqual(['TASK_NOT_FOUND', [], 'OWNER_CONFLICT']);
+});
+
 it('lets a caller who sees all use any task without taking it', async () => {
   const gw = owning(embeddedStore());
   await gw.send(task('t', 'input_required'), { caller: alice });

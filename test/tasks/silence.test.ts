@@ -1,40 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it, vi } from 'vitest';
-import { cleanUp } from '../support/cleanup.js';
-import { alice, bob, intercepted, ledgerOn, status, tallies, task } from './desk.js';
+import { DAY, MINUTE, TICK, world } from './clock.js';
+import { alice, bob, status, task } from './desk.js';
 import { embeddedStore, onEachStore } from './stores.js';
-
-const MINUTE = 60_000;
-const DAY = 1_440 * MINUTE;
-const TICK = 100;
-
-/** Started ledgers on a clock that only `pass` moves. `pass` returns once the store has been left alone. */
-function world(store) {
-  vi.useFakeTimers({ toFake: ['Date', 'setInterval', 'clearInterval'] });
-  cleanUp(() => vi.useRealTimers());
-  const counted = tallies();
-  let busy = 0;
-  const watched = intercepted(store, async (_, send) => {
-    busy++;
-    return Promise.resolve(send()).finally(() => busy--);
-  });
-  return {
-    start: Date.now(),
-    seen: counted.seen,
-    gateway(options) {
-      const gw = ledgerOn(watched, { counted, ...options });
-      gw.ledger.start();
-      return gw;
-    },
-    async pass(ms, steps = 1) {
-      for (let step = 0; step < steps; step++) {
-        vi.setSystemTime(Date.now() + ms - TICK);
-        vi.advanceTimersByTime(TICK);
-        for (let quiet = 0; quiet < 3; quiet = busy ? 0 : quiet + 1) await nextTurn();
-      }
-    },
-  };
-}
 
 const still = (state) => vi.fn(async (_, { id }) => task(id, state));
 
@@ -217,7 +185,7 @@ describe('abandoned', () => {
 
   it('is not a task that its agent hides from a stranger', async () => {
     const { gateway, pass, seen } = world(embeddedStore());
-    const gw = gateway({ askable: false });
+    const gw = gateway({ askable: false, ownership: 'off' });
     await gw.send(task('t', 'working'), { caller: alice });
     const notFound = { kind: 'error', size: 1, taskNotFound: true };
     for (const [caller, abandoned] of [
@@ -257,7 +225,7 @@ onEachStore((open, redis) => {
     expect(seen.finished).toEqual([['completed', 90]]);
   });
 
-  it('deletes everything after its retention, which use renews and follow-ups do not', async () => {
+  it('deletes all but the owners of picked ids after retention, which use renews and follow-ups do not', async () => {
     const store = await open();
     const { gateway, pass, seen } = world(store);
     const [gw] = [0, 1].map(() => gateway({ owned: true, maxOpenTasksPerCaller: 5, ask: still('working') }));
@@ -277,18 +245,27 @@ onEachStore((open, redis) => {
     await pass(DAY, 22);
     await expect(intrude()).rejects.toMatchObject({ reason: 'TASK_NOT_FOUND' });
     await pass(DAY, 8);
-    expect(await leftIn(store, redis?.())).toEqual([]);
+    const kept = ['c:of-done', 'c:of-endless', 'c:of-used', 't:claimed'];
+    expect(await leftIn(store, redis?.())).toEqual([...kept, ...OWNER_COUNTS].sort());
   });
 });
 
+const OWNER_COUNTS = ['has-owners', 'kept-ranking', 'kept:id:alice', 'o:id:alice', 'owners'];
+
+/** The names of the records and indexes in a store. */
 async function leftIn(store, redis) {
   await store.flush();
-  if (!redis) return [...store.root.openDB({ name: 'tasks' }).getKeys()];
+  if (!redis) {
+    const keys = [...store.root.openDB({ name: 'tasks' }).getKeys()].map((key) => key.split('\t'));
+    const sizes = await store.count(keys[0][0], OWNER_COUNTS);
+    return [...new Set([...keys.map(([, name]) => name), ...OWNER_COUNTS.filter((_, nth) => sizes[nth])])].sort();
+  }
   const keys = await Promise.all((redis.nodes ?? [redis]).map((node) => node.keys()));
-  return keys.flatMap(Object.keys).filter((key) => key.startsWith(store.prefix));
+  const own = keys.flatMap(Object.keys).filter((key) => key.startsWith(store.prefix));
+  return own.map((key) => key.replace(/^.*?}:[ri]:/, '')).sort();
 }
 
-it('deletes the records of an agent that has left the config', async () => {
+it('deletes the records of an agent that has left the config, but for its owner records', async () => {
   const store = embeddedStore();
   const { gateway, pass } = world(store);
   const before = gateway({ names: ['old'], owned: true });
@@ -296,7 +273,7 @@ it('deletes the records of an agent that has left the config', async () => {
   await before.ledger.close();
   gateway({ names: ['new'] });
   await pass(DAY);
-  expect(await leftIn(store)).not.toEqual([]);
+  expect(await leftIn(store)).toContain('t:t');
   await pass(DAY, 31);
-  expect(await leftIn(store)).toEqual([]);
+  expect(await leftIn(store)).toEqual(['c:of-t', ...OWNER_COUNTS]);
 });

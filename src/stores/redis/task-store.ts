@@ -1,10 +1,15 @@
 import type { Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
 import type { RedisConnection, RedisScript } from './connection.js';
 
+/** Ten years, for what is permanent, so that every key still has an expiry. */
+const PERMANENT_MS = 3_653 * 86_400_000;
+
 // KEYS: the records, the indexes to leave, those to join, and the capped one if any.
-// ARGV: "records leaves joins keepMs", each record's expected and new text, the members, and the cap's floor and limit.
+// ARGV: "records leaves joins keepMs flags", each record's expected and new text, the members, and the cap's floor and
+// limit. The flags have a 1 for each key that is permanent. An index's expiry is never brought forward.
 const COMMIT = `
-local records, leaves, joins, keep = string.match(ARGV[1], '(%d+) (%d+) (%d+) (%d+)')
+local records, leaves, joins, keepMs, flags = string.match(ARGV[1], '(%d+) (%d+) (%d+) (%d+) (%d*)')
+local function keep(i) return string.sub(flags, i, i) == '1' and '${PERMANENT_MS}' or keepMs end
 records, leaves, joins = tonumber(records), tonumber(leaves), tonumber(joins)
 local current, clash = {}, false
 for i = 1, records do
@@ -18,7 +23,7 @@ local capped = KEYS[last + 1]
 if capped and redis.call('ZLEXCOUNT', capped, '[' .. ARGV[#ARGV - 1], '+') >= tonumber(ARGV[#ARGV]) then return 0 end
 for i = 1, records do
   local text = ARGV[2 * i + 1]
-  if text == '' then redis.call('DEL', KEYS[i]) else redis.call('SET', KEYS[i], text, 'PX', keep) end
+  if text == '' then redis.call('DEL', KEYS[i]) else redis.call('SET', KEYS[i], text, 'PX', keep(i)) end
 end
 for i = records + 1, last do
   local member = ARGV[records + i + 1]
@@ -26,7 +31,7 @@ for i = records + 1, last do
     redis.call('ZREM', KEYS[i], member)
   else
     redis.call('ZADD', KEYS[i], 0, member)
-    redis.call('PEXPIRE', KEYS[i], keep)
+    if redis.call('PTTL', KEYS[i]) < tonumber(keep(i)) then redis.call('PEXPIRE', KEYS[i], keep(i)) end
   end
 end
 if capped then redis.call('ZREMRANGEBYLEX', capped, '-', '(' .. ARGV[#ARGV - 1]) end
@@ -75,7 +80,8 @@ export class RedisTaskStore implements TaskStore {
   commit(agent: string, { writes, leave, join, cap, keepMs }: Commit): Promise<CommitResult> {
     const root = this.#root(agent);
     const keys: string[] = [];
-    const args = [`${writes.length} ${leave.length} ${join.length} ${Math.ceil(keepMs)}`];
+    const flags = [...writes, ...leave, ...join].map(({ permanent }) => (permanent ? 1 : 0)).join('');
+    const args = [`${writes.length} ${leave.length} ${join.length} ${Math.ceil(keepMs)} ${flags}`];
     for (const { name, expected, text } of writes) {
       keys.push(`${root}r:${name}`);
       args.push(expected ?? '', text ?? '');

@@ -1,11 +1,13 @@
 import { setTimeout as elapse } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { API_KEY_SECURITY, scriptedAgent, sdkAgent } from '../../support/agents.js';
-import { answerTo, as, consumersNamed, saying, tally, times } from '../../support/fleet.js';
+import { API_KEY_SECURITY, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
+import { answerTo, as, consumersNamed, saying, sharedStore, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
 import { rpc } from '../../support/http.js';
+import { hasRedis, startRedis } from '../../support/redis.js';
 import { KEY_CARD, puppetAgent, taskMetrics } from './support.js';
 
+const CARD_PATH = '.well-known/agent-card.json';
 const consumers = consumersNamed('alice', 'bob');
 const caller = (gw, name?) => (method, params) => answerTo(gw.agentUrl('a'), method, params, name && as(name));
 
@@ -80,4 +82,78 @@ it('keeps owners and gauges through SIGTERM, and through kill -9 but for the las
       'TASK_NOT_FOUND',
     ]);
   }
+});
+
+it("keeps a task its owner's when the card drops its security, and when the config then makes the agent public", async () => {
+  let security = { ...KEY_CARD, securityRequirements: [...KEY_CARD.securityRequirements, {}] };
+  const tasks = new Map();
+  const agent = await scriptedAgent(
+    ({ json: { method, params }, result }) => {
+      if (method === 'ListTasks') return result({ tasks: [...tasks.values()], totalSize: tasks.size });
+      if (method !== 'SendMessage') return result(tasks.get(params.id));
+      const task = taskIn('WORKING', params.message.parts[0].text);
+      tasks.set(task.id, task);
+      result({ task });
+    },
+    (url) => ({ ...plainCard(url), version: security ? '1.0.0' : '2.0.0', ...security }),
+  );
+  const config = (more = {}) => ({ consumers, agents: { a: { url: agent.url, card: { refresh: '50ms' }, ...more } } });
+  const gw = await gateway(config());
+  const [alice, anyone] = [caller(gw, 'alice'), caller(gw)];
+  await alice('SendMessage', saying('hers'));
+  security = undefined;
+  await expect.poll(async () => (await fetch(gw.agentUrl('a') + CARD_PATH)).text()).toContain('"2.0.0"');
+  expect((await anyone('GetTask', { id: 'hers' })).verdict).not.toBe('ok');
+
+  for (const apply of [gw.reload, gw.restart]) {
+    await apply(config({ security: { requirements: [] } }));
+    await expect.poll(async () => (await anyone('SendMessage', saying('open'))).verdict).toBe('ok');
+    const reached = agent.calls().length;
+    const attempts = [
+      ['GetTask', { id: 'hers' }],
+      ['CancelTask', { id: 'hers' }],
+      ['SendMessage', saying('x', { taskId: 'hers' })],
+      ['SendMessage', saying('x', { contextId: 'context-of-hers' })],
+      ['SendMessage', saying('x', { referenceTaskIds: ['hers'] })],
+      ['SubscribeToTask', { id: 'hers' }],
+      ['ListTaskPushNotificationConfigs', { taskId: 'hers' }],
+      ['CreateTaskPushNotificationConfig', { taskId: 'hers', url: 'https://hooks.example/a' }],
+    ];
+    for (const [method, params] of attempts) {
+      expect([method, await (await rpc(gw.agentUrl('a'), method, params)).text()]).toEqual([
+        method,
+        expect.stringContaining('TASK_NOT_FOUND'),
+      ]);
+    }
+    expect(agent.calls()).toHaveLength(reached);
+    expect((await anyone('GetTask', { id: 'open' })).verdict).toBe('ok');
+    expect((await anyone('ListTasks', {})).result).toEqual({ tasks: [tasks.get('open')], totalSize: 1 });
+  }
+  await gw.reload(config({ security: API_KEY_SECURITY }));
+  await expect.poll(async () => (await alice('GetTask', { id: 'hers' })).verdict).toBe('ok');
+});
+
+it.for(['embedded', 'Redis'])("keeps a context its owner's after contextRetention, on %s", async (kind, { skip }) => {
+  skip(kind === 'Redis' && !hasRedis);
+  const agent = await scriptedAgent(
+    ({ json, result }) => result({ task: { ...taskIn('COMPLETED'), contextId: json.params.message.contextId } }),
+    KEY_CARD,
+  );
+  const gw = await gateway({
+    ...(kind === 'Redis' && { store: sharedStore(await startRedis()) }),
+    consumers,
+    agents: { a: { url: agent.url, tasks: { retention: '1s', contextRetention: '1s' } } },
+  });
+  const talk = (name, contextId) => caller(gw, name)('SendMessage', saying('hi', { contextId }));
+  const listed = async () => (await gw.admin('/api/tasks')).tasks;
+  await talk('alice', 'chat-17');
+  await expect.poll(listed).toEqual([]);
+  // Nothing shows a context's record, which is due just after its task's. So wait for a later task to go too.
+  await talk('alice', 'other');
+  expect(await listed()).toHaveLength(1);
+  await expect.poll(listed).toEqual([]);
+  expect([(await talk('bob', 'chat-17')).verdict, (await talk('alice', 'chat-17')).verdict]).toEqual([
+    'TASK_NOT_FOUND',
+    'ok',
+  ]);
 });
