@@ -51,6 +51,7 @@ export function readTls({ cert, key, clientCa }: NonNullable<Settings['tls']>): 
     key: readFileSync(key),
     ca: clientCa === undefined ? undefined : readFileSync(clientCa),
     // After a renegotiation, a socket's `authorized` could describe an earlier certificate.
-    secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
+    // A resumed session keeps its first certificate, so a client could never show a renewed one.
+    secureOptions: constants.SSL_OP_NO_RENEGOTIATION | (clientCa === undefined ? 0 : constants.SSL_OP_NO_TICKET),
   };
 }

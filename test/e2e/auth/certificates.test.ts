@@ -74,14 +74,14 @@ test.each([
   ['of two consumers', ca.client('billing', ['DNS:mail.example.com'])],
   ['that is meant for a server', ca.server(['DNS:mail.example.com'])],
 ])('a certificate %s is bad, not absent', async (_title, certificate) => {
-  // Each call has its own connection, so the second resumes the TLS session of the first.
+  // Each call has its own connection, and the second offers the TLS session of the first.
   const client = showing(certificate, { pipelining: 0 });
   expect(await gw.ask('a', {}, client)).toMatchObject(INVALID);
   expect(await gw.ask('optional', {}, client)).toMatchObject(INVALID);
   expect(await gw.ask('keyed', keyOf('bob'), client)).toMatchObject(as('bob'));
 });
 
-test('a resumed TLS session proves what the first one did', async () => {
+test('a client that offers an earlier TLS session is still known by its certificate', async () => {
   const [known, unknown] = [showing(billing, { pipelining: 0 }), showing({}, { pipelining: 0 })];
   for (let round = 0; round < 3; round++) {
     expect(await gw.ask('a', {}, known)).toMatchObject(as('billing'));
