@@ -47,7 +47,7 @@ export function checkType(fields: JsonObject): void {
   for (const name of ['typ', 'token_use', 'token_type']) {
     const type = fields[name] ?? 'bearer';
     if (typeof type === 'string' && ACCESS_TYPE.test(type)) continue;
-    throw new BadCredential('The token is not a bearer access token.', `Its ${name} is ${quote(type)}.`);
+    throw new BadCredential('The token is not a bearer access token.', `The token's ${name} is ${quote(type)}.`);
   }
 }
 
@@ -69,7 +69,7 @@ export function readCaller(claims: JsonObject, name: string, settings: IssuerSet
   // Its issuer meant it to be useless without a key, whose possession the gateway does not check.
   if (claims.cnf) throw new BadCredential('The token is bound to a key (cnf). Only bearer tokens are accepted.');
   if (!(introspected && claims.iss === undefined) && !issuerNames(claims).includes(settings.issuer)) {
-    const detail = `Its iss is ${quote(claims.iss)}, and ${key}.issuer is ${quote(settings.issuer)}.`;
+    const detail = `The token's iss is ${quote(claims.iss)}, and ${key}.issuer is ${quote(settings.issuer)}.`;
     throw new BadCredential('The token is from another issuer.', detail);
   }
   checkAudience(claims, key, settings, introspected);
@@ -95,7 +95,7 @@ function checkAudience(claims: JsonObject, key: string, settings: IssuerSettings
     absent && introspected && `${key}.introspection.requireAudience: false accepts that.`,
     absent && !introspected && !other && `Name another claim in ${key}.audienceClaim, or set ${key}.introspection.jwt.`,
   ];
-  const came = `Its ${audienceClaim} is ${quote(claimAt(claims, audienceClaim))}, and ${key}.audience is ${quote(audience)}.`;
+  const came = `The token's ${audienceClaim} is ${quote(claimAt(claims, audienceClaim))}, and ${key}.audience is ${quote(audience)}.`;
   const missing = introspected ? 'The token has no audience.' : `The token has no ${audienceClaim} claim.`;
   const detail = [came, ...remedies].filter(Boolean).join(' ');
   throw new BadCredential(absent ? missing : 'The token is meant for another audience.', detail);
@@ -112,7 +112,7 @@ function subjectOf(claims: JsonObject, key: string, subjectClaim: string): strin
   const other = ['sub', 'oid', 'username', 'preferred_username', 'email'].find((claim) => nameOf(claims[claim]));
   throw new BadCredential(
     `The token names no usable subject in ${subjectClaim}.`,
-    `Have the issuer add ${subjectClaim}, or set ${key}.subjectClaim to a claim that every token has${other ? `, such as ${other}` : ''}.`,
+    `The token has no usable ${subjectClaim}. Have the issuer add it, or set ${key}.subjectClaim to a claim that every token has${other ? `, such as ${other}` : ''}.`,
   );
 }
 
@@ -123,14 +123,16 @@ function groupsOf(claims: JsonObject, key: string, groupsClaim: string): string[
   const groups = [value ?? []].flat().map((group) => (Number.isSafeInteger(group) ? String(group) : group));
   const elsewhere = claimAt(claims._claim_names, groupsClaim) || (groupsClaim === 'groups' && claims.hasgroups);
   if ((value === undefined && elsewhere) || groups.length > MAX_GROUPS) {
-    const came = value ? `It has ${groups.length} groups, over the limit of ${MAX_GROUPS}` : 'Its issuer left them out';
+    const came = value
+      ? `The token has ${groups.length} groups, over the limit of ${MAX_GROUPS}`
+      : "The token's issuer left its groups out";
     throw new BadCredential(
       "The token's subject is in too many groups.",
       `${came} (group overage). Have the issuer send only this application's groups, or set ${key}.groupsClaim to a claim of roles.`,
     );
   }
   if (groups.every((group) => typeof group === 'string')) return groups;
-  const detail = `Its ${groupsClaim} is ${quote(value)}. Set ${key}.groupsClaim to a claim that is a name or a list of names.`;
+  const detail = `The token's ${groupsClaim} is ${quote(value)}. Set ${key}.groupsClaim to a claim that is a name or a list of names.`;
   throw new BadCredential("The token's groups cannot be read.", detail);
 }
 

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { SignJWT } from 'jose';
 import * as oauth from 'openid-client';
 import type { ClientSettings } from '../config/settings.js';
+import { messageOf } from '../model/logger.js';
 import { signingAlgorithm } from '../model/signing-algorithm.js';
 
 /** How the gateway proves to an issuer's `endpoint` that it is this client. */
@@ -28,8 +29,8 @@ export function clientAuthentication(
 /** RFC 7523. The files are read each time, because they rotate on disk. */
 async function signAssertion(client: ClientSettings, keyFile: string, endpoint: string): Promise<string> {
   const { clientId, clientKeyId, clientCertificate, assertionAudience } = client;
-  const key = createPrivateKey({ key: await readText(keyFile), passphrase: '' });
-  const certificate = clientCertificate && new X509Certificate(await readText(clientCertificate)).raw;
+  const key = await readPem(keyFile, (pem) => createPrivateKey({ key: pem, passphrase: '' }));
+  const certificate = clientCertificate && (await readPem(clientCertificate, (pem) => new X509Certificate(pem).raw));
   // Entra finds the key by its certificate's thumbprint, and asks for PS256 with it.
   const thumbprint = certificate && hash('sha256', certificate, 'base64url');
   const alg = thumbprint && key.asymmetricKeyType === 'rsa' ? 'PS256' : (signingAlgorithm(key) ?? '');
@@ -38,6 +39,12 @@ async function signAssertion(client: ClientSettings, keyFile: string, endpoint: 
   return new SignJWT({ iss: clientId, sub: clientId, aud, jti: randomUUID(), iat: now, nbf: now, exp: now + 60 })
     .setProtectedHeader({ alg, typ: 'JWT', kid: clientKeyId, 'x5t#S256': thumbprint })
     .sign(key);
+}
+
+function readPem<T>(file: string, parse: (pem: string) => T): Promise<T> {
+  return readText(file)
+    .then(parse)
+    .catch((error: unknown) => Promise.reject(new Error(`${file} cannot be used (${messageOf(error)})`)));
 }
 
 /** Trimming also drops a byte order mark. */

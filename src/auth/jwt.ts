@@ -52,7 +52,7 @@ export async function verifyJwt(token: string, name: string, settings: IssuerSet
     const remedy = ASYMMETRIC.includes(alg) ? `issuers.${name}.algorithms does not list` : 'is never verified here';
     throw new BadCredential(
       'The token is signed with an algorithm that is not allowed.',
-      `Its alg is ${quote(alg)}, which ${remedy}.`,
+      `The token's alg is ${quote(alg)}, which ${remedy}.`,
     );
   }
 }

@@ -61,7 +61,7 @@ function untrusted(claims: JsonObject, issuers: readonly Issuer[]): BadCredentia
   const trusted = issuers
     .slice(0, 3)
     .map(({ name, settings }) => `issuers.${name}.issuer is ${quote(settings.issuer)}`);
-  const came = [`Its iss is ${quote(issuerNames(claims)[0])} (not verified)`, ...trusted].join('; ');
+  const came = [`The token's iss is ${quote(issuerNames(claims)[0])} (not verified)`, ...trusted].join('; ');
   const remedy =
     "It needs an entry under `issuers` with exactly that `issuer`, which the agent's `issuers` does not leave out.";
   return new BadCredential('The token is from an issuer that this agent does not trust.', `${came}. ${remedy}`);
@@ -69,6 +69,6 @@ function untrusted(claims: JsonObject, issuers: readonly Issuer[]): BadCredentia
 
 function notJwt([first]: readonly Issuer[]): BadCredential {
   const detail =
-    first && `It is not a JWT. An opaque token needs a setting such as issuers.${first.name}.introspection.`;
+    first && `The token is not a JWT. An opaque token needs a setting such as issuers.${first.name}.introspection.`;
   return new BadCredential(UNKNOWN_TOKEN, detail);
 }

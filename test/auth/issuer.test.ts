@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { Issuer } from '../../src/auth/issuer.js';
 import { KeySet } from '../../src/auth/key-set.js';
+import { verifyToken } from '../../src/auth/token.js';
 import { GATEWAY_CLIENT, scriptedIssuer } from '../support/oidc.js';
 
 function entry(given) {
@@ -34,4 +35,42 @@ test('a probe tells when the issuer spells its name otherwise, as its tokens the
   expect(await entry({ ...remote.settings, issuer: `${remote.url}/` }).probe()).toEqual([
     expect.stringContaining(`calls itself "${remote.url}". Set \`issuers.corp.issuer\``),
   ]);
+});
+
+test('the cache counts what an issuer says of an opaque token', async () => {
+  const remote = await scriptedIssuer();
+  const issuer = entry({ ...remote.settings, introspection: GATEWAY_CLIENT });
+  for (let count = 0; count < 40; count++) {
+    remote.opaque.set(`t${count}`, { sub: 'alice', padding: 'x'.repeat(900_000) });
+    await issuer.introspect(`t${count}`);
+  }
+  expect(['t0', 't39'].map((token) => issuer.vouchedFor(token))).toEqual([false, true]);
+});
+
+test('stored claims make a caller under the current settings, however old they are', () => {
+  const settings = { issuer: 'https://corp.example', audience: 'agents', groupsClaim: 'a.b', teamClaim: 'team' };
+  const claims = { iss: settings.issuer, aud: 'agents', sub: 'alice', exp: 1, 'a.b': 'whole', a: { b: 'path' } };
+  expect(entry(settings).callerOf({ ...claims, team: ['payments'] })).toEqual({
+    id: 'token:https://corp.example alice',
+    name: 'corp:alice',
+    account: 'corp',
+    issuer: 'corp',
+    groups: ['corp:whole'],
+    team: 'payments',
+  });
+  for (const team of [['one', 'two'], 'a\nb', {}]) {
+    expect(entry(settings).callerOf({ ...claims, team })).toMatchObject({ team: undefined });
+  }
+  for (const changed of [{ issuer: 'https://other.example' }, { audience: 'other' }, { subjectClaim: 'email' }]) {
+    expect(entry({ ...settings, ...changed }).callerOf(claims)).toBeUndefined();
+  }
+});
+
+test("Google's two spellings of its name make one caller", async () => {
+  const remote = await scriptedIssuer();
+  const issuer = entry({ ...remote.settings, issuer: 'https://accounts.google.com', jwksUri: `${remote.url}/jwks` });
+  for (const iss of ['https://accounts.google.com', 'accounts.google.com']) {
+    const { caller } = await verifyToken(await remote.token({ iss }), [issuer], async () => {});
+    expect(caller.id).toBe('token:https://accounts.google.com alice');
+  }
 });

@@ -20,8 +20,9 @@ export function signingKey(alg = 'ES256') {
 /**
  * A real OpenID provider with the clients `alice`, `bob` and the gateway's, and the scopes `read` and `write`.
  * `settings` is its entry under `issuers`, and `rotate({ keepOld })` restarts it with a new signing key.
+ * `gatewayClient` changes the metadata of the gateway's client.
  */
-export async function openIdProvider() {
+export async function openIdProvider(gatewayClient = {}) {
   const { default: Provider } = await import('oidc-provider');
   const running = await server((request, response) => handle(request, response));
   const secretOf = (id) => (id === GATEWAY_CLIENT.clientId ? GATEWAY_CLIENT.clientSecret : `${id}-client-secret`);
@@ -42,6 +43,7 @@ export async function openIdProvider() {
         response_types: [],
         redirect_uris: [],
         id_token_signed_response_alg: alg,
+        ...(id === GATEWAY_CLIENT.clientId && gatewayClient),
       })),
       features: {
         devInteractions: { enabled: false },
@@ -85,13 +87,13 @@ export async function openIdProvider() {
  * An issuer that signs and says whatever a test wants, as no real one would. Change `keys` (published), `opaque`
  * (token to introspection answer) or `routes` (path to a function from the form to JSON, or to `[status, JSON]`).
  */
-export async function scriptedIssuer() {
+export async function scriptedIssuer(serverOptions = {}) {
   const running = await server(async (request, response) => {
     const form = Object.fromEntries(new URLSearchParams(await text(request)));
     const answer = (await issuer.routes[request.url]?.(form, request)) ?? [404, {}];
     const [status, json] = Array.isArray(answer) ? answer : [200, answer];
     sendJson(response, json, status);
-  });
+  }, serverOptions);
   const { url } = running;
   const issuer = {
     ...running,
