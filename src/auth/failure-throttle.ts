@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
+import { SlidingWindow } from '../limits/sliding-window.js';
 import { addressKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
 
@@ -10,35 +11,32 @@ const TURN_MS = 200;
 const LONGEST_WAIT_MS = 2_000;
 
 interface Failures {
-  count: number;
-  readonly until: number;
+  readonly window: SlidingWindow;
   nextTurnAt: number;
 }
 
 /** Counts bad credentials by address. It refuses no credential that verifies, because addresses are shared. */
 export class FailureThrottle {
-  private readonly addresses = new LRUCache<string, Failures>({ max: MAX_ADDRESSES });
+  readonly #addresses = new LRUCache<string, Failures>({ max: MAX_ADDRESSES });
 
   /** Counts one. Returns the refusal that replaces a 401 once there have been too many. */
   failed(address: string, why: string): Refusal | undefined {
-    const failures = this.current(address) ?? { count: 0, until: Date.now() + WINDOW_MS, nextTurnAt: 0 };
-    this.addresses.set(addressKey(address), failures);
-    return ++failures.count > MAX_FAILURES ? tooMany(failures.until, why) : undefined;
+    const now = Date.now();
+    const failures = this.#addresses.get(addressKey(address)) ?? { window: new SlidingWindow(), nextTurnAt: 0 };
+    this.#addresses.set(addressKey(address), failures);
+    failures.window.add(now, MAX_FAILURES, WINDOW_MS);
+    const { used, resetsInMs } = failures.window.usage(now, MAX_FAILURES, WINDOW_MS);
+    return used > MAX_FAILURES ? tooMany(now + resetsInMs, why) : undefined;
   }
 
   /** Paces the checks that cost an issuer a request, for an address that keeps failing. */
   async turn(address: string): Promise<void> {
-    const failures = this.current(address);
-    if (!failures || failures.count < MAX_FAILURES) return;
+    const failures = this.#addresses.get(addressKey(address));
+    if (!failures || failures.window.usage(Date.now(), MAX_FAILURES, WINDOW_MS).used < MAX_FAILURES) return;
     const wait = Math.max(0, failures.nextTurnAt - Date.now());
     if (wait > LONGEST_WAIT_MS) throw tooMany(failures.nextTurnAt);
     failures.nextTurnAt = Date.now() + wait + TURN_MS;
     await sleep(wait);
-  }
-
-  private current(address: string): Failures | undefined {
-    const failures = this.addresses.get(addressKey(address));
-    return failures && Date.now() < failures.until ? failures : undefined;
   }
 }
 

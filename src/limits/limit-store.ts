@@ -1,23 +1,17 @@
-import type { Awaitable } from '../model/awaitable.js';
+import type { WindowUsage } from './sliding-window.js';
 
 /** At most `max` of something under one key. The keys of one agent all start with its name in braces. */
-export interface Allowance {
+export interface Limit {
   readonly key: string;
   readonly max: number;
 }
 
-/** At most `max` calls in a window that opens with the first of them. */
-export interface Rate extends Allowance {
+/** At most `max` calls in any `windowMs`. */
+export interface Rate extends Limit {
   readonly windowMs: number;
 }
 
-export interface WindowUsage {
-  /** Includes the call itself when it was admitted. */
-  readonly used: number;
-  readonly resetsInMs: number;
-}
-
-export interface Verdict {
+export interface LimitResult {
   readonly refusedBy?: 'rate' | 'streams';
   /** One for each rate asked about, in order. */
   readonly windows: readonly WindowUsage[];
@@ -28,5 +22,5 @@ export interface Verdict {
 /** Counts outlive config reloads, because the limits come with each call. */
 export interface LimitStore {
   /** Counts a call against every rate and takes a stream slot, or does none of it. Never rejects. */
-  take(rates: readonly Rate[], streams?: Allowance): Awaitable<Verdict>;
+  take(rates: readonly Rate[], streams?: Limit): Promise<LimitResult>;
 }

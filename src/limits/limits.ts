@@ -1,10 +1,9 @@
 import type { AgentSettings } from '../config/settings.js';
-import type { Awaitable } from '../model/awaitable.js';
 import { isStreaming, type Method } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import { clientKey } from '../model/client-key.js';
 import { Refusal, type ReplyHeaders } from '../model/refusal.js';
-import type { LimitStore, Rate, Verdict } from './limit-store.js';
+import type { LimitResult, LimitStore, Rate } from './limit-store.js';
 import { type Rule, rulesByMethod } from './rules.js';
 
 export interface Admission {
@@ -15,8 +14,8 @@ export interface Admission {
 }
 
 export interface Limits {
-  /** Throws, or rejects with, a Refusal. A refused call counts against no limit. */
-  admit(method: Method, caller: Caller | undefined, address: string): Awaitable<Admission>;
+  /** Rejects with a Refusal. A refused call counts against no limit. */
+  admit(method: Method, caller: Caller | undefined, address: string): Promise<Admission>;
 }
 
 const UNLIMITED: Admission = { release() {} };
@@ -28,7 +27,7 @@ export function compileLimits(agent: AgentSettings, store: LimitStore): Limits {
   const streamKey = `{${agent.name}}:streams:`;
 
   return {
-    admit(method, caller, address) {
+    async admit(method, caller, address) {
       const rules = rulesFor.get(method) ?? [];
       const streams =
         maxStreams !== undefined && isStreaming(method)
@@ -37,25 +36,22 @@ export function compileLimits(agent: AgentSettings, store: LimitStore): Limits {
       if (rules.length === 0 && !streams) return UNLIMITED;
 
       const rates = rules.map((rule) => rule.rateFor(caller, address));
-      const verdict = store.take(rates, streams);
-      return verdict instanceof Promise
-        ? verdict.then((settled) => admissionFor(settled, rules, rates, maxStreams))
-        : admissionFor(verdict, rules, rates, maxStreams);
+      return admissionFor(await store.take(rates, streams), rules, rates, maxStreams);
     },
   };
 }
 
 function admissionFor(
-  verdict: Verdict,
+  result: LimitResult,
   rules: readonly Rule[],
   rates: readonly Rate[],
   maxStreams?: number,
 ): Admission {
-  const tightest = tightestOf(verdict, rules, rates);
+  const tightest = tightestOf(result, rules, rates);
   const headers = tightest && rateLimitHeaders(tightest);
-  if (!verdict.refusedBy) return { headers, release: verdict.release ?? UNLIMITED.release };
+  if (!result.refusedBy) return { headers, release: result.release ?? UNLIMITED.release };
 
-  if (verdict.refusedBy === 'rate' && tightest) {
+  if (result.refusedBy === 'rate' && tightest) {
     const { rule, max, resetsInSeconds } = tightest;
     const message = `Over the limit of ${max} ${rule.description}. Retry in ${resetsInSeconds} s.`;
     throw new Refusal('RATE_LIMITED', message, { headers: { ...headers, 'retry-after': `${resetsInSeconds}` } });
@@ -64,7 +60,7 @@ function admissionFor(
   throw new Refusal('TOO_MANY_STREAMS', message, { headers: { ...headers, 'retry-after': '1' } });
 }
 
-interface Standing {
+interface Quota {
   readonly rule: Rule;
   readonly max: number;
   readonly remaining: number;
@@ -72,8 +68,8 @@ interface Standing {
 }
 
 /** The limit with the fewest calls left. Among equals the last to reset, so that Retry-After satisfies them all. */
-function tightestOf({ windows }: Verdict, rules: readonly Rule[], rates: readonly Rate[]): Standing | undefined {
-  let tightest: Standing | undefined;
+function tightestOf({ windows }: LimitResult, rules: readonly Rule[], rates: readonly Rate[]): Quota | undefined {
+  let tightest: Quota | undefined;
   for (let index = 0; index < rules.length; index++) {
     const rule = rules[index];
     const rate = rates[index];
@@ -89,7 +85,7 @@ function tightestOf({ windows }: Verdict, rules: readonly Rule[], rates: readonl
 }
 
 /** As in draft-ietf-httpapi-ratelimit-headers. */
-function rateLimitHeaders({ rule, max, remaining, resetsInSeconds }: Standing): ReplyHeaders {
+function rateLimitHeaders({ rule, max, remaining, resetsInSeconds }: Quota): ReplyHeaders {
   return {
     'ratelimit-policy': `"${rule.name}";q=${max};w=${rule.windowSeconds}`,
     ratelimit: `"${rule.name}";r=${remaining};t=${resetsInSeconds}`,

@@ -1,43 +1,36 @@
 import { LRUCache } from 'lru-cache';
-import type { Allowance, LimitStore, Rate, Verdict, WindowUsage } from '../../limits/limit-store.js';
+import type { Limit, LimitResult, LimitStore, Rate } from '../../limits/limit-store.js';
+import { SlidingWindow } from '../../limits/sliding-window.js';
 
 const MAX_WINDOWS = 100_000;
 
-interface Window {
-  used: number;
-  endsAt: number;
-}
-
 /** One process's own counts. Past `maxWindows`, the count that has been idle longest is forgotten. */
 export class MemoryLimitStore implements LimitStore {
-  readonly #windows: LRUCache<string, Window>;
+  readonly #windows: LRUCache<string, SlidingWindow>;
   readonly #openStreams = new Map<string, number>();
 
   constructor(maxWindows = MAX_WINDOWS) {
     this.#windows = new LRUCache({ maxSize: maxWindows, sizeCalculation: () => 1 });
   }
 
-  take(rates: readonly Rate[], streams?: Allowance): Verdict {
+  async take(rates: readonly Rate[], streams?: Limit): Promise<LimitResult> {
     const now = Math.floor(performance.now());
-    const windows = rates.map((rate) => this.#usage(rate, now));
+    const counts = rates.map((rate) => ({ rate, window: this.#windows.get(rate.key) ?? new SlidingWindow() }));
+    const usage = () => counts.map(({ rate, window }) => window.usage(now, rate.max, rate.windowMs));
+    const windows = usage();
     if (rates.some((rate, index) => (windows[index]?.used ?? 0) >= rate.max)) return { refusedBy: 'rate', windows };
     if (streams && (this.#openStreams.get(streams.key) ?? 0) >= streams.max) return { refusedBy: 'streams', windows };
 
-    for (const window of windows) window.used++;
-    this.remember(rates, windows, now);
-    return { windows, release: streams && this.holdSlot(streams.key) };
+    for (const { rate, window } of counts) {
+      window.add(now, rate.max, rate.windowMs);
+      this.#windows.set(rate.key, window);
+    }
+    return { windows: usage(), release: streams && this.holdSlot(streams.key) };
   }
 
-  /** Adopts counts made elsewhere, so as to carry on from them if that store fails. */
-  remember(rates: readonly Rate[], usages: readonly WindowUsage[], now = Math.floor(performance.now())): void {
-    for (let index = 0; index < rates.length; index++) {
-      const rate = rates[index];
-      const usage = usages[index];
-      if (!rate || !usage?.used) continue;
-      const window = this.#windows.get(rate.key) ?? this.#open(rate.key);
-      window.used = usage.used;
-      window.endsAt = now + usage.resetsInMs;
-    }
+  /** Adopts a count made elsewhere, so as to carry on from it if that store fails. Its clock is `performance.now`. */
+  remember(key: string, window: SlidingWindow): void {
+    this.#windows.set(key, window);
   }
 
   /** Takes a stream slot whatever the limit, and returns what frees it. */
@@ -52,17 +45,5 @@ export class MemoryLimitStore implements LimitStore {
       if (left > 0) open.set(key, left);
       else open.delete(key);
     };
-  }
-
-  #open(key: string): Window {
-    const window = { used: 0, endsAt: 0 };
-    this.#windows.set(key, window);
-    return window;
-  }
-
-  #usage({ key, windowMs }: Rate, now: number): { used: number; resetsInMs: number } {
-    const window = this.#windows.get(key);
-    if (window && window.endsAt > now) return { used: window.used, resetsInMs: window.endsAt - now };
-    return { used: 0, resetsInMs: windowMs };
   }
 }

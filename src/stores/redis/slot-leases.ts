@@ -33,8 +33,8 @@ export class SlotLeases {
   ) {
     this.#redis = redis;
     this.#renew = redis.script(RENEW);
-    this.#timer = setInterval(() => void this.#catchUp(), leaseMs / RENEWALS_PER_LEASE).unref();
-    redis.onRecovery(() => void this.#catchUp());
+    this.#timer = setInterval(() => void this.#renewAll(), leaseMs / RENEWALS_PER_LEASE).unref();
+    redis.onRecovery(() => void this.#renewAll());
   }
 
   newId(): string {
@@ -57,7 +57,7 @@ export class SlotLeases {
     clearInterval(this.#timer);
   }
 
-  async #catchUp(): Promise<void> {
+  async #renewAll(): Promise<void> {
     if (!this.#redis.available) return;
     for (const [key, id] of this.#unfreed.splice(0)) this.free(key, id);
     const keys = [...this.#idsByKey.keys()];

@@ -1,0 +1,15 @@
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { FailureThrottle } from '../../src/auth/failure-throttle.js';
+
+test('an address gets no fresh 60 failures when its first minute ends', () => {
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const throttle = new FailureThrottle();
+  const unthrottled = (time, count) => {
+    vi.setSystemTime(time);
+    return Array.from({ length: count }, () => throttle.failed('192.0.2.1', 'wrong key')).filter((r) => !r).length;
+  };
+  expect([unthrottled(0, 1), unthrottled(59_000, 59), unthrottled(61_000, 60)]).toEqual([1, 59, 1]);
+  expect(throttle.failed('192.0.2.1', 'wrong key').headers['retry-after']).toBe('60');
+  expect(unthrottled(121_000, 61)).toBe(60);
+});
