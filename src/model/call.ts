@@ -55,6 +55,8 @@ export interface Call {
   readonly picksTaskId?: boolean;
   readonly contextId?: string;
   readonly referenceTaskIds?: readonly string[];
+  /** Ids that only some agents would take for a task's. They may be unknown, but not someone else's. */
+  readonly possibleTaskIds?: readonly string[];
   readonly messageId?: string;
   readonly pushConfigId?: string;
   readonly tenant?: string;

@@ -2,7 +2,8 @@ import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend } from '../model/call.js';
 import { asText, isObject, type JsonObject } from '../model/json.js';
 import { Refusal } from '../model/refusal.js';
-import { field, foldKey } from './fields.js';
+import { findContainers, isEnvelope } from './containers.js';
+import { field } from './fields.js';
 import { parseReply, readError } from './reply.js';
 
 /** What a caller asks of a push sender, whatever the version. */
@@ -22,46 +23,22 @@ export interface FoundPushConfig {
   readonly path: readonly string[];
 }
 
-// Every version's names count in every call, because an agent that speaks several may read any of them.
-const CONFIG_KEYS = new Set(['taskPushNotificationConfig', 'pushNotificationConfig', 'pushNotification'].map(foldKey));
-const WRAPPER_KEYS = new Set(['configuration', 'config'].map(foldKey));
-
 /** The push config in a send or a create call. Throws a Refusal if agents could disagree on what it is. */
 export function findPushConfig(call: Call, json: unknown): FoundPushConfig | undefined {
   const creates = call.method === 'CreateTaskPushNotificationConfig';
   if (!creates && !isSend(call.method)) return undefined;
-  const found: FoundPushConfig[] = [];
-  if (isObject(json)) {
-    if (call.dialect.binding === 'rest') collect(json, [], creates, found);
-    else for (const key in json) if (foldKey(key) === 'params') descend(json[key], [key], creates, found);
-  }
-  if (found.length > 1) throw invalid('The request holds more than one push notification config. Send only one.');
-  if (creates && found.length === 0) throw invalid('The push notification config needs a `url`.');
-  return found[0];
-}
-
-function descend(value: unknown, path: string[], mayBeConfig: boolean, found: FoundPushConfig[]): void {
-  if (isObject(value)) collect(value, path, mayBeConfig, found);
-  else if (value !== null && (mayBeConfig || Array.isArray(value))) {
-    throw invalid(`\`${path.join('.')}\` must be an object.`);
-  }
-}
-
-function collect(object: JsonObject, path: string[], mayBeConfig: boolean, found: FoundPushConfig[]): void {
-  const before = found.length;
-  for (const key in object) {
-    if (key === 'message') continue;
-    const name = foldKey(key);
-    if (name === 'url' && mayBeConfig) {
-      const url = optionalText(object[key], 'url');
-      if (url) found.push({ url, object, path });
-    } else if (CONFIG_KEYS.has(name)) descend(object[key], [...path, key], true, found);
-    else if (WRAPPER_KEYS.has(name)) descend(object[key], [...path, key], mayBeConfig, found);
-  }
+  const candidates = findContainers(json).filter(({ kind }) => creates || kind === 'push');
+  const [found, another] = candidates.filter(({ fields }) => optionalText(fields.get('url'), 'url'));
+  if (another) throw invalid('The request holds more than one push notification config. Send only one.');
   // Some clients serialize an unset config as an empty one. With a secret in it, it was meant to be used.
-  if (mayBeConfig && found.length === before && (field(object, 'token') || field(object, 'authentication'))) {
-    throw invalid('The push notification config needs a `url`.');
-  }
+  const lacksUrl = candidates.some(
+    ({ fields, path }) =>
+      (fields.get('token') || fields.get('authentication')) &&
+      !(found && path.every((key, at) => key === found.path[at])),
+  );
+  if (lacksUrl || (creates && !found)) throw invalid('The push notification config needs a `url`.');
+  if (found && isEnvelope(found)) throw invalid('The push notification config must be inside `params`.');
+  return found && { url: String(found.fields.get('url')), object: found.object, path: found.path };
 }
 
 /** Throws a Refusal if a member has the wrong type. */

@@ -8,6 +8,7 @@ import { DIALECTS, namedVersion } from './dialects.js';
 import { field, foldKey } from './fields.js';
 import { type JsonScan, MAX_DEPTH, parseJson, scanJson } from './json-scan.js';
 import { isA2aMethod, RPC_METHODS, type RpcMethod } from './methods.js';
+import { queryPairs } from './query.js';
 import type { RestRoute } from './rest-routes.js';
 
 export interface RawRequest {
@@ -35,21 +36,19 @@ export function decodeJsonRpc(request: RawRequest, extraMethods: readonly string
   const rpcId = Buffer.from(scan.idToken).toString();
   const method = RPC_METHODS.get(name);
   const dialect = rpcDialect(method, request.headers);
-  const params = field(json, 'params');
   if (!method) {
     if (extraMethods.includes(name)) return { call: { method: '_OTHER', dialect, rpcId }, json };
     throw new Refusal('METHOD_NOT_FOUND', "This is no A2A method, and it is not among the agent's extraMethods.");
   }
   if (scan.innerCollision) throw repeatedKey(scan.innerCollision);
-  const query = foldQuery(request.query, (key) => key === 'tenant');
-  return { call: readCall({ operation: method.operation, dialect, rpcId, params, query }), json };
+  return { call: readCall({ operation: method.operation, dialect, rpcId, json, query: request.query }), json };
 }
 
 export function decodeRest(request: RawRequest, route: RestRoute): Decoded {
   const { json, scan } = request.body.length > 0 ? parseBody(request.body) : { json: undefined, scan: undefined };
   const collision = scan?.envelopeCollision ?? scan?.innerCollision;
   if (collision) throw repeatedKey(collision);
-  return { call: readCall({ ...route, params: json, query: foldQuery(request.query, () => true) }), json };
+  return { call: readCall({ ...route, json, query: request.query }), json };
 }
 
 /** Enough to answer a JSON-RPC request that was not decoded, from however much of its body there is. */
@@ -65,8 +64,9 @@ export function glimpseJsonRpc(start: Buffer, headers: IncomingHttpHeaders): Cal
   };
 }
 
-/** Whether an agent that answers JSON-RPC on every path might take this body for an A2A call. */
-export function mightBeA2aCall(body: Buffer): boolean {
+/** Whether an agent that answers JSON-RPC on every path might take this request for an A2A call. */
+export function mightBeA2aCall({ query, body }: RawRequest): boolean {
+  if (queryPairs(query).some(([name, value]) => foldKey(name) === 'method' && isA2aMethod(value))) return true;
   // Without its zero bytes and byte order mark, UTF-16 or UTF-32 JSON scans like UTF-8.
   const text = body.toString().replaceAll('\0', '');
   if (!/^[\s\ufffd]*[{[]/.test(text)) return false;
@@ -89,17 +89,6 @@ function parseBody(body: Buffer): { json: unknown; scan: JsonScan } {
     throw new Refusal('PARSE_ERROR', 'The body is not JSON. Send one JSON value in UTF-8, with no byte order mark.');
   }
   return { json, scan };
-}
-
-function foldQuery(query: string, wanted: (key: string) => boolean): Map<string, string[]> | undefined {
-  if (query === '') return undefined;
-  const folded = new Map<string, string[]>();
-  for (const [name, value] of new URLSearchParams(query)) {
-    // Some servers read `id[]` and `id[0]` as `id`.
-    const key = foldKey(name.replace(/\[.*/s, ''));
-    if (wanted(key)) folded.get(key)?.push(value) ?? folded.set(key, [value]);
-  }
-  return folded;
 }
 
 function invalid(message: string): Refusal {

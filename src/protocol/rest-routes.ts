@@ -81,7 +81,11 @@ function ambiguousPath(): Refusal {
 
 const A2A_PATH = new RegExp(
   [
-    '/message:(?:send|stream)/*$',
+    // Agno also serves `/message/send`, and `/tasks:get` and `/tasks:cancel` with the id in the body.
+    '/message[:/](?:send|stream)/*$',
+    '/tasks:[^/]*/*$',
+    '/tasks/+[^/]+/+(?:cancel|(?:re)?subscribe)/*$',
+    '/tasks/+pushNotification(?:Config)?/',
     '/tasks(?:/+[^/]+(?:/+pushNotificationConfigs(?:/.*)?)?)?/*$',
     '/(?:extendedAgentCard|authenticatedExtendedCard|v1/+card)/*$',
     '/\\.well-known/(?:.*/)?agent(?:-card)?\\.json/*$',

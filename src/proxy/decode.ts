@@ -38,7 +38,7 @@ function decode({ request: { headers }, context, call }: Exchange, route: AgentR
   const request = { headers, query: context.query, body };
   if (route.kind === 'jsonrpc') return decodeJsonRpc(request, route.agent.settings.extraMethods);
   if (route.kind === 'passthrough') {
-    if (mightBeA2aCall(body)) throw passthroughRefused();
+    if (mightBeA2aCall(request)) throw passthroughRefused();
     return { call, json: undefined };
   }
   const restRoute =

@@ -26,7 +26,8 @@ export function admit(desk: Desk, agent: TaskAgent, call: Call, mustOwn?: string
   // A list's context is only a filter over the caller's own tasks.
   const readsContext = (mustOwn !== undefined || tracksContexts(agent)) && !call.list;
   const folio = Folio.of(call.taskId, readsContext ? call.contextId : undefined);
-  const references = mustOwn === undefined ? NONE : (call.referenceTaskIds ?? NONE);
+  const references =
+    mustOwn === undefined ? NONE : [...(call.referenceTaskIds ?? NONE), ...(call.possibleTaskIds ?? NONE)];
   const names = references.length > 0 ? [...folio.names, ...references.map(taskName)] : folio.names;
   // Even with nothing to look up, a task must not start when its owner could not be recorded.
   if (names.length === 0 && !(agent.hasOwnership && isSend(call.method))) return folio;
@@ -78,9 +79,11 @@ export function requireOwner(
 ): void {
   if (call.taskId !== undefined && !mayUseTask(task, mustOwn, agent, call)) throw taskNotFound(task, mustOwn);
   if (isSomeoneElses(context, mustOwn)) throw taskNotFound(context, mustOwn, 'context');
-  for (const text of references) {
+  for (const [index, text] of references.entries()) {
     const reference = readTask(text);
-    if (!mayUseTask(reference, mustOwn, agent)) throw taskNotFound(reference, mustOwn);
+    const mayBeUnknown = index >= (call.referenceTaskIds?.length ?? 0);
+    const isRefused = mayBeUnknown ? isSomeoneElses(reference, mustOwn) : !mayUseTask(reference, mustOwn, agent);
+    if (isRefused) throw taskNotFound(reference, mustOwn);
   }
 }
 

@@ -6,7 +6,12 @@ const [SEND, STREAM, CREATE] = ['SendMessage', 'SendStreamingMessage', 'CreateTa
 const nest = (path, value) => path.reduceRight((inner, key) => ({ [key]: inner }), value);
 const find = (method, json, binding = 'rest') => findPushConfig({ method, dialect: { binding, version: '1.0' } }, json);
 
-describe.each(['jsonrpc', 'rest'])('over %s', (binding) => {
+describe.each(
+  ['jsonrpc', 'rest'].flatMap((binding) => [
+    [binding, []],
+    [binding, ['Params']],
+  ]),
+)('over %s, under %j', (binding, wrapper) => {
   it.each([
     [SEND, 'configuration.taskPushNotificationConfig.url'],
     [STREAM, 'configuration.task_push_notification_config.url'],
@@ -15,12 +20,14 @@ describe.each(['jsonrpc', 'rest'])('over %s', (binding) => {
     [STREAM, 'pushNotification.url'],
     [SEND, 'Configuration.PUSHNOTIFICATIONCONFIG.URL'],
     [SEND, 'configuration.pu\u017fhNotificationConfig.Url'],
+    [SEND, 'message.configuration.pushNotificationConfig.url'],
+    [SEND, 'request.configuration.pushNotification.url'],
     [CREATE, 'url'],
     [CREATE, 'pushNotificationConfig.url'],
     [CREATE, 'config.url'],
     [CREATE, 'config.push_notification_config.url'],
   ])('finds the config of %s at %s', (method, place) => {
-    const keys = [...(binding === 'rest' ? [] : ['Params']), ...place.split('.')];
+    const keys = [...wrapper, ...place.split('.')];
     expect(find(method, nest(keys, url), binding)).toMatchObject({ url, path: keys.slice(0, -1) });
   });
 });
@@ -44,6 +51,8 @@ it.each([
   [SEND, { configuration: [{ pushNotificationConfig: { url } }] }, 'must be an object'],
   [SEND, { configuration: { pushNotificationConfig: { token: 'secret' } } }, 'needs a `url`'],
   [CREATE, { taskId: 't' }, 'needs a `url`'],
+  [CREATE, { params: { taskId: 't' }, url }, 'inside `params`'],
+  [SEND, { pushNotification: { url }, params: { pushNotification: { url } } }, 'more than one'],
   [CREATE, undefined, 'needs a `url`'],
 ])('refuses %s with %j', (method, json, why) => {
   expect(() => find(method, json)).toThrow(why);

@@ -40,6 +40,8 @@ const FIELDS = [
   ['name', 'tasks/HER_TASK/pushNotificationConfigs/c'],
   ['parent', 'tasks/HER_TASK'],
   ['params', { id: 'HER_TASK', taskId: 'HER_TASK' }],
+  ['params', { message: { messageId: 'm', role: 'user', parts: [], taskId: 'HER_TASK' } }],
+  ['sessionId', 'HER_CONTEXT'],
   ['request', { messageId: 'm', role: 'ROLE_USER', content: [{ text: 'x' }], taskId: 'HER_TASK' }],
   ['config', { name: 'tasks/HER_TASK/pushNotificationConfigs/c', pushNotificationConfig: { id: 'c', url: HOOK } }],
   ['configuration', { taskPushNotificationConfig: { taskId: 'HER_TASK', id: 'c', url: HOOK } }],
