@@ -12,7 +12,7 @@ import type { AgentSettings, Settings } from '../config/settings.js';
 import { compileLimits } from '../limits/limits.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import { statedDeclaration } from '../protocol/card/declaration.js';
 import { resolveSecurity } from '../protocol/card/security.js';
@@ -46,7 +46,7 @@ export class Fleet {
 
   constructor(
     private readonly stores: Stores,
-    private readonly monitor: Monitor,
+    private readonly monitor: MetricsSink,
     private readonly log: Logger,
   ) {}
 

@@ -3,9 +3,9 @@ import { callerIdOf } from '../auth/proof.js';
 import type { Settings } from '../config/settings.js';
 import { FrontDoor } from '../proxy/front-door.js';
 import { createListener } from '../proxy/listener.js';
+import type { Log } from '../telemetry/log/log.js';
 import { drain } from './drain.js';
 import { listen } from './listen.js';
-import type { Log } from './log.js';
 import { adminAgentsOf, assembleParts, perSnapshot } from './parts.js';
 import { reloader } from './reload.js';
 

@@ -2,7 +2,7 @@ import { History } from '../admin/history/history.js';
 import type { AdminAgent } from '../admin/sources.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Logger } from '../model/logger.js';
-import type { AgentGauges } from '../model/monitor.js';
+import type { AgentGauges } from '../model/metrics-sink.js';
 import { agentAsker } from '../proxy/fetch-task.js';
 import type { Services, Snapshot } from '../proxy/snapshot.js';
 import { PushRelay } from '../push/relay.js';

@@ -5,7 +5,7 @@ import type { Settings } from '../config/settings.js';
 import { messageOf } from '../model/logger.js';
 import type { FrontDoor } from '../proxy/front-door.js';
 import { readTls } from '../proxy/listener.js';
-import type { Log } from './log.js';
+import type { Log } from '../telemetry/log/log.js';
 import type { Parts } from './parts.js';
 import { keepRestartSettings } from './restart-settings.js';
 

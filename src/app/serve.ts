@@ -1,8 +1,8 @@
 import { filesOf } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
+import { createLog } from '../telemetry/log/log.js';
 import { FileWatch } from './file-watch.js';
 import { startGateway } from './gateway.js';
-import { createLog } from './log.js';
 
 const MAX_AGENTS_ANNOUNCED = 20;
 

@@ -3,7 +3,7 @@ import type { Dialect } from '../model/call.js';
 import type { JsonObject } from '../model/json.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import { openExtendedReply } from '../protocol/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../protocol/card/security.js';
@@ -31,7 +31,7 @@ export interface AgentCardsOptions {
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
   readonly notes: KeyValueStore;
-  readonly monitor: Pick<Monitor, 'cardFetched' | 'securityChanged'>;
+  readonly monitor: Pick<MetricsSink, 'cardFetched' | 'securityChanged'>;
   readonly log: Logger;
   readonly signer: () => CardSigner | undefined;
   /** Called when `current.security` becomes another object, the first time too. */

@@ -37,7 +37,7 @@ export interface Departure {
 /** Starts the call's span, and gathers the headers that the agent is sent. */
 export async function depart(admitted: AdmittedCall): Promise<Departure> {
   const { exchange, route, identity, outgoing, visit, sentText } = admitted;
-  const { trace, headers: traceHeaders } = exchange.watch.forwarding(exchange.call, visit.origin, sentText);
+  const { trace, headers: traceHeaders } = exchange.observer.forwarding(exchange.call, visit.origin, sentText);
   const credentials = route.agent.credentials.headers(identity.subjectToken);
   const headers = agentHeaders(exchange, outgoing);
   return { headers: Object.assign(headers, traceHeaders, await credentials), trace };
@@ -46,7 +46,7 @@ export async function depart(admitted: AdmittedCall): Promise<Departure> {
 /** Tells everyone who follows the call what the agent said. The event's bytes wait for a promise. */
 export function observe({ exchange, visit, push }: AdmittedCall, event: AgentEvent): Awaitable<void> {
   exchange.findings.saw(event);
-  exchange.watch.event(event);
+  exchange.observer.event(event);
   const recording = visit.observe(event);
   if (!push) return recording;
   return recording ? recording.then(() => push.observe(event)) : push.observe(event);

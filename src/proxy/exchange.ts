@@ -3,7 +3,7 @@ import type { Call } from '../model/call.js';
 import type { Arrival } from '../model/call-report.js';
 import type { PlainReply } from '../model/plain-reply.js';
 import type { Refusal, ReplyHeaders } from '../model/refusal.js';
-import type { CallWatch } from '../telemetry/telemetry.js';
+import type { CallObserver } from '../telemetry/telemetry.js';
 import type { Client } from './arrival.js';
 import { type Capacity, SMALL_BODY_BYTES } from './capacity.js';
 import { corsHeaders } from './cors.js';
@@ -31,7 +31,7 @@ export interface ExchangeContext {
 /** One request and its response: the caller's side of a call. */
 export class Exchange {
   readonly findings = new Findings();
-  readonly watch: CallWatch;
+  readonly observer: CallObserver;
   /** What the gateway adds to any answer. */
   readonly ownHeaders: ReplyHeaders;
   /** The request body, until it has been sent on. */
@@ -49,7 +49,7 @@ export class Exchange {
     /** A guess from the route, until the request is decoded. */
     public call: Call,
   ) {
-    this.watch = context.services.telemetry.watch(context.arrival, request.headers);
+    this.observer = context.services.telemetry.observeCall(context.arrival, request.headers);
     this.ownHeaders = corsHeaders(request, context.snapshot.settings.cors.origins);
     this.ownHeaders['x-request-id'] = context.arrival.requestId;
     const onClose = () => this.onClose();
@@ -111,7 +111,7 @@ export class Exchange {
     const { arrival, services } = this.context;
     const status = this.response.headersSent ? this.response.statusCode : CLIENT_CLOSED_STATUS;
     const report = this.findings.report(arrival, this.call, status);
-    report.trace = this.watch.finish(report);
+    report.trace = this.observer.finish(report);
     services.history.call(report);
   }
 

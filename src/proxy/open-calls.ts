@@ -1,12 +1,12 @@
 import { Refusal } from '../model/refusal.js';
-import { Roster } from '../model/roster.js';
+import { Slab } from '../model/slab.js';
 import type { AdmittedCall } from './admitted-call.js';
 import type { Exchange } from './exchange.js';
 import type { Snapshot } from './snapshot.js';
 
 /** The calls in flight, so that those of a revoked caller can be ended and a shutdown can wait for them all. */
 export class OpenCalls {
-  private readonly calls = new Roster<Exchange>();
+  private readonly calls = new Slab<Exchange>();
   /** The calls that have passed every check. */
   private readonly followed = new WeakMap<Exchange, AdmittedCall>();
   private unsentReplies = 0;

@@ -47,7 +47,7 @@ export class StreamRelay implements Relay {
     this.done = done;
     this.writer = new StreamWriter(admitted.exchange, admitted.route.agent.settings, this);
     this.writer.open(status, headers);
-    admitted.exchange.watch.streamOpened();
+    admitted.exchange.observer.streamOpened();
   }
 
   data(chunk: Buffer): void {

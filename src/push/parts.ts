@@ -1,7 +1,7 @@
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { SideSpans } from '../model/side-span.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { PushStore } from './store.js';
@@ -10,7 +10,7 @@ import type { PushStore } from './store.js';
 export interface RelayParts {
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
-  readonly monitor: Monitor;
+  readonly monitor: MetricsSink;
   readonly sideSpans: SideSpans;
   readonly log: Logger;
   /** The settings in force, which a reload replaces. */

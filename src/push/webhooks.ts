@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../config/settings.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import { type PushConfig, readPushConfig } from '../protocol/push-config.js';
 import { keyedLimit } from './keyed-limit.js';
@@ -15,7 +15,7 @@ export class Webhooks {
 
   constructor(
     private readonly store: PushStore,
-    private readonly monitor: Monitor,
+    private readonly monitor: MetricsSink,
     private readonly log: Logger,
     private readonly worker: () => { interrupt(id: string): void; wake(id: string): void },
   ) {}

@@ -3,7 +3,7 @@ import type { StoreSettings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { Logger } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushStore } from '../push/store.js';
 import type { TaskStore } from '../tasks/store.js';
 import { claimEmbedded, closeEmbedded, openEmbedded } from './embedded/database.js';
@@ -20,11 +20,11 @@ export interface Stores {
   close(): Promise<void>;
 }
 
-export function openStores(settings: StoreSettings, monitor: Monitor, log: Logger): Promise<Stores> {
+export function openStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
   return (settings.redis ? openRedis : openEmbeddedStores)(settings, monitor, log);
 }
 
-async function openEmbeddedStores(settings: StoreSettings, monitor: Monitor, log: Logger): Promise<Stores> {
+async function openEmbeddedStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
   const path = settings.path ?? resolve('.a2a-gateway');
   const root = openEmbedded(path);
   const holder = claimEmbedded(root);
@@ -44,7 +44,7 @@ async function openEmbeddedStores(settings: StoreSettings, monitor: Monitor, log
   };
 }
 
-async function openRedis(settings: StoreSettings, monitor: Monitor, log: Logger): Promise<Stores> {
+async function openRedis(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
   const { openRedisStores } = await import('./open-redis.js');
   return openRedisStores(settings, monitor, log);
 }

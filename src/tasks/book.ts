@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Awaitable } from '../model/awaitable.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { Decision } from './decisions.js';
 import type { Draft, Folio } from './folio.js';
 import { HAS_OWNERS } from './keys.js';
@@ -32,7 +32,7 @@ export class Book {
 
   constructor(
     readonly store: TaskStore,
-    readonly monitor: Monitor,
+    readonly monitor: MetricsSink,
     private readonly onDue: (agent: string, at: number) => void,
   ) {}
 

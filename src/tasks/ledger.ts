@@ -4,9 +4,9 @@ import type { Awaitable } from '../model/awaitable.js';
 import type { Call } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import type { Logger } from '../model/logger.js';
-import type { Monitor, TaskCounts } from '../model/monitor.js';
+import type { MetricsSink, TaskCounts } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
-import { Roster } from '../model/roster.js';
+import { Slab } from '../model/slab.js';
 import { admit } from './admission.js';
 import { Book } from './book.js';
 import { afterLoss } from './decisions.js';
@@ -39,7 +39,7 @@ const TICK_MS = 100;
 
 interface LedgerOptions {
   readonly store: TaskStore;
-  readonly monitor: Monitor;
+  readonly monitor: MetricsSink;
   readonly log: Logger;
   readonly agents: () => ReadonlyMap<string, AgentSettings>;
   readonly ask: AskAgent;
@@ -59,7 +59,7 @@ export class Ledger {
     const recorder = new Recorder(book, monitor, log);
     this.#store = store;
     this.#agents = agents;
-    this.#desk = { book, recorder, monitor, localSlots: new LocalSlots(), lasting: new Set(), writing: new Roster() };
+    this.#desk = { book, recorder, monitor, localSlots: new LocalSlots(), lasting: new Set(), writing: new Slab() };
     this.#sweeper = new Sweeper(this.#desk, agents, ask, log, maxOwnerRecords);
   }
 

@@ -1,7 +1,7 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Awaitable } from '../model/awaitable.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import type { Book, Revision } from './book.js';
 import { afterSighting } from './decisions.js';
@@ -32,7 +32,7 @@ export class Recorder {
 
   constructor(
     private readonly book: Book,
-    private readonly monitor: Monitor,
+    private readonly monitor: MetricsSink,
     private readonly log: Logger,
   ) {}
 

@@ -1,4 +1,4 @@
-import type { TaskCounts } from '../model/monitor.js';
+import type { TaskCounts } from '../model/metrics-sink.js';
 import { isWaitingOnCaller, TASK_STATES } from '../model/task-state.js';
 import { readTask } from './format.js';
 import { ABANDONED, contextName, OPEN_STATES, ownerIndex, STUCK, taskName } from './keys.js';

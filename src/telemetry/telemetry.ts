@@ -2,27 +2,26 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Settings } from '../config/settings.js';
 import type { Arrival } from '../model/call-report.js';
 import { type Logger, messageOf } from '../model/logger.js';
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { SideSpans } from '../model/side-span.js';
-import { CallWatch, type Recorders } from './call-watch.js';
-import { spanOutlets } from './exporters.js';
-import { type GaugeSources, Metrics, type Scrape } from './metrics.js';
-import { createMonitor } from './monitor.js';
-import { createSideSpans } from './side-spans.js';
-import { SpanQueue, type SpanTally } from './span-queue.js';
-import type { Tracing } from './tracing.js';
-import { unexportedTracing } from './unexported-tracing.js';
+import { CallObserver, type ObserverDeps } from './call-observer.js';
+import { type GaugeSources, Metrics, type Scrape } from './metrics/metrics.js';
+import { createMetricsSink } from './metrics/sink.js';
+import { createExporters } from './tracing/exporters.js';
+import { CountingSpanProcessor } from './tracing/span-processor.js';
+import { createSideSpans } from './tracing/spans.js';
+import { propagationOnly, type Tracing } from './tracing/tracing.js';
 
-export type { CallWatch };
+export type { CallObserver };
 
 const FAULT_LOG_INTERVAL_MS = 60_000;
 
 export interface Telemetry {
-  readonly monitor: Monitor;
+  readonly monitor: MetricsSink;
   readonly sideSpans: SideSpans;
   /** Takes the agents and `log.access` from a reloaded config. `tracing` is read only at start-up. */
   configure(settings: Settings): void;
-  watch(arrival: Arrival, headers: IncomingHttpHeaders): CallWatch;
+  observeCall(arrival: Arrival, headers: IncomingHttpHeaders): CallObserver;
   /** `accept` is the request's header, which picks OpenMetrics or the Prometheus text format. */
   scrape(accept?: string): Promise<Scrape>;
   shutdown(): Promise<void>;
@@ -31,15 +30,15 @@ export interface Telemetry {
 export async function startTelemetry(settings: Settings, sources: GaugeSources, log: Logger): Promise<Telemetry> {
   const metrics = new Metrics(sources);
   const tracing = await startTracing(settings.tracing, metrics, log);
-  const recorders: Recorders = { tracing, accessLog: undefined, failed: faultLogger(log) };
+  const deps: ObserverDeps = { tracing, accessLog: undefined, failed: faultLogger(log) };
   const telemetry: Telemetry = {
-    monitor: createMonitor(metrics, tracing),
+    monitor: createMetricsSink(metrics, tracing),
     sideSpans: createSideSpans(tracing),
     configure(next) {
       metrics.configure(next.agents);
-      recorders.accessLog = next.log.access ? log : undefined;
+      deps.accessLog = next.log.access ? log : undefined;
     },
-    watch: (arrival, headers) => new CallWatch(recorders, metrics.of(arrival.agent), arrival, headers),
+    observeCall: (arrival, headers) => new CallObserver(deps, metrics.of(arrival.agent), arrival, headers),
     scrape: (accept) => metrics.scrape(accept),
     shutdown: () => tracing.shutdown(),
   };
@@ -48,15 +47,11 @@ export async function startTelemetry(settings: Settings, sources: GaugeSources, 
 }
 
 async function startTracing(settings: Settings['tracing'], { gateway }: Metrics, log: Logger): Promise<Tracing> {
-  const outlets = await spanOutlets(settings.endpoint, log);
-  if (outlets.length === 0) return unexportedTracing(settings.sampleRatio);
-  const tally: SpanTally = {
-    exported: (spans) => gateway.spansExported.inc({}, spans),
-    dropped: (spans, reason) => gateway.spansDropped.inc({ reason }, spans),
-  };
-  const { exportedTracing } = await import('./exported-tracing.js');
-  const queues = outlets.map((outlet) => new SpanQueue(outlet, tally, log));
-  return exportedTracing(queues, settings.sampleRatio);
+  const exporters = await createExporters(settings.endpoint, log);
+  if (exporters.length === 0) return propagationOnly(settings.sampleRatio);
+  const { sdkTracing } = await import('./tracing/sdk.js');
+  const processors = exporters.map((exporter) => new CountingSpanProcessor(exporter, gateway, log));
+  return sdkTracing(processors, settings.sampleRatio);
 }
 
 /** A fault in telemetry tends to repeat on every call, so it is logged once a minute. */

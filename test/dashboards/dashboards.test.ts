@@ -3,7 +3,7 @@ import { dashboardFiles } from '../../dashboards/source/all.js';
 import { STREAM_ENDS } from '../../src/model/call-report.js';
 import { OUTCOMES, REASONS } from '../../src/model/refusal.js';
 import { TASK_STATES } from '../../src/model/task-state.js';
-import { ATTRIBUTE } from '../../src/telemetry/span-names.js';
+import { ATTRIBUTE } from '../../src/telemetry/tracing/attributes.js';
 import { ALERTS, DASHBOARDS, QUERIES } from '../support/dashboards.js';
 
 const PROMQL = [...QUERIES, ...ALERTS].map(({ expr }) => expr).filter(Boolean);

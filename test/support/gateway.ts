@@ -17,7 +17,7 @@ const PATIENCE = { timeout: 40_000, interval: 25 };
 export async function gateway(config) {
   const [{ startGateway }, { createLog }, { settingsFrom }] = await Promise.all([
     import('../../src/app/gateway.js'),
-    import('../../src/app/log.js'),
+    import('../../src/telemetry/log/log.js'),
     import('../../src/config/load.js'),
   ]);
   const { site, complete } = await reserve(config);

@@ -58,11 +58,6 @@ export async function collector(options) {
   };
 }
 
-/** Every field of an export, whether or not the encoder left out its default. */
-export function decodeExport(body) {
-  return ExportRequest.toObject(ExportRequest.decode(body), { longs: String, bytes: String, defaults: true });
-}
-
 export function decodeSpans(body) {
   const { resourceSpans } = ExportRequest.toObject(ExportRequest.decode(body), { longs: Number, arrays: true });
   return resourceSpans.flatMap(({ resource, scopeSpans }) =>

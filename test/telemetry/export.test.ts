@@ -2,8 +2,11 @@ import { createServer } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { afterEach, describe, expect, it, vi } from 'vitest';
+import { checkCollector } from '../../src/app/doctor/collector.js';
 import { Refusal } from '../../src/model/refusal.js';
+import { testCa } from '../support/certificates.js';
 import { cleanUp } from '../support/cleanup.js';
+import { behindProxy, forwardProxy } from '../support/forward-proxy.js';
 import { freePort, server } from '../support/http.js';
 import { collector, decodeSpans } from '../support/otlp.js';
 import { telemetry } from './harness.js';
@@ -24,6 +27,30 @@ async function oneCall(config, call) {
 }
 
 const answerOk = (request, response) => request.resume().once('end', () => response.end('{}'));
+
+async function grpcCollector(answer = Buffer.alloc(0)) {
+  const spans = [];
+  const grpc = createServer(async (request, response) => {
+    spans.push(...decodeSpans((await buffer(request)).subarray(5)));
+    response.writeHead(200, { 'content-type': 'application/grpc' }).addTrailers({ 'grpc-status': '0' });
+    response.end(Buffer.from([0, 0, 0, 0, answer.length, ...answer]));
+  });
+  await new Promise((resolve) => grpc.listen(0, '127.0.0.1', resolve));
+  cleanUp(() => void grpc.close());
+  return { url: `http://127.0.0.1:${grpc.address().port}`, spans };
+}
+
+/** An ExportTraceServiceResponse with `partial_success` set. */
+const partialSuccess = (rejected, text) =>
+  Buffer.from([10, text.length + 4, 8, rejected, 18, text.length, ...Buffer.from(text)]);
+
+const quiet = (endpoint) => telemetry({ tracing: { endpoint }, log: { access: false } });
+
+const counts = async (t) => ({
+  exported: await t.metric('spans_exported_total'),
+  rejected: await t.metric('spans_dropped_total', { reason: 'rejected' }),
+  failed: await t.metric('spans_dropped_total', { reason: 'export_failed' }),
+});
 
 describe('with no collector', () => {
   it("passes the caller's context unchanged, and logs its trace id", async () => {
@@ -96,16 +123,9 @@ describe('exporting', () => {
   });
 
   it('speaks OTLP over gRPC when asked to', async () => {
-    const spans = [];
-    const grpc = createServer(async (request, response) => {
-      spans.push(...decodeSpans((await buffer(request)).subarray(5)));
-      response.writeHead(200, { 'content-type': 'application/grpc' }).addTrailers({ 'grpc-status': '0' });
-      response.end(Buffer.alloc(5));
-    });
-    await new Promise((resolve) => grpc.listen(0, '127.0.0.1', resolve));
-    cleanUp(() => void grpc.close());
-    setEnv({ OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc', no_grpc_proxy: '127.0.0.1' });
-    await oneCall({ tracing: { endpoint: `http://127.0.0.1:${grpc.address().port}` } });
+    const { url, spans } = await grpcCollector();
+    setEnv({ OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' });
+    await oneCall({ tracing: { endpoint: url } });
     await expect.poll(() => spans).toMatchObject([{ name: 'SendMessage' }]);
   });
 
@@ -203,6 +223,138 @@ describe('a collector that fails', () => {
 
     release();
     await expect.poll(() => t.metric('spans_exported_total')).toBe(100 - dropped);
+  });
+});
+
+describe("the collector's answer", () => {
+  const answering = (body) => server((request, response) => request.resume().once('end', () => response.end(body)));
+  const json = (rejectedSpans) => JSON.stringify({ partialSuccess: { rejectedSpans, errorMessage: 'too old' } });
+
+  it.each([
+    ['http/protobuf', () => answering(partialSuccess(2, 'too old')), 2],
+    ['grpc', () => grpcCollector(partialSuccess(2, 'too old')), 2],
+    ['http/json', () => answering(json('2')), 2],
+    ['http/json', () => answering(json('99')), 5],
+    ['http/json', () => answering(json('-1')), 0],
+    ['http/protobuf', () => answering(partialSuccess(0, 'too old')), 0],
+  ])('is counted and logged when it is a partial success over %s (%#)', async (protocol, start, rejected) => {
+    setEnv({ OTEL_EXPORTER_OTLP_PROTOCOL: protocol });
+    const t = await quiet((await start()).url);
+    for (let n = 0; n < 5; n++) t.call();
+    await t.shutdown();
+    expect(await counts(t)).toEqual({ exported: 5 - rejected, rejected, failed: 0 });
+    expect(t.logs).toMatchObject([{ level: 'warn', reason: 'too old' }]);
+  });
+
+  it.each([
+    [429, () => '2'],
+    [503, (now) => new Date(now + 3000).toUTCString()],
+  ])("pauses all exports when it is %i with a Retry-After beyond the SDK's timeouts", async (status, retryAfter) => {
+    const times = [];
+    const { url } = await server((request, response) => {
+      if (times.push(Date.now()) > 1) return answerOk(request, response);
+      response.writeHead(status, { 'retry-after': retryAfter(times[0]) }).end();
+    });
+    setEnv({
+      OTEL_EXPORTER_OTLP_TIMEOUT: '1500',
+      OTEL_BSP_EXPORT_TIMEOUT: '1000',
+      OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '2',
+    });
+    const t = await quiet(url);
+    for (let n = 0; n < 4; n++) t.call();
+    await expect.poll(() => counts(t)).toEqual({ exported: 4, rejected: 0, failed: 0 });
+    expect(times[1] - times[0]).toBeGreaterThan(1900);
+    expect(t.logs).toMatchObject([{ level: 'warn', msg: expect.stringContaining('pause') }]);
+  });
+
+  it('is not retried when it is 400, whatever Retry-After says', async () => {
+    const { url, requests } = await server((_, response) => response.writeHead(400, { 'retry-after': '1' }).end());
+    const t = await quiet(url);
+    t.call();
+    await t.shutdown();
+    expect([requests.length, await counts(t)]).toEqual([1, { exported: 0, rejected: 0, failed: 1 }]);
+  });
+
+  /** Sends a batch of over 5 MB to a collector that answers 413 past `limit` bytes. */
+  async function largeBatch(limit) {
+    const seen = [];
+    const { url } = await server(async (request, response) => {
+      const body = await buffer(request);
+      seen.push(...decodeSpans(body).map(({ spanId }) => spanId));
+      response.writeHead(body.length > limit ? 413 : 200).end();
+    });
+    const t = await quiet(url);
+    const events = Array(5).fill({ kind: 'artifact', content: 'é'.repeat(1000) });
+    for (let n = 0; n < 512; n++) t.call({ events });
+    await expect.poll(async () => Object.values(await counts(t)).reduce((sum, count) => sum + count)).toBe(512);
+    return { seen, logs: t.logs, ...(await counts(t)) };
+  }
+
+  it('is never 413 from a collector that takes 1 MiB, however large the batch', async () => {
+    expect(await largeBatch(2 ** 20)).toMatchObject({ exported: 512, logs: [] });
+  });
+
+  it('is counted, logged and not retried when it is 413, and later requests fit', async () => {
+    const { seen, logs, exported, failed } = await largeBatch(500_000);
+    expect([seen.length, new Set(seen).size]).toEqual([512, 512]);
+    expect(failed).toBeGreaterThan(0);
+    expect(exported).toBeGreaterThan(430);
+    expect(logs).toMatchObject([{ level: 'warn', spans: failed, msg: expect.stringContaining('413') }]);
+  });
+});
+
+describe('behind a proxy', () => {
+  const http = () => server(answerOk);
+  const EXPORTERS = [
+    ['http/protobuf', 'otlp', http],
+    ['grpc', 'otlp', grpcCollector],
+    ['http/json', 'zipkin', http],
+  ];
+
+  async function exportOne(endpoint, protocol, exporter) {
+    setEnv({
+      OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
+      OTEL_TRACES_EXPORTER: exporter,
+      OTEL_EXPORTER_ZIPKIN_ENDPOINT: endpoint,
+    });
+    const t = await quiet(endpoint);
+    t.call();
+    await t.shutdown();
+    return { ...(await counts(t)), logs: t.logs };
+  }
+
+  it.each(EXPORTERS)('%s (%s) is tunnelled, except to loopback', async (protocol, exporter, start) => {
+    const [proxy, { url }] = [await forwardProxy({ credentials: 'me:p@ss:1' }), await start()];
+    setEnv({ http_proxy: `http://me:p%40ss%3A1@${proxy.host}`, no_proxy: 'other.test,' });
+    const far = behindProxy(url, 'collector');
+    for (const endpoint of [far, url])
+      expect(await exportOne(endpoint, protocol, exporter)).toMatchObject({ exported: 1 });
+    expect(proxy.tunnels).toEqual([new URL(far).host]);
+  });
+
+  it.each(EXPORTERS)('%s (%s) names the variable when the proxy refuses', async (protocol, exporter, start) => {
+    setEnv({ HTTP_PROXY: `http://me:s3cret@${(await forwardProxy({ status: 407 })).host}` });
+    const { failed, logs } = await exportOne(behindProxy((await start()).url, 'collector'), protocol, exporter);
+    expect([failed, logs]).toMatchObject([1, [{ error: expect.stringMatching(/HTTP_PROXY .* 407/) }]]);
+    expect(JSON.stringify(logs)).not.toContain('s3cret');
+  });
+
+  it.each(EXPORTERS)('%s (%s) names a malformed variable', async (protocol, exporter) => {
+    setEnv({ HTTP_PROXY: 'socks5://proxy.test' });
+    const { logs } = await exportOne('http://collector.test:4318', protocol, exporter);
+    expect(logs).toMatchObject([{ error: expect.stringMatching(/^HTTP_PROXY is not/) }]);
+  });
+
+  it("is checked by doctor, under the collector's own CA", async () => {
+    const ca = testCa();
+    const [proxy, { url }] = [await forwardProxy(), await collector({ tls: ca.server(['DNS:collector.test']) })];
+    const endpoint = behindProxy(url, 'collector');
+    setEnv({ HTTPS_PROXY: proxy.url, OTEL_EXPORTER_OTLP_CERTIFICATE: ca.caFile });
+    expect(await checkCollector({ endpoint })).toMatchObject({ state: 'tested', findings: [] });
+    setEnv({ HTTPS_PROXY: (await forwardProxy({ status: 403 })).url });
+    expect((await checkCollector({ endpoint })).findings).toMatchObject([
+      { message: expect.stringMatching(/HTTPS_PROXY .* 403/), remedy: expect.stringContaining('proxy') },
+    ]);
   });
 });
 

@@ -1,6 +1,6 @@
 import { text } from 'node:stream/consumers';
-import { createLog } from '../../src/app/log.js';
 import { settingsFrom } from '../../src/config/load.js';
+import { createLog } from '../../src/telemetry/log/log.js';
 import { startTelemetry } from '../../src/telemetry/telemetry.js';
 import { cleanUp } from '../support/cleanup.js';
 import { parseMetrics, sumOf } from '../support/metrics.js';
@@ -36,13 +36,22 @@ export async function telemetry(config = {}, sources = {}) {
     call({ agent = 'echo', headers = {}, head, call: fields, origin, sentText, events, reply, ...report } = {}) {
       const arrival = arrivalAt(agent, head);
       const call = { method: events ? 'SendStreamingMessage' : 'SendMessage', dialect: DIALECT, ...fields };
-      const watch = running.watch(arrival, headers);
-      const forwarded = watch.forwarding(call, origin, sentText);
-      if (reply) watch.event(reply);
-      if (events) watch.streamOpened();
-      for (const event of events ?? []) watch.event({ size: 10, ...event });
+      const observer = running.observeCall(arrival, headers);
+      const forwarded = observer.forwarding(call, origin, sentText);
+      if (reply) observer.event(reply);
+      if (events) observer.streamOpened();
+      for (const event of events ?? []) observer.event({ size: 10, ...event });
       const stream = events && { events: events.length, firstEventMs: 2, end: 'completed' };
-      watch.finish({ arrival, dialect: DIALECT, call, status: 200, outcome: 'ok', durationMs: 20, stream, ...report });
+      observer.finish({
+        arrival,
+        dialect: DIALECT,
+        call,
+        status: 200,
+        outcome: 'ok',
+        durationMs: 20,
+        stream,
+        ...report,
+      });
       return forwarded;
     },
   };

@@ -44,15 +44,15 @@ describe('metrics', () => {
   it('shows a stream and its first event while it is still open', async () => {
     const t = await telemetry();
     const arrival = arrivalAt('echo');
-    const watch = t.watch(arrival, {});
-    watch.streamOpened();
-    for (const kind of ['task', 'artifact', 'artifact']) watch.event({ kind, size: 1 });
+    const observer = t.observeCall(arrival, {});
+    observer.streamOpened();
+    for (const kind of ['task', 'artifact', 'artifact']) observer.event({ kind, size: 1 });
     expect(await t.metric('streams_active')).toBe(1);
     expect(await t.metric('stream_first_event_seconds_count')).toBe(1);
     expect(await t.metric('stream_events_total', { kind: 'artifact' })).toBe(2);
 
     const dialect = { binding: 'rest', version: '0.3' };
-    watch.finish({ arrival, dialect, outcome: 'client_closed', durationMs: 5, stream: { end: 'client_closed' } });
+    observer.finish({ arrival, dialect, outcome: 'client_closed', durationMs: 5, stream: { end: 'client_closed' } });
     expect(await t.metric('streams_active')).toBe(0);
     expect(await t.metric('streams_ended_total', { reason: 'client_closed' })).toBe(1);
   });
@@ -93,6 +93,10 @@ describe('metrics', () => {
     const samples = await t.samples();
     expect(named(samples, 'agent_up')).toMatchObject([{ labels: { replica: 'http://b' }, value: 0 }]);
     expect([...named(samples, 'tasks_open'), ...named(samples, 'tasks_waiting')]).toEqual([]);
+  });
+
+  it('has no card age before a card is fetched', async () => {
+    expect(named(await (await telemetry()).samples(), 'card_age_seconds')).toEqual([]);
   });
 
   it('keeps counts across a reload, and drops the series of a removed agent', async () => {

@@ -4,9 +4,10 @@ import { EVENT_KINDS } from '../../src/model/agent-event.js';
 import { STREAM_ENDS } from '../../src/model/call-report.js';
 import { OUTCOMES } from '../../src/model/refusal.js';
 import { TASK_STATES } from '../../src/model/task-state.js';
-import { logCall } from '../../src/telemetry/access-log.js';
-import { AGENT_METRICS, GATEWAY_METRICS } from '../../src/telemetry/metric-list.js';
-import { ATTRIBUTE } from '../../src/telemetry/span-names.js';
+import { logCall } from '../../src/telemetry/log/access-log.js';
+import { AGENT_METRICS, createMetrics, GATEWAY_METRICS } from '../../src/telemetry/metrics/definitions.js';
+import { openMetricsRegistry } from '../../src/telemetry/metrics/exposition.js';
+import { ATTRIBUTE } from '../../src/telemetry/tracing/attributes.js';
 import { ALERTS, DASHBOARDS } from '../support/dashboards.js';
 import { arrivalAt } from './harness.js';
 
@@ -29,7 +30,7 @@ const codeIn = (cell) => cell.match(/(?<=`)[^`, ]+(?=`)/g);
 const namesUnder = (heading) => rowsUnder(heading).flatMap(([cell]) => codeIn(cell));
 
 function metricRows(list, ...ownLabels) {
-  return Object.values(list).map(({ name, type, labelNames }) => [
+  return Object.values(createMetrics(list, openMetricsRegistry())).map(({ name, type, labelNames }) => [
     `\`${name.replace('a2a_gateway_', '')}${type === 'counter' ? '_total' : ''}\``,
     type,
     [...ownLabels, ...labelNames].join(', '),

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Refusal } from '../../src/model/refusal.js';
-import { EventSample } from '../../src/telemetry/event-sample.js';
+import { EventSample } from '../../src/telemetry/tracing/event-sample.js';
 import { collector } from '../support/otlp.js';
 import { telemetry } from './harness.js';
 

@@ -1,4 +1,4 @@
-import type { TaskCounts } from '../../model/monitor.js';
+import type { TaskCounts } from '../../model/metrics-sink.js';
 import { Refusal } from '../../model/refusal.js';
 import { replicaAdvice } from '../replica-advice.js';
 import type { AdminAgent, AdminSources } from '../sources.js';

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import type { TaskCounts } from '../../model/monitor.js';
+import type { TaskCounts } from '../../model/metrics-sink.js';
 import { TASK_STATES } from '../../model/task-state.js';
 import type { AdminSources } from '../sources.js';
 import { fleet, gatewayInfo } from './agent-schemas.js';

@@ -1,6 +1,6 @@
 import type { Database } from 'lmdb';
 import { type Logger, messageOf } from '../../model/logger.js';
-import type { Monitor } from '../../model/monitor.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
 import { type EmbeddedDatabase, written } from './database.js';
 import { IndexBacklog } from './index-backlog.js';
@@ -44,7 +44,7 @@ export class EmbeddedTaskStore implements TaskStore {
 
   constructor(
     private readonly root: EmbeddedDatabase,
-    private readonly monitor: Pick<Monitor, 'storeError'>,
+    private readonly monitor: Pick<MetricsSink, 'storeError'>,
     private readonly log: Logger,
   ) {
     this.#records = root.openDB({ name: 'tasks', encoding: 'string' });

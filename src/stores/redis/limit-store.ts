@@ -1,6 +1,6 @@
 import type { Limit, LimitResult, LimitStore, Rate } from '../../limits/limit-store.js';
 import { SlidingWindow, WINDOW_PARTS } from '../../limits/sliding-window.js';
-import type { Monitor } from '../../model/monitor.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
 import { MemoryLimitStore } from '../embedded/limit-store.js';
 import type { RedisConnection, RedisScript } from './connection.js';
 import { LUA_NOW, SlotLeases } from './slot-leases.js';
@@ -61,13 +61,13 @@ return reply`;
 /** The fleet's counts, in one round trip. While Redis is away, this process counts on from what it last saw. */
 export class RedisLimitStore implements LimitStore {
   readonly #redis: RedisConnection;
-  readonly #monitor: Pick<Monitor, 'storeError'>;
+  readonly #monitor: Pick<MetricsSink, 'storeError'>;
   readonly #prefix: string;
   readonly #take: RedisScript<TakeReply>;
   readonly #leases: SlotLeases;
   readonly #local = new MemoryLimitStore();
 
-  constructor(redis: RedisConnection, monitor: Pick<Monitor, 'storeError'>, slotLeaseMs = SLOT_LEASE_MS) {
+  constructor(redis: RedisConnection, monitor: Pick<MetricsSink, 'storeError'>, slotLeaseMs = SLOT_LEASE_MS) {
     this.#redis = redis;
     this.#monitor = monitor;
     this.#prefix = `${redis.prefix}limit:`;

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { collectDefaultMetrics, type Metric, Registry, type RegistryContentType } from 'prom-client';
+import { collectDefaultMetrics, Registry, type RegistryContentType } from 'prom-client';
 
 const SLICE_MS = 5;
 const HEADER = /^.*\n.*/;
@@ -21,14 +21,6 @@ export function openMetricsRegistry(): AnyRegistry {
   const registry = new Registry<RegistryContentType>();
   registry.setContentType(Registry.OPENMETRICS_CONTENT_TYPE);
   return registry;
-}
-
-/** Creates each metric of a list, in a registry. */
-export function createMetrics<List extends Record<string, { create(): object }>>(list: List, registry: AnyRegistry) {
-  const metrics = Object.entries(list).map(([key, { create }]) => [key, create()] as const);
-  // A registry asks no more of a metric than its name, help, type and `get`.
-  for (const [, metric] of metrics) registry.registerMetric(metric as Metric);
-  return Object.fromEntries(metrics) as { [Key in keyof List]: ReturnType<List[Key]['create']> };
 }
 
 let ofProcess: Registry | undefined;

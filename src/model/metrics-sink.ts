@@ -4,7 +4,7 @@ import type { TaskState } from './task-state.js';
 export type PushResult = 'queued' | 'refused' | 'not_stored' | 'delivered' | 'retried' | 'gave_up' | 'canceled';
 
 /** What happens beside calls. Telemetry implements it: no method throws, and none decides anything. */
-export interface Monitor {
+export interface MetricsSink {
   taskStarted(agent: string): void;
   taskMoved(agent: string, from: TaskState, to: TaskState, secondsInFrom: number): void;
   /** Work inside a blocking send, which shows no transition. */

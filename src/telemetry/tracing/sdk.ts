@@ -2,8 +2,8 @@ import { propagation, ROOT_CONTEXT, trace } from '@opentelemetry/api';
 import { getStringFromEnv } from '@opentelemetry/core';
 import { NodeSDK, resources } from '@opentelemetry/sdk-node';
 import { ParentBasedSampler, type SpanProcessor, TraceIdRatioBasedSampler } from '@opentelemetry/sdk-trace';
+import { VERSION } from '../version.js';
 import { refOf, spanContextOf, type Tracing } from './tracing.js';
-import { VERSION } from './version.js';
 
 const SERVICE = 'a2a-gateway';
 
@@ -32,7 +32,7 @@ function startSdk(spanProcessors: SpanProcessor[], sampleRatio: number | undefin
 }
 
 /** Tracing through the OpenTelemetry SDK, which is slow to load: import this file only when there is a collector. */
-export function exportedTracing(spanProcessors: SpanProcessor[], sampleRatio: number | undefined): Tracing {
+export function sdkTracing(spanProcessors: SpanProcessor[], sampleRatio: number | undefined): Tracing {
   const sdk = startSdk(spanProcessors, sampleRatio);
   const tracer = trace.getTracer(SERVICE, VERSION);
   // The tracer stays bound to this SDK, and the global place is free for another gateway in the same process.

@@ -1,10 +1,10 @@
-import { type CallReport, STREAM_ENDS } from '../model/call-report.js';
-import type { Caller } from '../model/caller.js';
-import type { AgentGauges, PushResult, TaskCounts } from '../model/monitor.js';
-import { REASONS, type Reason } from '../model/refusal.js';
-import { isTerminal, TASK_STATES, TERMINAL_STATES } from '../model/task-state.js';
-import { createMetrics, openMetricsRegistry } from './exposition.js';
-import { AGENT_METRICS } from './metric-list.js';
+import { type CallReport, STREAM_ENDS } from '../../model/call-report.js';
+import type { Caller } from '../../model/caller.js';
+import type { AgentGauges, PushResult, TaskCounts } from '../../model/metrics-sink.js';
+import { REASONS, type Reason } from '../../model/refusal.js';
+import { isTerminal, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
+import { AGENT_METRICS, createMetrics, observe } from './definitions.js';
+import { openMetricsRegistry } from './exposition.js';
 
 const MAX_CONSUMERS = 100;
 const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
@@ -21,7 +21,7 @@ const SECURITY_REASONS = Object.entries(REASONS)
 export class AgentMetrics {
   readonly registry = openMetricsRegistry();
   readonly series = createMetrics(AGENT_METRICS, this.registry);
-  private readonly consumers = new Set<string>();
+  readonly #consumers = new Set<string>();
 
   constructor(agent: string) {
     this.registry.setDefaultLabels({ agent });
@@ -41,30 +41,30 @@ export class AgentMetrics {
     const { outcome, dialect } = report;
     const method = report.call?.method ?? '_OTHER';
     series.requests.inc({ method, binding: dialect.binding, version: dialect.version, outcome });
-    series.consumerRequests.inc({ consumer: this.consumerLabel(report.caller), outcome });
-    series.requestDuration.observe({ method }, report.durationMs / 1000, traceId);
-    if (report.addedMs !== undefined) series.overhead.observe({}, report.addedMs / 1000);
+    series.consumerRequests.inc({ consumer: this.#consumerLabel(report.caller), outcome });
+    observe(series.requestDuration, { method }, report.durationMs / 1000, traceId);
+    if (report.addedMs !== undefined) observe(series.overhead, {}, report.addedMs / 1000);
     if (report.refusal) series.refusals.inc({ reason: report.refusal.reason });
     if (report.stream) series.streamsEnded.inc({ reason: report.stream.end });
   }
 
   setGauges({ replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
     const { series } = this;
-    series.up.clear();
+    series.up.reset();
     for (const { id, healthy } of replicas) series.up.set({ replica: id }, healthy ? 1 : 0);
-    if (cardFetchedAt === undefined) series.cardAge.clear();
-    else series.cardAge.set({}, Math.max(0, Date.now() - cardFetchedAt) / 1000);
+    if (cardFetchedAt === undefined) series.cardAge.remove();
+    else series.cardAge.set(Math.max(0, Date.now() - cardFetchedAt) / 1000);
     for (const state of OPEN_STATES) series.tasksOpen.set({ state }, counts?.open[state] ?? 0);
-    series.tasksStuck.set({}, counts?.stuck ?? 0);
-    series.tasksUnobserved.set({}, counts?.unobserved ?? 0);
-    series.tasksWaiting.set({}, counts?.waiting ?? 0);
+    series.tasksStuck.set(counts?.stuck ?? 0);
+    series.tasksUnobserved.set(counts?.unobserved ?? 0);
+    series.tasksWaiting.set(counts?.waiting ?? 0);
   }
 
-  private consumerLabel(caller: Caller | undefined): string {
+  #consumerLabel(caller: Caller | undefined): string {
     if (!caller) return '_ANONYMOUS';
-    if (this.consumers.has(caller.account)) return caller.account;
-    if (this.consumers.size >= MAX_CONSUMERS) return '_OTHER';
-    this.consumers.add(caller.account);
+    if (this.#consumers.has(caller.account)) return caller.account;
+    if (this.#consumers.size >= MAX_CONSUMERS) return '_OTHER';
+    this.#consumers.add(caller.account);
     return caller.account;
   }
 }

@@ -2,7 +2,7 @@
  * Items that come and go with every call. A Set or Map would do, but V8 chains each table that one has outgrown to the
  * next, so everything that passed through it stays in memory until a full garbage collection.
  */
-export class Roster<Item> {
+export class Slab<Item> {
   readonly #items: (Item | undefined)[] = [];
   readonly #vacant: number[] = [];
 

@@ -1,12 +1,13 @@
 import { Readable } from 'node:stream';
 import { Registry } from 'prom-client';
-import type { AgentSettings } from '../config/settings.js';
-import { NO_AGENT } from '../model/call-report.js';
-import type { AgentGauges, TaskCounts } from '../model/monitor.js';
+import type { AgentSettings } from '../../config/settings.js';
+import { NO_AGENT } from '../../model/call-report.js';
+import type { AgentGauges, TaskCounts } from '../../model/metrics-sink.js';
+import { VERSION } from '../version.js';
 import { AgentMetrics } from './agent-metrics.js';
+import { createMetrics, GATEWAY_METRICS } from './definitions.js';
 import {
   type AnyRegistry,
-  createMetrics,
   exposition,
   type Family,
   familiesOf,
@@ -14,8 +15,6 @@ import {
   openMetricsRegistry,
   processRegistry,
 } from './exposition.js';
-import { GATEWAY_METRICS } from './metric-list.js';
-import { VERSION } from './version.js';
 
 const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|push_notifications)$/;
 const TASK_GAUGE = /_tasks_(open|stuck|unobserved|waiting)$/;
@@ -33,33 +32,35 @@ export interface Scrape {
 
 /** Every metric of one gateway. */
 export class Metrics {
-  private readonly registry = openMetricsRegistry();
-  private readonly ofProcess = processRegistry();
-  private readonly agents = new Map<string, AgentMetrics>();
-  readonly gateway = createMetrics(GATEWAY_METRICS, this.registry);
+  readonly #registry = openMetricsRegistry();
+  readonly #ofProcess = processRegistry();
+  readonly #agents = new Map<string, AgentMetrics>();
+  readonly #sources: GaugeSources;
+  readonly gateway = createMetrics(GATEWAY_METRICS, this.#registry);
 
-  constructor(private readonly sources: GaugeSources) {
+  constructor(sources: GaugeSources) {
+    this.#sources = sources;
     const { build, lastReloadOk, reloads, storeErrors, spansDropped } = this.gateway;
     build.set({ version: VERSION }, 1);
-    lastReloadOk.set({}, 1);
+    lastReloadOk.set(1);
     for (const result of ['ok', 'failed']) reloads.inc({ result }, 0);
     for (const operation of ['read', 'write', 'limit', 'lost']) storeErrors.inc({ operation }, 0);
-    for (const reason of ['queue_full', 'export_failed']) spansDropped.inc({ reason }, 0);
+    for (const reason of ['queue_full', 'export_failed', 'rejected']) spansDropped.inc({ reason }, 0);
   }
 
   /** `agent` is a configured name or NO_AGENT, never a caller's text. */
   of(agent: string): AgentMetrics {
-    let metrics = this.agents.get(agent);
+    let metrics = this.#agents.get(agent);
     if (!metrics) {
       metrics = new AgentMetrics(agent);
-      this.agents.set(agent, metrics);
+      this.#agents.set(agent, metrics);
     }
     return metrics;
   }
 
   configure(agents: Record<string, AgentSettings>): void {
-    for (const name of this.agents.keys()) {
-      if (name !== NO_AGENT && !Object.hasOwn(agents, name)) this.agents.delete(name);
+    for (const name of this.#agents.keys()) {
+      if (name !== NO_AGENT && !Object.hasOwn(agents, name)) this.#agents.delete(name);
     }
     const relaying = Object.values(agents).filter(({ push }) => push.mode === 'relay');
     for (const { name } of relaying) this.of(name).expectPush();
@@ -69,23 +70,23 @@ export class Metrics {
 
   async scrape(accept = ''): Promise<Scrape> {
     const openMetrics = accept.includes('application/openmetrics-text');
-    const families = [...(await this.agentFamilies()), ...familiesOf(this.registry), ...familiesOf(this.ofProcess)];
+    const families = [...(await this.#agentFamilies()), ...familiesOf(this.#registry), ...familiesOf(this.#ofProcess)];
     return {
       contentType: openMetrics ? Registry.OPENMETRICS_CONTENT_TYPE : Registry.PROMETHEUS_CONTENT_TYPE,
       body: Readable.from(exposition(families, openMetrics), { objectMode: false }),
     };
   }
 
-  private async agentFamilies(): Promise<Family[]> {
-    const counts = await this.sources.taskCounts().catch(() => undefined);
+  async #agentFamilies(): Promise<Family[]> {
+    const counts = await this.#sources.taskCounts().catch(() => undefined);
     const registries: AnyRegistry[] = [];
-    await inSlices([...this.sources.agents()], (agent) => {
+    await inSlices([...this.#sources.agents()], (agent) => {
       const metrics = this.of(agent.name);
       metrics.setGauges(agent, counts?.get(agent.name));
       registries.push(metrics.registry);
     });
     const unrouted = this.of(NO_AGENT).registry;
-    // While the store is down the task gauges are absent, because a zero would be a lie.
+    // While the store is down the task gauges are absent, because zero would be wrong.
     return familiesOf(unrouted)
       .filter(({ name }) => counts || !TASK_GAUGE.test(name))
       .map((family) => ({

@@ -1,24 +1,25 @@
-import type { Monitor } from '../model/monitor.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
+import type { Tracing } from '../tracing/tracing.js';
+import { observe } from './definitions.js';
 import type { Metrics } from './metrics.js';
-import type { Tracing } from './tracing.js';
 
-export function createMonitor(metrics: Metrics, tracing: Tracing): Monitor {
+export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSink {
   const of = (agent: string) => metrics.of(agent).series;
   return {
-    taskStarted: (agent) => of(agent).tasksStarted.inc({}),
+    taskStarted: (agent) => of(agent).tasksStarted.inc(),
     taskMoved(agent, from, to, secondsInFrom) {
       const { transitions, stateDuration } = of(agent);
       transitions.inc({ from, to });
-      stateDuration.observe({ state: from }, secondsInFrom);
+      observe(stateDuration, { state: from }, secondsInFrom);
     },
-    taskWorked: (agent, seconds) => of(agent).stateDuration.observe({ state: 'working' }, seconds),
+    taskWorked: (agent, seconds) => observe(of(agent).stateDuration, { state: 'working' }, seconds),
     taskFinished(agent, state, seconds, trace) {
       const { tasksFinished, taskDuration } = of(agent);
       tasksFinished.inc({ state });
       if (seconds === undefined) return;
-      taskDuration.observe({ state }, seconds, tracing.exports && trace?.sampled ? trace.traceId : undefined);
+      observe(taskDuration, { state }, seconds, tracing.exports && trace?.sampled ? trace.traceId : undefined);
     },
-    taskAbandoned: (agent) => of(agent).tasksAbandoned.inc({}),
+    taskAbandoned: (agent) => of(agent).tasksAbandoned.inc(),
     ownerRecordsEvicted: (agent, records) => of(agent).ownerRecordsEvicted.inc({}, records),
     taskFollowedUp: (agent, result) => of(agent).followUps.inc({ result }),
     storeError: (operation) => metrics.gateway.storeErrors.inc({ operation }),
@@ -27,7 +28,7 @@ export function createMonitor(metrics: Metrics, tracing: Tracing): Monitor {
     pushNotification: (agent, result) => of(agent).push.inc({ result }),
     reloaded(ok) {
       metrics.gateway.reloads.inc({ result: ok ? 'ok' : 'failed' });
-      metrics.gateway.lastReloadOk.set({}, ok ? 1 : 0);
+      metrics.gateway.lastReloadOk.set(ok ? 1 : 0);
     },
   };
 }

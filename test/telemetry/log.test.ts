@@ -1,7 +1,7 @@
 import { Writable } from 'node:stream';
 import { expect, test } from 'vitest';
-import { createLog, terminalFormat } from '../../src/app/log.js';
-import { LogWriter } from '../../src/app/log-writer.js';
+import { createLog, terminalFormat } from '../../src/telemetry/log/log.js';
+import { LogWriter } from '../../src/telemetry/log/log-writer.js';
 
 test('lines are JSON, and the level can change while running', () => {
   const lines = [];

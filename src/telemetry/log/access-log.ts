@@ -1,6 +1,6 @@
-import type { CallReport, TraceRef } from '../model/call-report.js';
-import type { Logger } from '../model/logger.js';
-import { clip, pathOf } from './text.js';
+import type { CallReport, TraceRef } from '../../model/call-report.js';
+import type { Logger } from '../../model/logger.js';
+import { clip, pathOf } from '../text.js';
 
 /** One line for a call. Fields that are undefined are left out of it. */
 export function logCall(log: Logger, report: CallReport, trace: TraceRef | undefined): void {

@@ -1,8 +1,10 @@
-import { type Span, SpanStatusCode } from '@opentelemetry/api';
-import type { Call } from '../model/call.js';
-import type { Arrival, CallReport, StreamReport } from '../model/call-report.js';
-import { ATTRIBUTE, STATE_NAME } from './span-names.js';
-import { clip, pathOf } from './text.js';
+import { type Span, SpanKind, SpanStatusCode } from '@opentelemetry/api';
+import type { Call } from '../../model/call.js';
+import type { Arrival, CallReport, StreamReport } from '../../model/call-report.js';
+import type { SideSpans } from '../../model/side-span.js';
+import { clip, pathOf } from '../text.js';
+import { ATTRIBUTE, STATE_NAME } from './attributes.js';
+import type { Tracing } from './tracing.js';
 
 const MAX_REFERENCES = 16;
 
@@ -33,7 +35,7 @@ export function describeCall(span: Span, report: CallReport): void {
   if (error) markFailed(span, error, clip(report.refusal?.detail ?? report.refusal?.message));
 }
 
-export function markFailed(span: Span, type: string, message?: string): void {
+function markFailed(span: Span, type: string, message?: string): void {
   span.setAttribute(ATTRIBUTE.errorType, type);
   span.setStatus({ code: SpanStatusCode.ERROR, message });
 }
@@ -82,4 +84,27 @@ function errorTypeOf({ refusal, errorCode, outcome, status, state, stream }: Cal
   if (stream?.end === 'closed_early') return 'STREAM_CLOSED_EARLY';
   if (outcome === 'ok' || outcome === 'client_closed') return undefined;
   return status >= 400 ? String(status) : outcome.toUpperCase();
+}
+
+/** Spans for work outside any call. */
+export function createSideSpans(tracing: Tracing): SideSpans {
+  return {
+    start({ name, agent, taskId, parent }) {
+      const kind = name === 'push.receive' ? SpanKind.SERVER : SpanKind.CLIENT;
+      const { span, trace, headers } = tracing.start({ name, kind, at: Date.now(), parent });
+      return {
+        trace,
+        headers,
+        end({ status, error, attempt } = {}) {
+          if (!span) return;
+          set(span, ATTRIBUTE.agent, agent);
+          set(span, ATTRIBUTE.taskId, taskId);
+          set(span, ATTRIBUTE.httpStatus, status);
+          set(span, ATTRIBUTE.pushAttempt, attempt);
+          if (error) markFailed(span, error);
+          span.end();
+        },
+      };
+    },
+  };
 }

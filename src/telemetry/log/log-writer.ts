@@ -11,12 +11,14 @@ const FLUSH_MS = 1_000;
  * whole buffer at every line, and at exit waits for a blocked reader forever.
  */
 export class LogWriter {
+  readonly #output: Writable;
   #batch = '';
   #lines = 0;
   #dropped = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly output: Writable) {
+  constructor(output: Writable) {
+    this.#output = output;
     // A closed pipe or a full disk ends the log, not the traffic.
     output.on('error', () => {});
   }
@@ -31,10 +33,10 @@ export class LogWriter {
   writePending(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.output.writableLength > MAX_BACKLOG) {
+    if (this.#output.writableLength > MAX_BACKLOG) {
       this.#dropped += this.#lines;
     } else if (this.#batch !== '' || this.#dropped > 0) {
-      this.output.write(this.#dropped > 0 ? droppedNotice(this.#dropped) + this.#batch : this.#batch);
+      this.#output.write(this.#dropped > 0 ? droppedNotice(this.#dropped) + this.#batch : this.#batch);
       this.#dropped = 0;
     }
     this.#batch = '';
@@ -43,8 +45,8 @@ export class LogWriter {
 
   async flush(): Promise<void> {
     this.writePending();
-    if (this.output.writableLength === 0) return;
-    const written = new Promise((resolve) => this.output.write('', resolve));
+    if (this.#output.writableLength === 0) return;
+    const written = new Promise((resolve) => this.#output.write('', resolve));
     await Promise.race([written, delay(FLUSH_MS, undefined, { ref: false })]);
   }
 }

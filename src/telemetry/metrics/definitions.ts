@@ -1,4 +1,5 @@
-import { Histogram, Scalar } from './series.js';
+import { Counter, Gauge, Histogram } from 'prom-client';
+import type { AnyRegistry } from './exposition.js';
 
 const PREFIX = 'a2a_gateway_';
 
@@ -9,15 +10,13 @@ const OVERHEAD_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0
 // prom-client appends `_total` to a counter's samples itself.
 const fullName = (name: string) => PREFIX + name.replace(/_total$/, '');
 
-function scalar(type: 'counter' | 'gauge') {
-  return <Label extends string = never>(name: string, help: string, ...labelNames: Label[]) => {
-    const definition = { name: fullName(name), help, type, labelNames };
-    return { ...definition, create: () => new Scalar(definition) };
-  };
+function counter<Label extends string = never>(name: string, help: string, ...labelNames: Label[]) {
+  return (registry: AnyRegistry) => new Counter({ name: fullName(name), help, labelNames, registers: [registry] });
 }
 
-const counter = scalar('counter');
-const gauge = scalar('gauge');
+function gauge<Label extends string = never>(name: string, help: string, ...labelNames: Label[]) {
+  return (registry: AnyRegistry) => new Gauge({ name: fullName(name), help, labelNames, registers: [registry] });
+}
 
 function histogram<Label extends string = never>(
   name: string,
@@ -25,9 +24,30 @@ function histogram<Label extends string = never>(
   buckets: number[],
   ...labelNames: Label[]
 ) {
-  const bounds = [...buckets, Infinity];
-  const definition = { name: fullName(name), help, type: 'histogram' as const, labelNames, bounds };
-  return { ...definition, create: () => new Histogram(definition) };
+  return (registry: AnyRegistry) =>
+    new Histogram({ name: fullName(name), help, labelNames, buckets, enableExemplars: true, registers: [registry] });
+}
+
+/** Creates each metric of a list, in a registry. */
+export function createMetrics<List extends Record<string, (registry: AnyRegistry) => object>>(
+  list: List,
+  registry: AnyRegistry,
+) {
+  const metrics = Object.entries(list).map(([key, create]) => [key, create(registry)]);
+  return Object.fromEntries(metrics) as { [Key in keyof List]: ReturnType<List[Key]> };
+}
+
+/** Records a duration, with an exemplar if there is a trace id. prom-client would throw on a value that is not finite. */
+export function observe<Label extends string>(
+  histogram: Histogram<Label>,
+  labels: Record<Label, string>,
+  seconds: number,
+  traceId?: string,
+): void {
+  if (!Number.isFinite(seconds)) return;
+  // prom-client's types take an exemplar's labels to be those of the metric.
+  const exemplarLabels = traceId ? ({ trace_id: traceId } as never) : undefined;
+  histogram.observe({ labels, value: Math.max(0, seconds), exemplarLabels });
 }
 
 /** The metrics of one agent. Its registry adds the `agent` label. */
@@ -80,5 +100,9 @@ export const GATEWAY_METRICS = {
   reloads: counter('config_reloads_total', 'Reloads of the config.', 'result'),
   lastReloadOk: gauge('config_last_reload_successful', 'Whether the latest config was accepted.'),
   spansExported: counter('spans_exported_total', 'Spans that the collector accepted.'),
-  spansDropped: counter('spans_dropped_total', 'Spans that never reached the collector.', 'reason'),
+  spansDropped: counter(
+    'spans_dropped_total',
+    'Spans that did not reach the collector, or that it rejected.',
+    'reason',
+  ),
 };

@@ -1,0 +1,75 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import {
+  defaultTextMapGetter,
+  defaultTextMapSetter,
+  ROOT_CONTEXT,
+  type Span,
+  type SpanContext,
+  type SpanKind,
+  TraceFlags,
+  trace,
+} from '@opentelemetry/api';
+import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { RandomIdGenerator } from '@opentelemetry/sdk-trace';
+import type { TraceRef } from '../../model/call-report.js';
+
+export interface SpanStart {
+  readonly name: string;
+  readonly kind: SpanKind;
+  /** Epoch milliseconds. */
+  readonly at: number;
+  /** The headers of a request that may continue a trace. */
+  readonly headers?: IncomingHttpHeaders;
+  /** A stored span to continue, in place of `headers`. */
+  readonly parent?: TraceRef;
+  readonly link?: TraceRef;
+}
+
+export interface StartedSpan {
+  /** Unset when the span will not be exported. */
+  readonly span?: Span;
+  readonly trace?: TraceRef;
+  /** Trace context for the next hop. */
+  readonly headers: Record<string, string>;
+}
+
+export interface Tracing {
+  readonly exports: boolean;
+  start(span: SpanStart): StartedSpan;
+  /** Sends what is queued, waits a bounded time, and never rejects. */
+  shutdown(): Promise<void>;
+}
+
+export function refOf({ traceId, spanId, traceFlags }: SpanContext): TraceRef {
+  return { traceId, spanId, sampled: (traceFlags & TraceFlags.SAMPLED) !== 0 };
+}
+
+export function spanContextOf({ traceId, spanId, sampled }: TraceRef): SpanContext {
+  return { traceId, spanId, traceFlags: sampled ? TraceFlags.SAMPLED : TraceFlags.NONE, isRemote: true };
+}
+
+/**
+ * Tracing with no collector. A caller's context passes unchanged, because a span id of the gateway's own would leave
+ * a hole in the trace. A call with none starts a trace, so that the log and the agents share one id.
+ */
+export function propagationOnly(sampleRatio = 1): Tracing {
+  const w3c = new W3CTraceContextPropagator();
+  const ids = new RandomIdGenerator();
+  const fresh = () => ({
+    traceId: ids.generateTraceId(),
+    spanId: ids.generateSpanId(),
+    sampled: Math.random() < sampleRatio,
+  });
+  return {
+    exports: false,
+    start({ headers: incoming, parent }) {
+      const spanContext =
+        trace.getSpanContext(w3c.extract(ROOT_CONTEXT, incoming, defaultTextMapGetter)) ??
+        spanContextOf(parent ?? fresh());
+      const headers = {};
+      w3c.inject(trace.setSpanContext(ROOT_CONTEXT, spanContext), headers, defaultTextMapSetter);
+      return { trace: refOf(spanContext), headers };
+    },
+    shutdown: async () => {},
+  };
+}
