@@ -6,28 +6,28 @@ const HASHED = 'sha256:';
 
 /** Consumers by API key. Lookup is by digest, so its timing says nothing about a key. */
 export class ApiKeys {
-  private readonly proofs = new Map<string, KeyProof>();
+  readonly #proofs = new Map<string, KeyProof>();
 
   constructor(consumers: Settings['consumers']) {
     for (const [name, consumer] of Object.entries(consumers)) {
       const proven = { caller: consumerCaller(name, consumer), scopes: new Set(consumer.scopes) };
       for (const key of consumer.apiKeys) {
         const digest = key.startsWith(HASHED) ? key.slice(HASHED.length).toLowerCase() : hash('sha256', key);
-        this.proofs.set(digest, { kind: 'key', digest, ...proven });
+        this.#proofs.set(digest, { kind: 'key', digest, ...proven });
       }
     }
   }
 
   get configured(): boolean {
-    return this.proofs.size > 0;
+    return this.#proofs.size > 0;
   }
 
   find(key: string): KeyProof | undefined {
-    return key === '' ? undefined : this.proofs.get(hash('sha256', key));
+    return key === '' ? undefined : this.#proofs.get(hash('sha256', key));
   }
 
   /** What a key that was verified under an earlier config proves under this one. */
   recheck({ digest }: KeyProof): KeyProof | undefined {
-    return this.proofs.get(digest);
+    return this.#proofs.get(digest);
   }
 }

@@ -10,49 +10,49 @@ const peers = new WeakMap<Socket, PeerIdentity | null>();
 
 /** Consumers by client certificate. The TLS listener verifies the chain; this decides whose it is. */
 export class ClientCertificates {
-  private readonly consumers = new Map<string, Omit<CertificateProof, 'kind' | 'certificate'>>();
-  private readonly trustedCas: ReadonlySet<string>;
+  readonly #consumers = new Map<string, Omit<CertificateProof, 'kind' | 'certificate'>>();
+  readonly #trustedCas: ReadonlySet<string>;
   /** Connections outlive a reload, so some were verified against a CA that has since left the config. */
-  private readonly formerCas: ReadonlySet<string>;
+  readonly #formerCas: ReadonlySet<string>;
 
   constructor({ consumers, tls }: Pick<Settings, 'consumers' | 'tls'>, previous?: ClientCertificates) {
     for (const [name, { certificates, scopes, groups, team }] of Object.entries(consumers)) {
       const proven = { caller: consumerCaller(name, { groups, team }), scopes: new Set(scopes) };
-      for (const entry of certificates) this.consumers.set(normalName(entry), proven);
+      for (const entry of certificates) this.#consumers.set(normalName(entry), proven);
     }
     const bundle = tls?.clientCa ? readFileSync(tls.clientCa, 'utf8') : '';
-    this.trustedCas = new Set(bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g)?.map(keyOf));
-    this.formerCas = new Set([...(previous?.formerCas ?? []), ...(previous?.trustedCas ?? [])]);
+    this.#trustedCas = new Set(bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g)?.map(keyOf));
+    this.#formerCas = new Set(previous ? [...previous.#formerCas, ...previous.#trustedCas] : []);
   }
 
   get configured(): boolean {
-    return this.trustedCas.size > 0 && this.consumers.size > 0;
+    return this.#trustedCas.size > 0 && this.#consumers.size > 0;
   }
 
   /** Undefined when the connection has no client certificate. */
   verify(socket: Socket): CertificateProof | undefined {
     const certificate = peerOf(socket);
     if (!certificate) return undefined;
-    if (certificate.chain.length === 0 || this.withdrawn(certificate)) {
+    if (certificate.chain.length === 0 || this.#withdrawn(certificate)) {
       throw badCertificate('has expired or is not signed by a trusted CA');
     }
     if (Date.now() > certificate.expiresAt) throw badCertificate('has expired');
-    const proof = this.match(certificate);
+    const proof = this.#match(certificate);
     if (!proof) throw badCertificate('does not belong to exactly one known consumer');
     return proof;
   }
 
   recheck({ certificate }: CertificateProof): CertificateProof | undefined {
-    return this.withdrawn(certificate) ? undefined : this.match(certificate);
+    return this.#withdrawn(certificate) ? undefined : this.#match(certificate);
   }
 
-  private withdrawn({ chain }: PeerIdentity): boolean {
-    return !chain.some((key) => this.trustedCas.has(key)) && chain.some((key) => this.formerCas.has(key));
+  #withdrawn({ chain }: PeerIdentity): boolean {
+    return !chain.some((key) => this.#trustedCas.has(key)) && chain.some((key) => this.#formerCas.has(key));
   }
 
-  private match(certificate: PeerIdentity): CertificateProof | undefined {
-    const named = new Set(certificate.names.flatMap((name) => this.consumers.get(name) ?? []));
-    const proven = this.consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
+  #match(certificate: PeerIdentity): CertificateProof | undefined {
+    const named = new Set(certificate.names.flatMap((name) => this.#consumers.get(name) ?? []));
+    const proven = this.#consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
     return proven && { kind: 'certificate', certificate, ...proven };
   }
 }

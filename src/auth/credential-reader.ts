@@ -28,43 +28,43 @@ export function misconfigured(detail: string | undefined): Refusal {
 /** Verifies every credential that a request holds in the places that one agent declares. */
 export class CredentialReader {
   /** The declared forms, each with the remedy if nothing can verify it. */
-  private readonly forms = new Map<string, string | undefined>();
-  private readonly keyPlaces: { place: KeyPlace; form: string }[] = [];
-  private readonly readsAuthorization: boolean;
-  private readonly takesTokens: boolean;
+  readonly #forms = new Map<string, string | undefined>();
+  readonly #keyPlaces: { place: KeyPlace; form: string }[] = [];
+  readonly #readsAuthorization: boolean;
+  readonly #takesTokens: boolean;
+  readonly #verifiers: Verifiers;
+  readonly #issuers: readonly Issuer[];
 
-  constructor(
-    schemes: Policy['schemes'],
-    private readonly verifiers: Verifiers,
-    private readonly issuers: readonly Issuer[],
-  ) {
+  constructor(schemes: Policy['schemes'], verifiers: Verifiers, issuers: readonly Issuer[]) {
+    this.#verifiers = verifiers;
+    this.#issuers = issuers;
     for (const { scheme, gap } of schemes) {
       const form = formOf(scheme);
-      if (scheme.kind === 'apiKey' && form !== KEY_IN_AUTHORIZATION && !isReserved(scheme) && !this.forms.has(form)) {
-        this.keyPlaces.push({ place: normalPlace(scheme), form });
+      if (scheme.kind === 'apiKey' && form !== KEY_IN_AUTHORIZATION && !isReserved(scheme) && !this.#forms.has(form)) {
+        this.#keyPlaces.push({ place: normalPlace(scheme), form });
       }
-      this.forms.set(form, gap);
+      this.#forms.set(form, gap);
     }
-    this.takesTokens = AS_TOKEN.some((form) => this.forms.has(form));
-    this.readsAuthorization = this.takesTokens || this.forms.has('basic') || this.forms.has(KEY_IN_AUTHORIZATION);
+    this.#takesTokens = AS_TOKEN.some((form) => this.#forms.has(form));
+    this.#readsAuthorization = this.#takesTokens || this.#forms.has('basic') || this.#forms.has(KEY_IN_AUTHORIZATION);
   }
 
   /** Throws BadCredential if any one of them is bad, and a Refusal if one cannot be judged. */
   read(presented: Presented): Awaitable<Shown[]> {
     const shown: Shown[] = [];
-    for (const { place, form } of this.keyPlaces) {
+    for (const { place, form } of this.#keyPlaces) {
       const key = valueAt(presented, place);
-      if (key !== undefined) shown.push({ proof: this.apiKey(key, form), forms: [form] });
+      if (key !== undefined) shown.push({ proof: this.#apiKey(key, form), forms: [form] });
     }
-    if (this.forms.has('mtls') && peerOf(presented.socket)) {
-      this.needVerifier('mtls');
-      const proof = this.verifiers.certificates.verify(presented.socket);
+    if (this.#forms.has('mtls') && peerOf(presented.socket)) {
+      this.#needVerifier('mtls');
+      const proof = this.#verifiers.certificates.verify(presented.socket);
       if (proof) shown.push({ proof, forms: ['mtls'] });
     }
     // Last, as the only check that can cost a request to an issuer.
-    const header = this.readsAuthorization ? valueAt(presented, AUTHORIZATION) : undefined;
+    const header = this.#readsAuthorization ? valueAt(presented, AUTHORIZATION) : undefined;
     if (header === undefined) return shown;
-    const last = this.authorization(header, presented.address);
+    const last = this.#authorization(header, presented.address);
     if (last instanceof Promise) return last.then((verified) => [...shown, verified]);
     shown.push(last);
     return shown;
@@ -72,58 +72,58 @@ export class CredentialReader {
 
   /** What a credential that was verified under an earlier config proves now, if it is still trusted. */
   async recheck(proof: Proof): Promise<Proof | undefined> {
-    if (proof.kind === 'key') return this.verifiers.apiKeys.recheck(proof);
-    if (proof.kind === 'certificate') return this.verifiers.certificates.recheck(proof);
-    for (const issuer of this.issuers) {
+    if (proof.kind === 'key') return this.#verifiers.apiKeys.recheck(proof);
+    if (proof.kind === 'certificate') return this.#verifiers.certificates.recheck(proof);
+    for (const issuer of this.#issuers) {
       const trusted = await issuer.recheck(proof);
       if (trusted) return trusted;
     }
     return undefined;
   }
 
-  private authorization(header: string, address: string): Awaitable<Shown> {
+  #authorization(header: string, address: string): Awaitable<Shown> {
     const space = header.indexOf(' ');
     const word = (space < 0 ? header : header.slice(0, space)).toLowerCase();
     const value = space < 0 ? '' : header.slice(space + 1).trimStart();
-    if (word === 'bearer' && this.takesTokens) return this.bearer(value, address);
-    if (word === 'basic' && this.forms.has('basic')) {
-      this.needVerifier('basic');
-      return { proof: verifyBasic(value, this.verifiers.apiKeys), forms: ['basic'] };
+    if (word === 'bearer' && this.#takesTokens) return this.#bearer(value, address);
+    if (word === 'basic' && this.#forms.has('basic')) {
+      this.#needVerifier('basic');
+      return { proof: verifyBasic(value, this.#verifiers.apiKeys), forms: ['basic'] };
     }
-    if (!this.forms.has(KEY_IN_AUTHORIZATION)) {
+    if (!this.#forms.has(KEY_IN_AUTHORIZATION)) {
       throw new BadCredential('The Authorization header uses a scheme that this agent does not accept.');
     }
     // Such a key is sent bare by some clients, and after a word such as Bearer or ApiKey by others.
-    const proof = this.verifiers.apiKeys.find(value) ?? this.apiKey(header, KEY_IN_AUTHORIZATION);
+    const proof = this.#verifiers.apiKeys.find(value) ?? this.#apiKey(header, KEY_IN_AUTHORIZATION);
     return { proof, forms: [KEY_IN_AUTHORIZATION] };
   }
 
-  private bearer(value: string, address: string): Awaitable<Shown> {
-    const cached = cachedToken(value, this.issuers);
+  #bearer(value: string, address: string): Awaitable<Shown> {
+    const cached = cachedToken(value, this.#issuers);
     if (cached) return { proof: cached, forms: AS_TOKEN };
 
     // Looked up even where it cannot count, so that a consumer's key is never sent to an issuer.
-    const key = this.verifiers.apiKeys.find(value);
-    if (key && AS_BEARER_KEY.some((form) => this.forms.has(form))) return { proof: key, forms: AS_BEARER_KEY };
-    this.needVerifier(this.forms.has('bearer') ? 'bearer' : 'oauth2');
+    const key = this.#verifiers.apiKeys.find(value);
+    if (key && AS_BEARER_KEY.some((form) => this.#forms.has(form))) return { proof: key, forms: AS_BEARER_KEY };
+    this.#needVerifier(this.#forms.has('bearer') ? 'bearer' : 'oauth2');
     if (key) throw new BadToken(UNKNOWN_TOKEN);
 
-    return verifyToken(value, this.issuers, () => this.verifiers.throttle.turn(address)).then(
+    return verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address)).then(
       (proof) => ({ proof, forms: AS_TOKEN }),
       (error: unknown) =>
         Promise.reject(error instanceof BadCredential ? new BadToken(error.message, error.detail) : error),
     );
   }
 
-  private apiKey(key: string, form: string): Proof {
-    this.needVerifier(form);
-    const proof = this.verifiers.apiKeys.find(key);
+  #apiKey(key: string, form: string): Proof {
+    this.#needVerifier(form);
+    const proof = this.#verifiers.apiKeys.find(key);
     if (!proof) throw new BadCredential('The API key is not known.');
     return proof;
   }
 
-  private needVerifier(form: string): void {
-    const gap = this.forms.get(form);
+  #needVerifier(form: string): void {
+    const gap = this.#forms.get(form);
     if (gap) throw misconfigured(gap);
   }
 }

@@ -24,8 +24,8 @@ interface Remembered {
 
 /** One entry under `issuers`, and the tokens verified under it. Any change to the entry makes a new Issuer. */
 export class Issuer {
-  private readonly introspection: Introspection | undefined;
-  private readonly verified = new LRUCache<string, Remembered>({
+  readonly #introspection: Introspection | undefined;
+  readonly #verified = new LRUCache<string, Remembered>({
     maxSize: MAX_CACHE_BYTES,
     // The token, its claims (which a short opaque token does not bound), and the groups and scopes made from them.
     sizeCalculation: ({ proof: { claims, caller, scopes } }, token) =>
@@ -37,17 +37,17 @@ export class Issuer {
     readonly settings: IssuerSettings,
     readonly keys: KeySet,
   ) {
-    this.introspection = settings.introspection && new Introspection(name, settings, settings.introspection);
+    this.#introspection = settings.introspection && new Introspection(name, settings, settings.introspection);
   }
 
   cached(token: string): TokenProof | undefined {
-    const entry = this.verified.get(token);
+    const entry = this.#verified.get(token);
     return entry && entry.generation === this.keys.generation && Date.now() < entry.until ? entry.proof : undefined;
   }
 
   /** Whether the token was good when this issuer last judged it, however long ago. */
   vouchedFor(token: string): boolean {
-    return this.verified.has(token);
+    return this.#verified.has(token);
   }
 
   async verifyJwt(token: string, at = Date.now()): Promise<TokenProof> {
@@ -55,24 +55,24 @@ export class Issuer {
     const { generation } = this.keys;
     const { claims, algorithm } = await verifyJwt(token, this.name, this.settings, this.keys, at);
     const signed = { algorithm, keysAt: this.keys.location };
-    return this.remember(this.prove(token, claims, at, signed), this.keys.freshUntil, generation);
+    return this.#remember(this.#prove(token, claims, at, signed), this.keys.freshUntil, generation);
   }
 
   /** Undefined when this issuer does not know the token. */
   async introspect(token: string): Promise<TokenProof | undefined> {
     // An issuer may call an ID token active without repeating its type.
     checkType(peekClaims(token) ?? {});
-    const claims = await this.introspection?.claimsOf(token);
-    this.verified.delete(token);
+    const claims = await this.#introspection?.claimsOf(token);
+    this.#verified.delete(token);
     const now = Date.now();
-    return claims && this.remember(this.prove(token, claims, now), now + OPAQUE_CACHE_MS, this.keys.generation);
+    return claims && this.#remember(this.#prove(token, claims, now), now + OPAQUE_CACHE_MS, this.keys.generation);
   }
 
   /** What a token would have proved under this entry at the time it was verified, so that expiry plays no part. */
   async recheck({ token, claims, signed, verifiedAt, caller }: TokenProof): Promise<TokenProof | undefined> {
-    if (signed ? !algorithmsOf(this.settings).includes(signed.algorithm) : !this.introspection) return undefined;
+    if (signed ? !algorithmsOf(this.settings).includes(signed.algorithm) : !this.#introspection) return undefined;
     try {
-      const { proof } = this.prove(token, claims, verifiedAt, signed);
+      const { proof } = this.#prove(token, claims, verifiedAt, signed);
       if (proof.caller.id !== caller.id) return undefined;
       return signed && signed.keysAt !== this.keys.location ? await this.verifyJwt(token, verifiedAt) : proof;
     } catch {
@@ -83,7 +83,7 @@ export class Issuer {
   /** The caller that claims verified earlier make under this entry, if any. Expiry plays no part. */
   callerOf(claims: JsonObject): Caller | undefined {
     try {
-      return readCaller(claims, this.name, this.settings, this.introspection !== undefined);
+      return readCaller(claims, this.name, this.settings, this.#introspection !== undefined);
     } catch {
       return undefined;
     }
@@ -93,13 +93,13 @@ export class Issuer {
   async probe(): Promise<string[]> {
     // An entry that names only its introspection endpoint may have neither metadata nor keys.
     const keys = this.settings.introspection?.url && !this.keys.location ? undefined : this.keys.refresh();
-    const tries = await Promise.allSettled([keys, this.introspection?.claimsOf(randomUUID()), this.checkSpelling()]);
+    const tries = await Promise.allSettled([keys, this.#introspection?.claimsOf(randomUUID()), this.#checkSpelling()]);
     const errors: unknown[] = tries.flatMap((tried) => (tried.status === 'rejected' ? [tried.reason] : []));
     return errors.map((error) => (error instanceof Refusal && error.detail) || messageOf(error));
   }
 
   /** Discovery forgives a trailing slash, and the comparison with a token's `iss` does not. */
-  private async checkSpelling(): Promise<void> {
+  async #checkSpelling(): Promise<void> {
     const { issuer, introspection } = this.settings;
     const published =
       this.keys.location || introspection?.url ? undefined : await discover(this.settings).catch(() => undefined);
@@ -110,7 +110,7 @@ export class Issuer {
     );
   }
 
-  private prove(token: string, claims: JsonObject, verifiedAt: number, signed?: TokenProof['signed']) {
+  #prove(token: string, claims: JsonObject, verifiedAt: number, signed?: TokenProof['signed']) {
     const { name, settings } = this;
     const expiresAt = checkLifetime(claims, verifiedAt);
     const caller = readCaller(claims, name, settings, !signed);
@@ -119,8 +119,8 @@ export class Issuer {
     return { proof, expiresAt };
   }
 
-  private remember({ proof, expiresAt }: { proof: TokenProof; expiresAt: number }, latest: number, generation: number) {
-    this.verified.set(proof.token, { proof, until: Math.min(expiresAt, latest), generation });
+  #remember({ proof, expiresAt }: { proof: TokenProof; expiresAt: number }, latest: number, generation: number) {
+    this.#verified.set(proof.token, { proof, until: Math.min(expiresAt, latest), generation });
     return proof;
   }
 }

@@ -28,15 +28,18 @@ export const KEY_SOURCE = ['issuer', 'jwksUri', 'jwksFile', 'ca', 'tokenFile'] a
 export class KeySet {
   /** Changes whenever the keys do, which voids what was verified with the old ones. */
   generation = 0;
-  private held?: { select: ReturnType<typeof createLocalJWKSet>; json: string; fetchedAt: number };
-  private failing = false;
-  private searchedAt = 0;
-  private search: Promise<void> = Promise.resolve();
+  #held?: { select: ReturnType<typeof createLocalJWKSet>; json: string; fetchedAt: number };
+  #failing = false;
+  #searchedAt = 0;
+  #search: Promise<void> = Promise.resolve();
+  readonly #log: Logger;
 
   constructor(
     readonly source: Pick<IssuerSettings, (typeof KEY_SOURCE)[number]>,
-    private readonly log: Logger,
-  ) {}
+    log: Logger,
+  ) {
+    this.#log = log;
+  }
 
   /** Undefined when it is discovered. */
   get location(): string | undefined {
@@ -46,13 +49,13 @@ export class KeySet {
   /** Has the keys read again before any token is believed. */
   expire(): void {
     this.generation++;
-    this.failing = false;
-    if (this.held) this.held.fetchedAt = Math.min(this.held.fetchedAt, Date.now() - FRESH_FOR_MS);
+    this.#failing = false;
+    if (this.#held) this.#held.fetchedAt = Math.min(this.#held.fetchedAt, Date.now() - FRESH_FOR_MS);
   }
 
   /** What these keys verified may be believed until then, when it is time to look for a withdrawn one. */
   get freshUntil(): number {
-    return (this.held?.fetchedAt ?? 0) + FRESH_FOR_MS;
+    return (this.#held?.fetchedAt ?? 0) + FRESH_FOR_MS;
   }
 
   /**
@@ -65,8 +68,8 @@ export class KeySet {
     try {
       return await verify(async (header) => {
         unnamed = header.kid === undefined;
-        fetchedNow = await this.freshen();
-        return this.select(header);
+        fetchedNow = await this.#freshen();
+        return this.#select(header);
       });
     } catch (error) {
       // Where tokens name no key, a wrong signature is the only sign of a new one.
@@ -75,38 +78,38 @@ export class KeySet {
         (unnamed && error instanceof errors.JWSSignatureVerificationFailed);
       if (fetchedNow || !mayBeNew) throw error;
     }
-    if (this.failing || Date.now() - this.searchedAt >= UNKNOWN_KEY_PAUSE_MS) {
-      this.searchedAt = Date.now();
-      this.search = this.refresh();
+    if (this.#failing || Date.now() - this.#searchedAt >= UNKNOWN_KEY_PAUSE_MS) {
+      this.#searchedAt = Date.now();
+      this.#search = this.refresh();
     }
-    await this.search;
-    return verify((header) => this.select(header));
+    await this.#search;
+    return verify((header) => this.#select(header));
   }
 
   readonly refresh = sharedAttempt(async () => {
     try {
       // A SPIFFE bundle has its own word for a signing key, and a sequence number that changes without the keys.
-      const keys = (await this.download()).keys.map((key) => (key.use === 'jwt-svid' ? { ...key, use: 'sig' } : key));
+      const keys = (await this.#download()).keys.map((key) => (key.use === 'jwt-svid' ? { ...key, use: 'sig' } : key));
       const json = JSON.stringify(keys);
-      if (this.held && json !== this.held.json) this.generation++;
-      this.held = { select: createLocalJWKSet({ keys }), json, fetchedAt: Date.now() };
-      if (this.failing) this.search = Promise.resolve();
-      this.failing = false;
+      if (this.#held && json !== this.#held.json) this.generation++;
+      this.#held = { select: createLocalJWKSet({ keys }), json, fetchedAt: Date.now() };
+      if (this.#failing) this.#search = Promise.resolve();
+      this.#failing = false;
     } catch (error) {
       const cause = describeFailure(error);
       const settings = this.source.jwksFile
         ? '`jwksFile`'
         : '`issuer` and `jwksUri`, and `ca` and `tokenFile` if it needs them';
       const detail = `The keys of ${this.source.issuer} could not be fetched: ${cause}. Check its ${settings}.`;
-      if (!this.failing) this.log.warn({ issuer: this.source.issuer, detail }, 'issuer unavailable');
-      this.failing = true;
+      if (!this.#failing) this.#log.warn({ issuer: this.source.issuer, detail }, 'issuer unavailable');
+      this.#failing = true;
       throw issuerUnavailable(detail);
     }
   });
 
   /** True when it has just fetched the keys. */
-  private async freshen(): Promise<boolean> {
-    const age = Date.now() - (this.held?.fetchedAt ?? Number.NEGATIVE_INFINITY);
+  async #freshen(): Promise<boolean> {
+    const age = Date.now() - (this.#held?.fetchedAt ?? Number.NEGATIVE_INFINITY);
     if (age < FRESH_FOR_MS) return false;
     if (age >= USABLE_FOR_MS) return this.refresh().then(() => true);
     const refreshed = this.refresh().then(
@@ -114,21 +117,21 @@ export class KeySet {
       () => false,
     );
     // Only the first call of an outage waits to learn of it.
-    return this.failing ? false : refreshed;
+    return this.#failing ? false : refreshed;
   }
 
-  private select(header: JWSHeaderParameters): Promise<CryptoKey> {
-    return this.held?.select(header) ?? Promise.reject(new errors.JWKSNoMatchingKey());
+  #select(header: JWSHeaderParameters): Promise<CryptoKey> {
+    return this.#held?.select(header) ?? Promise.reject(new errors.JWKSNoMatchingKey());
   }
 
-  private async download(): Promise<JSONWebKeySet> {
+  async #download(): Promise<JSONWebKeySet> {
     if (this.source.jwksFile) return JSON.parse(await readText(this.source.jwksFile));
-    const remote = createRemoteJWKSet(await this.locate(), { [customFetch]: issuerFetch(this.source) });
+    const remote = createRemoteJWKSet(await this.#locate(), { [customFetch]: issuerFetch(this.source) });
     await remote.reload();
     return remote.jwks() ?? { keys: [] };
   }
 
-  private async locate(): Promise<URL> {
+  async #locate(): Promise<URL> {
     const { issuer, jwksUri } = this.source;
     if (jwksUri) return new URL(jwksUri);
     const { jwks_uri: discovered } = await discover(this.source);

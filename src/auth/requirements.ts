@@ -31,10 +31,10 @@ const PRECEDENCE = { token: 0, key: 1, certificate: 2 };
 
 /** Alternatives (OR) of sets (AND) of schemes with scopes. */
 export class Requirements {
-  private readonly alternatives: { form: string; scopes: readonly string[] }[][];
+  readonly #alternatives: { form: string; scopes: readonly string[] }[][];
 
   constructor(alternatives: readonly Alternative[]) {
-    this.alternatives = alternatives.map((demands) =>
+    this.#alternatives = alternatives.map((demands) =>
       demands.map(({ scheme, scopes }) => ({ form: formOf(scheme), scopes })),
     );
   }
@@ -45,7 +45,7 @@ export class Requirements {
    */
   identify(shown: readonly Shown[]): Proof | undefined {
     let best: Proof | undefined;
-    for (const demands of this.alternatives) {
+    for (const demands of this.#alternatives) {
       const proofs = demands.map(({ form, scopes }) => {
         const proof = answer(shown, form);
         return proof && hasScopes(proof, scopes) ? proof : undefined;
@@ -58,7 +58,7 @@ export class Requirements {
 
   /** The scopes of the first alternative that lacks nothing else. */
   scopesWanted(shown: readonly Shown[]): string[] | undefined {
-    const nearest = this.alternatives.find((demands) => demands.every(({ form }) => answer(shown, form)));
+    const nearest = this.#alternatives.find((demands) => demands.every(({ form }) => answer(shown, form)));
     return nearest && [...new Set(nearest.flatMap(({ scopes }) => scopes))];
   }
 }

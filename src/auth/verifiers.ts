@@ -15,17 +15,17 @@ export class Verifiers {
   readonly certificates: ClientCertificates;
   readonly issuers = new Map<string, Issuer>();
   readonly throttle: FailureThrottle;
-  private readonly consumers: Settings['consumers'];
+  readonly #consumers: Settings['consumers'];
 
   constructor(settings: Settings, log: Logger, previous?: Verifiers) {
-    this.consumers = settings.consumers;
+    this.#consumers = settings.consumers;
     this.apiKeys = new ApiKeys(settings.consumers);
     this.certificates = new ClientCertificates(settings, previous?.certificates);
     this.throttle = previous?.throttle ?? new FailureThrottle();
     for (const [name, entry] of Object.entries(settings.issuers)) {
       const before = previous?.issuers.get(name);
       const kept = isDeepStrictEqual(before?.settings, entry) ? before : undefined;
-      this.issuers.set(name, kept ?? new Issuer(name, entry, this.keysFor(entry, previous) ?? new KeySet(entry, log)));
+      this.issuers.set(name, kept ?? new Issuer(name, entry, this.#keysFor(entry, previous) ?? new KeySet(entry, log)));
       // A change to the file causes a reload.
       if (entry.jwksFile) this.issuers.get(name)?.keys.expire();
     }
@@ -39,7 +39,7 @@ export class Verifiers {
   callerOf({ callerId = '', claims }: AccessRecord, agent?: AgentSettings): Caller | undefined {
     const [, kind, name = ''] = /^(consumer|token):(.*)$/s.exec(callerId) ?? [];
     if (kind === 'consumer') {
-      const consumer = Object.hasOwn(this.consumers, name) ? this.consumers[name] : undefined;
+      const consumer = Object.hasOwn(this.#consumers, name) ? this.#consumers[name] : undefined;
       const hasCredential = consumer && consumer.apiKeys.length + consumer.certificates.length > 0;
       return hasCredential ? consumerCaller(name, consumer) : undefined;
     }
@@ -53,7 +53,7 @@ export class Verifiers {
       .find((caller) => caller?.id === callerId);
   }
 
-  private keysFor(entry: IssuerSettings, previous: Verifiers | undefined): KeySet | undefined {
+  #keysFor(entry: IssuerSettings, previous: Verifiers | undefined): KeySet | undefined {
     const known = [...this.issuers.values(), ...(previous?.issuers.values() ?? [])].map(({ keys }) => keys);
     return known.find(({ source }) => KEY_SOURCE.every((key) => source[key] === entry[key]));
   }

@@ -23,29 +23,31 @@ interface Slot {
 
 /** Tokens for one agent: the gateway's own (client credentials), or one for each caller's token. */
 export class GrantedTokens {
-  private readonly client: () => Awaitable<oauth.Configuration>;
-  private readonly slots = new LRUCache<string, Slot>({
+  readonly #client: () => Awaitable<oauth.Configuration>;
+  readonly #slots = new LRUCache<string, Slot>({
     maxSize: MAX_CACHE_BYTES,
     // The granted token is not known yet, so a generous one is allowed for.
     sizeCalculation: (_slot, subjectToken) => subjectToken.length + 2_048,
   });
 
   /** What was last logged, so that a lasting failure is logged once. */
-  private lastFailure: string | undefined;
+  #lastFailure: string | undefined;
+  readonly #agent: string;
+  readonly #grant: GrantSettings;
+  readonly #log: Logger;
+  readonly #kind: GrantKind;
 
-  constructor(
-    private readonly agent: string,
-    private readonly grant: GrantSettings,
-    issuers: Settings['issuers'],
-    private readonly log: Logger,
-    private readonly kind: GrantKind,
-  ) {
+  constructor(agent: string, grant: GrantSettings, issuers: Settings['issuers'], log: Logger, kind: GrantKind) {
+    this.#agent = agent;
+    this.#grant = grant;
+    this.#log = log;
+    this.#kind = kind;
     const { issuer = grant.tokenUrl ?? '', ca } = issuers[grant.issuer ?? ''] ?? {};
-    this.client = oauthClient('token_endpoint', { issuer, ca, url: grant.tokenUrl }, grant);
+    this.#client = oauthClient('token_endpoint', { issuer, ca, url: grant.tokenUrl }, grant);
   }
 
   headers(subjectToken = ''): Awaitable<CredentialHeaders> {
-    const { token, renew } = this.slots.get(subjectToken) ?? this.open(subjectToken);
+    const { token, renew } = this.#slots.get(subjectToken) ?? this.#open(subjectToken);
     const now = Date.now();
     if (!token || now >= token.usableUntil) return renew();
     // Renewed ahead of time, so that no call waits and a short outage goes unnoticed.
@@ -54,20 +56,20 @@ export class GrantedTokens {
   }
 
   drop(subjectToken = ''): void {
-    const slot = this.slots.peek(subjectToken);
+    const slot = this.#slots.peek(subjectToken);
     // An agent that refuses every token must not turn each call into a token request.
     if (!slot || Date.now() - slot.droppedAt < RETRY_AFTER_MS) return;
     slot.token = undefined;
     slot.droppedAt = Date.now();
   }
 
-  private open(subjectToken: string): Slot {
+  #open(subjectToken: string): Slot {
     const slot: Slot = {
       droppedAt: 0,
       renew: sharedAttempt(async () => {
         const askedAt = Date.now();
-        const granted = await this.request(subjectToken).catch((error: unknown) => this.refuse(error, subjectToken));
-        if (!subjectToken) this.lastFailure = undefined;
+        const granted = await this.#request(subjectToken).catch((error: unknown) => this.#refuse(error, subjectToken));
+        if (!subjectToken) this.#lastFailure = undefined;
         const lifetime = (granted.expires_in ?? ASSUMED_LIFETIME_SECONDS) * 1000;
         slot.token = {
           headers: { authorization: `Bearer ${granted.access_token}` },
@@ -77,39 +79,39 @@ export class GrantedTokens {
         return slot.token.headers;
       }),
     };
-    this.slots.set(subjectToken, slot);
+    this.#slots.set(subjectToken, slot);
     return slot;
   }
 
-  private async request(subjectToken: string): Promise<oauth.TokenEndpointResponse> {
-    const { scopes, audience, resource } = this.grant;
+  async #request(subjectToken: string): Promise<oauth.TokenEndpointResponse> {
+    const { scopes, audience, resource } = this.#grant;
     const parameters = new URLSearchParams();
     if (scopes.length > 0) parameters.set('scope', scopes.join(' '));
     if (audience) parameters.set('audience', audience);
     if (resource) parameters.set('resource', resource);
-    if (!subjectToken) return oauth.clientCredentialsGrant(await this.client(), parameters);
-    if (this.kind === 'onBehalfOf') {
+    if (!subjectToken) return oauth.clientCredentialsGrant(await this.#client(), parameters);
+    if (this.#kind === 'onBehalfOf') {
       parameters.set('assertion', subjectToken);
       parameters.set('requested_token_use', 'on_behalf_of');
-      return oauth.genericGrantRequest(await this.client(), JWT_BEARER, parameters);
+      return oauth.genericGrantRequest(await this.#client(), JWT_BEARER, parameters);
     }
     parameters.set('subject_token', subjectToken);
     parameters.set('subject_token_type', ACCESS_TOKEN);
     parameters.set('requested_token_type', ACCESS_TOKEN);
-    return oauth.genericGrantRequest(await this.client(), TOKEN_EXCHANGE, parameters);
+    return oauth.genericGrantRequest(await this.#client(), TOKEN_EXCHANGE, parameters);
   }
 
-  private refuse(error: unknown, subjectToken: string): never {
+  #refuse(error: unknown, subjectToken: string): never {
     const status = statusOf(error) ?? 503;
     const outage = status >= 500 || status === 429;
-    const exchange = this.kind === 'onBehalfOf' ? 'on-behalf-of' : 'token exchange';
+    const exchange = this.#kind === 'onBehalfOf' ? 'on-behalf-of' : 'token exchange';
     const grant = subjectToken ? exchange : 'client credentials';
     const remedy = outage ? 'Check that the issuer is up.' : 'Check the client, its secret or key, and its scopes.';
-    const detail = `The ${grant} grant of agents.${this.agent}.upstreamAuth failed: ${describeFailure(error)}. ${remedy}`;
+    const detail = `The ${grant} grant of agents.${this.#agent}.upstreamAuth failed: ${describeFailure(error)}. ${remedy}`;
     // A failed exchange concerns one caller, whose own log line has the detail.
-    if (!subjectToken && detail !== this.lastFailure) {
-      this.log.warn({ agent: this.agent, detail }, 'no token for the agent');
-      this.lastFailure = detail;
+    if (!subjectToken && detail !== this.#lastFailure) {
+      this.#log.warn({ agent: this.#agent, detail }, 'no token for the agent');
+      this.#lastFailure = detail;
     }
     if (outage) throw issuerUnavailable(detail);
     throw new Refusal('UPSTREAM_AUTH_FAILED', 'The gateway could not obtain a token for this agent.', { detail });
