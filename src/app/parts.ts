@@ -30,7 +30,7 @@ export async function assembleParts(settings: Settings, log: Logger): Promise<Pa
     monitor,
     log,
     agents: perSnapshot(fleet, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
-    ask: agentAsker(() => fleet.current),
+    poll: agentAsker(() => fleet.current),
   });
   const push = new PushRelay({
     store: stores.push,

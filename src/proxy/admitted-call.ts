@@ -8,7 +8,7 @@ import type { Awaitable } from '../model/awaitable.js';
 import { isSend } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { PushVisit } from '../push/relay.js';
-import type { Visit } from '../tasks/types.js';
+import type { TaskTracker } from '../tasks/tracker.js';
 import type { Exchange } from './exchange.js';
 import { agentHeaders } from './request-headers.js';
 import type { AgentRoute } from './routes.js';
@@ -22,7 +22,7 @@ export interface AdmittedCall {
   readonly hasOwnership: boolean;
   readonly outgoing: Outgoing;
   readonly admission: Admission;
-  readonly visit: Visit;
+  readonly tracker: TaskTracker;
   readonly push: PushVisit | undefined;
   readonly sentText: string | undefined;
   /** The request may have reached the agent. */
@@ -36,18 +36,18 @@ export interface Departure {
 
 /** Starts the call's span, and gathers the headers that the agent is sent. */
 export async function depart(admitted: AdmittedCall): Promise<Departure> {
-  const { exchange, route, identity, outgoing, visit, sentText } = admitted;
-  const { trace, headers: traceHeaders } = exchange.observer.forwarding(exchange.call, visit.origin, sentText);
+  const { exchange, route, identity, outgoing, tracker, sentText } = admitted;
+  const { trace, headers: traceHeaders } = exchange.observer.forwarding(exchange.call, tracker.origin, sentText);
   const credentials = route.agent.credentials.headers(identity.subjectToken);
   const headers = agentHeaders(exchange, outgoing);
   return { headers: Object.assign(headers, traceHeaders, await credentials), trace };
 }
 
-/** Tells everyone who follows the call what the agent said. The event's bytes wait for a promise. */
-export function observe({ exchange, visit, push }: AdmittedCall, event: AgentEvent): Awaitable<void> {
+/** Passes an agent's event to telemetry, the ledger and the push relay. The event's bytes wait for a promise. */
+export function observe({ exchange, tracker, push }: AdmittedCall, event: AgentEvent): Awaitable<void> {
   exchange.findings.saw(event);
   exchange.observer.event(event);
-  const recording = visit.observe(event);
+  const recording = tracker.observe(event);
   if (!push) return recording;
   return recording ? recording.then(() => push.observe(event)) : push.observe(event);
 }

@@ -43,7 +43,7 @@ export async function serveCall(exchange: Exchange, route: AgentRoute, open: Ope
     else await forward(admitted);
   } finally {
     admitted.admission.release();
-    admitted.visit.close();
+    admitted.tracker.close();
     admitted.push?.close(admitted.left);
   }
 }
@@ -83,7 +83,7 @@ async function admit(authenticated: Authenticated, { call, json }: Decoded): Pro
       hasOwnership: guard.hasOwnership,
       outgoing: guard.outgoing(presented, snapshot.knownPlaces()),
       admission,
-      visit: await checking,
+      tracker: await checking,
       push,
       sentText: settings.recordContent ? sentText(json) : undefined,
       left: false,

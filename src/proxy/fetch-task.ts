@@ -3,7 +3,7 @@ import type { ServedCard } from '../cards/agent-cards.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { parseReply, readError, readReply } from '../protocol/reply.js';
 import { getTaskRequest } from '../protocol/task-queries.js';
-import type { AskAgent, TaskAddress } from '../tasks/types.js';
+import type { PollAgent, TaskAddress } from '../tasks/types.js';
 import { agentFailure, unusableReply } from './agent-failure.js';
 import type { ServedAgent, Snapshot } from './snapshot.js';
 import { endpointTarget, slashRedirect } from './targets.js';
@@ -73,7 +73,7 @@ export async function fetchTask(
 }
 
 /** How the ledger asks about tasks that nobody came back for. */
-export function agentAsker(current: () => Snapshot): AskAgent {
+export function agentAsker(current: () => Snapshot): PollAgent {
   return async (name, task) => {
     const agent = current().agents.get(name);
     if (!agent || agent.credentials.needsCaller) return 'cannot_ask';

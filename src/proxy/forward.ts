@@ -9,7 +9,7 @@ import { targetOf } from './targets.js';
 export async function forward(admitted: AdmittedCall): Promise<void> {
   const { upstream } = admitted.route.agent;
   const departure = await depart(admitted);
-  const holder = admitted.visit.replica === undefined ? undefined : upstream.byId(admitted.visit.replica);
+  const holder = admitted.tracker.replica === undefined ? undefined : upstream.byId(admitted.tracker.replica);
   const tried: Replica[] = [];
   let unreachable: Error | undefined;
   for (let replica = holder ?? upstream.pick(); replica; replica = holder ? undefined : upstream.pick(tried)) {
@@ -27,13 +27,12 @@ export async function forward(admitted: AdmittedCall): Promise<void> {
 
 /** Resolves to an error only when the request provably never left. */
 async function forwardTo(replica: Replica, admitted: AdmittedCall, departure: Departure): Promise<Error | undefined> {
-  const { exchange, route, card, identity, outgoing, visit, push, hasOwnership } = admitted;
+  const { exchange, route, card, identity, outgoing, tracker, push, hasOwnership } = admitted;
   const target = targetOf(route, card, exchange.call, replica, outgoing.query);
-  const askable = !outgoing.forwardsCredential && !route.agent.credentials.needsCaller;
-  const destination = { replica: replica.id, trace: departure.trace, askable };
+  const pollable = !outgoing.forwardsCredential && !route.agent.credentials.needsCaller;
+  const destination = { replica: replica.id, trace: departure.trace, pollable };
   exchange.findings.replica = replica.id;
-  const claiming = visit.claim(destination);
-  if (claiming) await claiming;
+  await tracker.begin(destination, (conflict) => exchange.interrupt(conflict));
 
   const sendWith = (path: string, body: Buffer | undefined) =>
     dispatch(admitted, replica, { origin: target.origin, base: target.base, path }, departure.headers, body);
@@ -41,8 +40,9 @@ async function forwardTo(replica: Replica, admitted: AdmittedCall, departure: De
     push && exchange.body
       ? push
           .prepare(exchange.body, {
-            ...destination,
-            trace: visit.origin ?? departure.trace,
+            replica: replica.id,
+            askable: pollable,
+            trace: tracker.origin ?? departure.trace,
             caller: identity.caller,
             access: accessRecord(admitted),
             hasOwnership,

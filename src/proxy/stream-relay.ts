@@ -161,7 +161,7 @@ export class StreamRelay implements Relay {
 
   private read({ bytes, part }: Frame): Awaitable<void> {
     const { admitted } = this;
-    const { exchange, route, visit } = admitted;
+    const { exchange, route, tracker } = admitted;
     if (part !== 'whole' && awaitsNewTask(admitted)) {
       throw unusableReply('the event that names the task is larger than maxResponseSize, or than the room for buffers');
     }
@@ -173,7 +173,7 @@ export class StreamRelay implements Relay {
     this.lastWord = lastWordAfter(event, exchange.findings.state === undefined, this.lastWord);
     exchange.context.services.history.event(exchange.context.arrival, event);
     const recording = observe(admitted, event);
-    if (!event.taskNotFound || !visit.masksNotFound) return recording;
+    if (!event.taskNotFound || !tracker.masksNotFound) return recording;
     return Promise.resolve(recording).then(() => Promise.reject(taskNotFound(undefined)));
   }
 

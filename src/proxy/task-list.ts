@@ -89,19 +89,19 @@ async function observed(admitted: AdmittedCall, task: TaskAddress, fetch: TaskFe
   const { exchange, route, card, identity, outgoing } = admitted;
   const { agent } = route;
   const { ledger } = exchange.context.services;
-  const askedAt = Date.now();
+  const requestedAt = Date.now();
   const { dialect } = exchange.call;
   const { status, json, event, replica } = await fetchTask(agent, card, { ...task, dialect }, fetch);
   const rejection = status === 401 && agent.credentials.rejected(identity.subjectToken);
   if (rejection) throw rejection;
   if (event.taskNotFound) {
-    const askable = !outgoing.forwardsCredential && !agent.credentials.needsCaller;
-    return void (await ledger.gone(agent.name, task.id, { caller: identity.caller, askable }));
+    const pollable = !outgoing.forwardsCredential && !agent.credentials.needsCaller;
+    return void (await ledger.notFound(agent.name, task.id, { caller: identity.caller, pollable }));
   }
   if (event.kind !== 'task' || event.taskId !== task.id) {
     throw unusableReply(`asked for a listed task, the agent answered with ${event.errorCode ?? 'something else'}`);
   }
-  await ledger.observe(agent.name, event, { replica, askedAt });
+  await ledger.observe(agent.name, event, { replica, requestedAt });
   return { json, event };
 }
 

@@ -70,7 +70,7 @@ export class UnaryRelay implements Relay {
     // Awaited even when it is no promise, so that the turn's replies are all read before any is sent.
     await observe(admitted, event);
     if (json === undefined && body.length > 0) exchange.findings.outcome = 'agent_error';
-    if (event.taskNotFound && admitted.visit.masksNotFound) throw taskNotFound(undefined);
+    if (event.taskNotFound && admitted.tracker.masksNotFound) throw taskNotFound(undefined);
 
     const isList = exchange.call.method === 'ListTasks' && event.kind !== 'error';
     const rewriting = isList ? this.filterList(body, json) : this.rewrite(body, event);
@@ -91,14 +91,14 @@ export class UnaryRelay implements Relay {
 
   /** Records the tasks of a forwarded list, and takes out those of other callers. */
   private async filterList(body: Buffer, json: unknown): Promise<Buffer> {
-    const { exchange, route, visit } = this.context.admitted;
-    if (json === undefined && visit.filtersList) throw unusableReply('a list of tasks is not JSON');
+    const { exchange, route, tracker } = this.context.admitted;
+    if (json === undefined && tracker.filtersList) throw unusableReply('a list of tasks is not JSON');
     const tasks = readListedTasks(json);
-    const hidden = await visit.findHidden(tasks);
+    const hidden = await tracker.findHidden(tasks);
     const { services, arrival } = exchange.context;
-    const hearsay = { replica: exchange.findings.replica, askedAt: arrival.startedAt };
+    const origin = { replica: exchange.findings.replica, requestedAt: arrival.startedAt };
     for (const task of tasks.slice(0, MAX_LISTED_TASKS)) {
-      void services.ledger.observe(route.agent.name, task, hearsay);
+      void services.ledger.observe(route.agent.name, task, origin);
     }
     return hidden.includes(true) ? withoutTasks(json, hidden) : body;
   }
@@ -107,7 +107,7 @@ export class UnaryRelay implements Relay {
     const { admitted, status } = this.context;
     const isCard = admitted.exchange.call.method === 'GetExtendedAgentCard';
     return (
-      status < 400 && (isCard || admitted.visit.filtersList || awaitsNewTask(admitted) || admitted.push !== undefined)
+      status < 400 && (isCard || admitted.tracker.filtersList || awaitsNewTask(admitted) || admitted.push !== undefined)
     );
   }
 

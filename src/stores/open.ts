@@ -5,7 +5,7 @@ import type { KeyValueStore } from '../model/key-value-store.js';
 import type { Logger } from '../model/logger.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushStore } from '../push/store.js';
-import type { TaskStore } from '../tasks/store.js';
+import type { TaskStore } from '../tasks/storage/store.js';
 import { claimEmbedded, closeEmbedded, openEmbedded } from './embedded/database.js';
 import { MemoryLimitStore } from './embedded/limit-store.js';
 import { embeddedNotes } from './embedded/notes.js';

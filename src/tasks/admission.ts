@@ -1,95 +1,185 @@
 import type { AgentEvent } from '../model/agent-event.js';
-import type { Awaitable } from '../model/awaitable.js';
 import { type Call, isSend } from '../model/call.js';
+import type { Caller } from '../model/caller.js';
+import { clientKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
-import type { Desk } from './desk.js';
-import { Folio } from './folio.js';
-import { readContext, readTask } from './format.js';
-import { contextName, taskName } from './keys.js';
-import { isSomeoneElses, mayUseTask, storeUnavailable, taskNotFound } from './ownership.js';
-import type { RecordText } from './store.js';
-import type { TaskAgent } from './types.js';
+import { applyObservation, type Decision } from './lifecycle/decisions.js';
+import type { Observation, ObservationSource } from './lifecycle/observation.js';
+import { isFinished } from './lifecycle/records.js';
+import { silenceTimeout } from './lifecycle/schedule.js';
+import { isSomeoneElses, requiredOwner, requireOwner, storeUnavailable, type TaskAgent } from './ownership.js';
+import { type LocalSlots, SlotLease, tooManyOpenTasks } from './quota.js';
+import { readContext, readTask } from './storage/format.js';
+import { contextName, taskName, timeKey } from './storage/keys.js';
+import type { Recorder } from './storage/recorder.js';
+import type { TaskRepository } from './storage/repository.js';
+import { TaskTransaction } from './storage/transaction.js';
 
-const READ_BATCH = 1_000;
-const NONE: readonly string[] = [];
+const LISTED_TASKS_PER_READ = 1_000;
 
-/** Whether the agent's contexts have records: for their owner, or for the replica that holds them. */
-export function tracksContexts({ settings, hasOwnership }: TaskAgent): boolean {
-  return hasOwnership || settings.url.length > 1;
+export interface AdmissionDeps {
+  readonly repository: TaskRepository;
+  readonly recorder: Recorder;
+  readonly localSlots: LocalSlots;
 }
 
-/**
- * Looks up a call's task and context, and refuses the call unless all that it names belongs to `mustOwn`.
- * Undefined means that the store is down and the agent, having no owners, can do without it.
- */
-export function admit(desk: Desk, agent: TaskAgent, call: Call, mustOwn?: string): Awaitable<Folio | undefined> {
-  // A list's context is only a filter over the caller's own tasks.
-  const readsContext = (mustOwn !== undefined || tracksContexts(agent)) && !call.list;
-  const folio = Folio.of(call.taskId, readsContext ? call.contextId : undefined);
-  const references =
-    mustOwn === undefined ? NONE : [...(call.referenceTaskIds ?? NONE), ...(call.possibleTaskIds ?? NONE)];
-  const names = references.length > 0 ? [...folio.names, ...references.map(taskName)] : folio.names;
-  // Even with nothing to look up, a task must not start when its owner could not be recorded.
-  if (names.length === 0 && !(agent.hasOwnership && isSend(call.method))) return folio;
+export interface TaskCall {
+  readonly agent: TaskAgent;
+  readonly call: Call;
+  readonly caller: Caller | undefined;
+  readonly address: string;
+}
 
-  const failsClosed = agent.hasOwnership || (mustOwn !== undefined && desk.book.hasOwners.get(agent.name) !== false);
-  const judge = (texts: readonly RecordText[]) => {
-    folio.load(texts);
-    if (mustOwn !== undefined) requireOwner(agent, call, mustOwn, folio, texts.slice(names.length - references.length));
-    return folio;
-  };
-  try {
-    const { store } = desk.book;
-    const texts =
-      failsClosed && desk.recorder.isBehind(agent.name)
-        ? desk.recorder.catchUp(agent.name).then(() => store.read(agent.name, names))
-        : store.read(agent.name, names);
-    return texts instanceof Promise ? texts.then(judge).catch((error) => fail(desk, failsClosed, error)) : judge(texts);
-  } catch (error) {
-    return fail(desk, failsClosed, error);
+/** What a call must pass before it is forwarded: the owner check, and for a send its picked ids and its quota slot. */
+export class TaskAdmission {
+  /** The call's own records. */
+  readonly transaction = new TaskTransaction();
+  readonly mustOwn: string | undefined;
+  /** Set while the store holds a quota slot for the send. */
+  lease: SlotLease | undefined;
+  readonly #deps: AdmissionDeps;
+  readonly #request: TaskCall;
+  #storeIsUp = true;
+  #slotSought = false;
+  #holdsLocalSlot = false;
+  /** Which records this send created. On failover they follow it to the next replica. */
+  #created = { task: false, context: false };
+
+  constructor(deps: AdmissionDeps, request: TaskCall) {
+    this.#deps = deps;
+    this.#request = request;
+    this.mustOwn = requiredOwner(request.agent, request.caller);
   }
-}
 
-/** For each task, whether it or its context belongs to someone other than `mustOwn`. */
-export async function findHidden(desk: Desk, agent: TaskAgent, tasks: readonly AgentEvent[], mustOwn?: string) {
-  const hidden: boolean[] = [];
-  if (mustOwn === undefined) return hidden;
-  const failsClosed = desk.book.hasOwners.get(agent.name) !== false;
-  try {
-    if (failsClosed && desk.recorder.isBehind(agent.name)) await desk.recorder.catchUp(agent.name);
-    while (hidden.length < tasks.length) {
-      const batch = tasks.slice(hidden.length, hidden.length + READ_BATCH);
-      const names = batch.flatMap(({ taskId = '', contextId = '' }) => [taskName(taskId), contextName(contextId)]);
-      const texts = await desk.book.store.read(agent.name, names);
-      const isHidden = (position: number) => isSomeoneElses(readContext(texts[position]), mustOwn);
-      hidden.push(...batch.map((_, nth) => isHidden(2 * nth) || isHidden(2 * nth + 1)));
+  /** Whether the agent has owners that this caller must respect. Undefined until the store has said. */
+  get hasOwners(): boolean | undefined {
+    return this.mustOwn !== undefined && this.#deps.repository.hasOwners.get(this.#request.agent.name);
+  }
+
+  /** Whose quota the call uses. */
+  get client(): string {
+    return clientKey(this.#request.caller, this.#request.address);
+  }
+
+  /** Reads the records that the call names. Rejects with TASK_NOT_FOUND or STORE_UNAVAILABLE. */
+  async check(): Promise<void> {
+    const { transaction, mustOwn } = this;
+    const { agent, call } = this.#request;
+    // A list's context is only a filter.
+    const readsContext = (mustOwn !== undefined || tracksContexts(agent)) && !call.list;
+    transaction.select(call.taskId, readsContext ? call.contextId : undefined);
+    const own = transaction.names;
+    const others = mustOwn === undefined ? [] : [...(call.referenceTaskIds ?? []), ...(call.possibleTaskIds ?? [])];
+    const names = own.concat(others.map(taskName));
+    // Even with nothing to look up, a task must not start when its owner could not be recorded.
+    if (names.length === 0 && !(agent.hasOwnership && isSend(call.method))) return;
+    try {
+      const texts = await this.#read(names);
+      transaction.load(own, texts);
+      if (mustOwn !== undefined) requireOwner(agent, call, mustOwn, transaction, texts.slice(own.length).map(readTask));
+    } catch (error) {
+      this.#failed('read', error, this.#failsClosed);
+      this.#storeIsUp = false;
     }
-  } catch (error) {
-    fail(desk, failsClosed, error);
   }
-  return hidden;
+
+  /** For each task of a forwarded list, whether it or its context is someone else's. Rejects with STORE_UNAVAILABLE. */
+  async findHidden(tasks: readonly AgentEvent[]): Promise<boolean[]> {
+    const hidden: boolean[] = [];
+    try {
+      while (this.mustOwn !== undefined && hidden.length < tasks.length) {
+        const batch = tasks.slice(hidden.length, hidden.length + LISTED_TASKS_PER_READ);
+        const names = batch.flatMap(({ taskId = '', contextId = '' }) => [taskName(taskId), contextName(contextId)]);
+        const others = (await this.#read(names)).map((text) => isSomeoneElses(readContext(text), this.mustOwn));
+        hidden.push(...batch.map((_, nth) => Boolean(others[2 * nth] || others[2 * nth + 1])));
+      }
+    } catch (error) {
+      this.#failed('read', error, this.#failsClosed);
+    }
+    return hidden;
+  }
+
+  /** Takes the ids that a send's caller picked, and a quota slot for the task that it may start. */
+  async reserve(source: ObservationSource): Promise<void> {
+    const { transaction } = this;
+    const { agent, call } = this.#request;
+    const { repository, localSlots } = this.#deps;
+    const picksIds = (call.picksTaskId || call.contextId !== undefined) && tracksContexts(agent);
+    if (!picksIds && agent.settings.maxOpenTasksPerCaller === undefined) return;
+
+    const now = source.requestedAt;
+    const lifecycle = transaction.task?.lifecycle;
+    const mayStart = call.picksTaskId || call.taskId === undefined || this.#storeIsUp;
+    const startsTask = mayStart && (!lifecycle || (call.picksTaskId && isFinished(lifecycle)));
+    const limit = startsTask && !this.#slotSought ? agent.settings.maxOpenTasksPerCaller : undefined;
+    this.#slotSought = true;
+    if (this.#storeIsUp) {
+      const lease = limit === undefined ? undefined : new SlotLease(repository, agent.settings, this.client, now);
+      const take = lease && {
+        entry: lease.entry,
+        cap: { index: lease.entry.index, from: timeKey(now), limit: limit ?? 0 },
+      };
+      const created = this.#created;
+      try {
+        const update = { transaction, decide: () => this.#reserveIds(source, created), take };
+        if (!(await repository.update(agent.settings, update))) throw tooManyOpenTasks(agent.settings);
+        this.lease ??= lease;
+        return;
+      } catch (error) {
+        this.#failed('write', error, agent.hasOwnership);
+      }
+    }
+    if (limit === undefined) return;
+    this.#holdsLocalSlot = localSlots.take(agent.name, this.client, this, limit, now);
+    if (!this.#holdsLocalSlot) throw tooManyOpenTasks(agent.settings);
+  }
+
+  /** Gives back the send's slot. `openTaskId` is the task that it leaves open, if any. */
+  release(openTaskId: string | undefined): void {
+    this.lease?.release();
+    this.lease = undefined;
+    if (!this.#holdsLocalSlot) return;
+    const { name, tasks } = this.#request.agent.settings;
+    this.#deps.localSlots.release(name, this.client, this, openTaskId, Date.now() + silenceTimeout(tasks));
+  }
+
+  #reserveIds(source: ObservationSource, before: { task: boolean; context: boolean }): Decision {
+    const { agent, call } = this.#request;
+    const { task, context, hasContext } = this.transaction;
+    // Another caller may have taken an id since the check.
+    if (this.mustOwn !== undefined) requireOwner(agent, call, this.mustOwn, this.transaction, []);
+    if (!tracksContexts(agent)) return { task, context };
+
+    const contextIsFree = !context || (context.owner === undefined && agent.hasOwnership);
+    const createsTask = call.picksTaskId === true && (before.task || !task);
+    this.#created = { task: createsTask, context: hasContext && (before.context || contextIsFree) };
+    const ids = { taskId: createsTask ? call.taskId : undefined, contextId: call.contextId };
+    const mention: Observation = { source, kind: 'mention', at: source.requestedAt, starts: true, writeId: '', ...ids };
+    const reserved = applyObservation(this.transaction, mention, agent.settings.tasks, this.#created.context);
+    return { task: reserved.task ?? task, context: reserved.context };
+  }
+
+  /** Only an agent that is known never to have had an owner can do without the store. */
+  get #failsClosed(): boolean {
+    return this.#request.agent.hasOwnership || this.hasOwners !== false;
+  }
+
+  /** Owners that still wait in memory are written first, or their ids would look free. */
+  #read(names: readonly string[]) {
+    const { repository, recorder } = this.#deps;
+    const { name } = this.#request.agent;
+    if (!this.#failsClosed || !recorder.isBehind(name)) return repository.store.read(name, names);
+    return recorder.catchUp(name).then(() => repository.store.read(name, names));
+  }
+
+  #failed(operation: 'read' | 'write', error: unknown, failsClosed: boolean): void {
+    if (error instanceof Refusal) throw error;
+    this.#deps.repository.monitor.storeError(operation);
+    if (failsClosed) throw storeUnavailable(error);
+  }
 }
 
-export function requireOwner(
-  agent: TaskAgent,
-  call: Call,
-  mustOwn: string,
-  { task, context }: Folio,
-  references: readonly RecordText[] = NONE,
-): void {
-  if (call.taskId !== undefined && !mayUseTask(task, mustOwn, agent, call)) throw taskNotFound(task, mustOwn);
-  if (isSomeoneElses(context, mustOwn)) throw taskNotFound(context, mustOwn, 'context');
-  for (const [index, text] of references.entries()) {
-    const reference = readTask(text);
-    const mayBeUnknown = index >= (call.referenceTaskIds?.length ?? 0);
-    const isRefused = mayBeUnknown ? isSomeoneElses(reference, mustOwn) : !mayUseTask(reference, mustOwn, agent);
-    if (isRefused) throw taskNotFound(reference, mustOwn);
-  }
-}
-
-function fail(desk: Desk, failsClosed: boolean, error: unknown): undefined {
-  if (error instanceof Refusal) throw error;
-  desk.monitor.storeError('read');
-  if (failsClosed) throw storeUnavailable(error);
-  return undefined;
+/** Whether the agent's new contexts get records: for their owner, or for the replica that holds them. */
+function tracksContexts({ settings, hasOwnership }: TaskAgent): boolean {
+  return hasOwnership || settings.url.length > 1;
 }

@@ -3,11 +3,24 @@ import type { Call } from '../model/call.js';
 import { type Caller, isSelected } from '../model/caller.js';
 import { messageOf } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
-import { ANONYMOUS, type ContextRecord, type TaskRecord } from './records.js';
-import type { Witness } from './sighting.js';
-import type { Asker, TaskAgent } from './types.js';
+import { ANONYMOUS, type ContextRecord, type TaskRecord } from './lifecycle/records.js';
 
-const NOBODY = { id: ANONYMOUS, name: '' };
+export interface TaskAgent {
+  readonly name: string;
+  readonly settings: AgentSettings;
+  /** New tasks get owners, and a task with none is refused or adopted. */
+  readonly hasOwnership: boolean;
+  /** Its card may be that of an agent whose callers pick task ids. */
+  readonly takesPickedTaskIds?: boolean;
+}
+
+/** Who sent a request to an agent. `pollable` means that the agent was shown no credential of the caller's. */
+export interface Requester {
+  readonly caller?: Pick<Caller, 'id'>;
+  readonly pollable?: boolean;
+}
+
+const ANONYMOUS_OWNER = { id: ANONYMOUS, name: '' };
 
 function seesAll(settings: AgentSettings, caller: Caller | undefined): boolean {
   return caller !== undefined && isSelected(settings.seeAllTasks, caller);
@@ -24,8 +37,8 @@ export function requiredOwner(agent: TaskAgent, caller: Caller | undefined): str
 }
 
 /** Who gets the unowned ids in a reply. Those who may use any task take only the ones that they start. */
-export function claimantOf(agent: TaskAgent, caller: Caller | undefined, starts: boolean): Witness['claimant'] {
-  if (starts) return caller ?? (agent.hasOwnership ? NOBODY : undefined);
+export function newOwnerOf(agent: TaskAgent, caller: Caller | undefined, starts: boolean) {
+  if (starts) return caller ?? (agent.hasOwnership ? ANONYMOUS_OWNER : undefined);
   return agent.hasOwnership && !seesAll(agent.settings, caller) ? caller : undefined;
 }
 
@@ -34,23 +47,41 @@ export function isSomeoneElses(record: ContextRecord | undefined, mustOwn: strin
   return mustOwn !== undefined && owner !== undefined && owner !== ANONYMOUS && owner !== mustOwn;
 }
 
+/** Throws TASK_NOT_FOUND unless the call may use its task, its context and `others`: its references, then its possible ids. */
+export function requireOwner(
+  agent: TaskAgent,
+  call: Call,
+  mustOwn: string,
+  { task, context }: { task?: TaskRecord; context?: ContextRecord },
+  others: readonly (TaskRecord | undefined)[],
+): void {
+  if (call.taskId !== undefined && !mayUseTask(task, mustOwn, agent, call)) throw taskNotFound(task, mustOwn);
+  if (isSomeoneElses(context, mustOwn)) throw taskNotFound(context, mustOwn, 'context');
+  for (const [nth, other] of others.entries()) {
+    const isReference = nth < (call.referenceTaskIds?.length ?? 0);
+    const isRefused = isReference ? !mayUseTask(other, mustOwn, agent) : isSomeoneElses(other, mustOwn);
+    if (isRefused) throw taskNotFound(other, mustOwn);
+  }
+}
+
 /** `call` is given for the task that the call acts on, and not for one that it only refers to. */
-export function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAgent, call?: Call): boolean {
+function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAgent, call?: Call): boolean {
   if (!agent.hasOwnership) return !isSomeoneElses(task, mustOwn);
   const mayAdopt = agent.settings.ownership === 'adopt' && mustOwn !== ANONYMOUS;
   if (task?.owner === undefined) return mayAdopt || (call?.picksTaskId === true && !task);
   if (isSomeoneElses(task, mustOwn)) return false;
   // Where the agent names its tasks, a picked id that it never accepted may be that of a task the gateway has not seen.
-  const isDoubtful = !task.life && (task.pickable || task.dialect?.version === '0.1') && !agent.takesPickedTaskIds;
-  return !isDoubtful || call?.picksTaskId === true || (mayAdopt && task.owner === mustOwn);
+  const isUnconfirmed =
+    !task.lifecycle && (task.pickable || task.dialect?.version === '0.1') && !agent.takesPickedTaskIds;
+  return !isUnconfirmed || call?.picksTaskId === true || (mayAdopt && task.owner === mustOwn);
 }
 
-/** An agent that hides tasks from strangers tells them that there is none, so only some askers prove a task gone. */
-export function wouldBeShown(task: TaskRecord, { caller, askable }: Asker): boolean {
-  return (askable === true && task.askable === true) || (caller !== undefined && task.owner === caller.id);
+/** An agent may hide a task from other callers, so its "not found" counts only if this holds. */
+export function wouldBeShown(task: TaskRecord, { caller, pollable }: Requester): boolean {
+  return (pollable === true && task.pollable === true) || (caller !== undefined && task.owner === caller.id);
 }
 
-/** The caller is told the same whatever the cause, which only the operator sees. */
+/** The message is the same for every cause. Only the log has the detail. */
 export function taskNotFound(record: ContextRecord | undefined, mustOwn?: string, what = 'task'): Refusal {
   return new Refusal('TASK_NOT_FOUND', 'Task not found', { detail: whyHidden(record, mustOwn, what) });
 }

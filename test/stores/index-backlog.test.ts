@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { open as openLmdb } from 'lmdb';
 import { expect, it, vi } from 'vitest';
 import { tempFolder } from '../support/cleanup.js';
-import { stopClock } from '../tasks/desk.js';
+import { stopClock } from '../tasks/ledger.js';
 import { embeddedStore } from '../tasks/stores.js';
 
 const change = (parts) => ({ writes: [], leave: [], join: [], keepMs: 3_600_000, ...parts });

@@ -6,7 +6,7 @@ import { embeddedNoteReader, embeddedNotes } from '../../src/stores/embedded/not
 import { redisNotes } from '../../src/stores/redis/notes.js';
 import { cleanUp, tempFolder } from '../support/cleanup.js';
 import { connectTo } from '../support/redis.js';
-import { alice, bob, ledgerOn, stopClock, task } from '../tasks/desk.js';
+import { alice, bob, ledgerOn, stopClock, task } from '../tasks/ledger.js';
 import { embeddedStore, onEachStore } from '../tasks/stores.js';
 
 const change = (parts) => ({ writes: [], leave: [], join: [], keepMs: 3_600_000, ...parts });

@@ -1,17 +1,17 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { vi } from 'vitest';
 import { cleanUp } from '../support/cleanup.js';
-import { intercepted, ledgerOn, tallies } from './desk.js';
+import { intercepted, ledgerOn, recordingMonitor } from './ledger.js';
 
 export const MINUTE = 60_000;
 export const DAY = 1_440 * MINUTE;
 export const TICK = 100;
 
 /** Started ledgers on a clock that only `pass` moves. `pass` returns once the store has been left alone. */
-export function world(store) {
+export function onFakeClock(store) {
   vi.useFakeTimers({ toFake: ['Date', 'setInterval', 'clearInterval'] });
   cleanUp(() => vi.useRealTimers());
-  const counted = tallies();
+  const counted = recordingMonitor();
   let busy = 0;
   const watched = intercepted(store, async (_, send) => {
     busy++;

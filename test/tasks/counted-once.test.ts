@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { isTerminal, TERMINAL_STATES } from '../../src/model/task-state.js';
-import { intercepted, ledgerOn, stopClock, tallies, task } from './desk.js';
+import { intercepted, ledgerOn, recordingMonitor, stopClock, task } from './ledger.js';
 import { onEachStore } from './stores.js';
 
 const history = fc
@@ -36,10 +36,10 @@ async function turns(count) {
 
 async function observe(gw, kind, [seen, ...later]) {
   if (kind === 'webhook') return gw.ledger.observe('echo', { ...seen, kind: 'status' });
-  if (kind === 'list') return gw.ledger.observe('echo', seen, { askedAt: Date.now() });
-  const visit = await gw.call(METHODS[kind] ?? 'SubscribeToTask', kind === 'send' ? {} : { taskId: seen.taskId });
+  if (kind === 'list') return gw.ledger.observe('echo', seen, { requestedAt: Date.now() });
+  const tracker = await gw.call(METHODS[kind] ?? 'SubscribeToTask', kind === 'send' ? {} : { taskId: seen.taskId });
   const updates = kind === 'stream' ? later : [];
-  await gw.answer(visit, seen, ...updates.map((update) => ({ ...update, kind: 'status' })));
+  await gw.answer(tracker, seen, ...updates.map((update) => ({ ...update, kind: 'status' })));
 }
 
 onEachStore(
@@ -47,7 +47,7 @@ onEachStore(
     it('counts a task once however its observations are repeated and interleaved on two gateways', async () => {
       const store = await open();
       const clock = stopClock();
-      const counted = tallies();
+      const counted = recordingMonitor();
       let [delay, runs] = [() => 0, 0];
       const slow = intercepted(store, (_, send) => turns(delay()).then(send));
       const gateways = [0, 1].map(() => ledgerOn(slow, { counted }));

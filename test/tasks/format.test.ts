@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import { RedisTaskStore } from '../../src/stores/redis/task-store.js';
 import { tempFolder } from '../support/cleanup.js';
 import { connectTo, hasRedis, startRedis } from '../support/redis.js';
-import { alice, bob, ledgerOn, stopClock, task } from './desk.js';
+import { alice, bob, ledgerOn, stopClock, task } from './ledger.js';
 import { embeddedStore } from './stores.js';
 
 // What a format 1 gateway stored. Users have such data: never regenerate the file, or the layouts below.

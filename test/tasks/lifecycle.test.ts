@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, it } from 'vitest';
-import { ledgerOn, status, stopClock, task } from './desk.js';
+import { ledgerOn, status, stopClock, task } from './ledger.js';
 import { embeddedStore } from './stores.js';
 
 const LEGACY = { picksTaskId: true, taskId: 't', dialect: { binding: 'jsonrpc', version: '0.1' } };
@@ -20,7 +20,7 @@ describe('a timeline', () => {
     await stream.observe(status('t', 'working'));
     await gw.poll(task('t', 'working'));
     clock.pass(2_000);
-    await gw.ledger.observe('echo', task('t', 'auth_required'), { askedAt: Date.now() });
+    await gw.ledger.observe('echo', task('t', 'auth_required'), { requestedAt: Date.now() });
     clock.pass(4_000);
     await gw.ledger.observe('echo', status('t', 'failed'));
     await gw.answer(stream, status('t', 'failed'));
@@ -109,7 +109,7 @@ describe('a terminal state', () => {
     clock.pass(1_000);
     await gw.send(task('t', 'working'), LEGACY);
     await gw.answer(slow, task('t', 'completed'));
-    await gw.ledger.observe('echo', task('t', 'completed'), { askedAt: clock.start });
+    await gw.ledger.observe('echo', task('t', 'completed'), { requestedAt: clock.start });
     expect((await gw.gauges()).open.working).toBe(1);
     clock.pass(3_000);
     await gw.poll(task('t', 'failed'));

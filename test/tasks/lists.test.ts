@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it, vi } from 'vitest';
-import { alice, bob, ledgerOn, root, stopClock, task } from './desk.js';
+import { alice, bob, ledgerOn, root, stopClock, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
 const STATES = ['working', 'input_required', 'completed', 'failed'];
@@ -36,7 +36,7 @@ onEachStore(
       });
       for (const { id, state, contextId, statusAt, caller, tenant, lost } of tasks) {
         await gw.send(task(id, state, { contextId, statusAt }), { caller, tenant });
-        if (lost) await gw.ledger.gone('echo', id, { askable: true });
+        if (lost) await gw.ledger.notFound('echo', id, { pollable: true });
       }
       tasks.sort((a, b) => a.age - b.age || b.id.localeCompare(a.id));
 
@@ -90,11 +90,11 @@ it("first refreshes at most 100 of the caller's tasks that can move by themselve
 });
 
 it('drops a finished task only when its owner finds it gone, and until it is found again', async () => {
-  const gw = owning(embeddedStore(), { askable: false });
+  const gw = owning(embeddedStore(), { pollable: false });
   await gw.send(task('t', 'completed'), { caller: alice });
-  await gw.ledger.gone('echo', 't', { caller: root, askable: false });
+  await gw.ledger.notFound('echo', 't', { caller: root, pollable: false });
   expect((await gw.list(alice)).ids).toEqual(['t']);
-  await gw.ledger.gone('echo', 't', { caller: alice, askable: false });
+  await gw.ledger.notFound('echo', 't', { caller: alice, pollable: false });
   expect((await gw.list(alice)).totalSize).toBe(0);
   expect((await gw.ledger.find({ callerId: alice.id, state: 'completed' }, { limit: 5 })).tasks).toHaveLength(1);
   await gw.poll(task('t', 'completed'), { caller: alice });

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { alice, bob, intercepted, ledgerOn, status, task } from './desk.js';
+import { alice, bob, intercepted, ledgerOn, status, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
 /** `link.fault` is `down`, or `deaf` for commits that are applied but never acknowledged. */
@@ -92,9 +92,9 @@ describe('round trips to the store', () => {
     const gw = overLink(embeddedStore(), options);
     await gw.send(task('t', 'working'), { caller: alice });
     gw.link.trips.length = 0;
-    const visit = await gw.call(method, { caller: options.owned && alice, ...ids });
+    const tracker = await gw.call(method, { caller: options.owned && alice, ...ids });
     expect(gw.link.trips.splice(0)).toHaveLength(before);
-    await gw.answer(visit, reply);
+    await gw.answer(tracker, reply);
     await gw.ledger.close();
     expect(gw.link.trips).toHaveLength(after);
   });

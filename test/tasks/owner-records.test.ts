@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { DAY, TICK, world } from './clock.js';
-import { alice, bob, intercepted, task } from './desk.js';
+import { DAY, onFakeClock, TICK } from './clock.js';
+import { alice, bob, intercepted, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
 const verdict = (attempt) =>
@@ -15,7 +15,7 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 onEachStore((open) => {
   it('keeps the owner of a context and of a 0.1 task id in under 50 bytes, through any number of uses', async () => {
     const store = await open();
-    const { gateway, pass } = world(store);
+    const { gateway, pass } = onFakeClock(store);
     const gw = gateway({ owned: true, takesPickedTaskIds: true });
     const ids = { taskId: 't', picksTaskId: true, contextId: 'chat-17' };
     for (let use = 0; use < 2; use++) {
@@ -32,7 +32,7 @@ onEachStore((open) => {
   });
 
   it('evicts at the bound the oldest records of whoever holds most, and counts them', async () => {
-    const { gateway, pass, seen } = world(await open());
+    const { gateway, pass, seen } = onFakeClock(await open());
     const [gw] = [0, 1].map(() => gateway({ owned: true, maxOwnerRecords: 10 }));
     const ids = [...['a0', 'a1', 'a2'], ...Array.from({ length: 12 }, (_, nth) => `b${nth}`)];
     for (const id of ids) {
@@ -48,7 +48,7 @@ onEachStore((open) => {
 
   it('evicts evenly among more owners than it ranks at once', async () => {
     const store = await open();
-    const { gateway, pass, seen } = world(store);
+    const { gateway, pass, seen } = onFakeClock(store);
     const gw = gateway({ owned: true, maxOwnerRecords: 130 });
     const callers = Array.from({ length: 130 }, (_, nth) => ({ id: `id:${nth}`, name: `${nth}` }));
     await Promise.all(callers.flatMap((caller) => [0, 1].map((nth) => talk(gw, caller, `${caller.id} ${nth}`))));
@@ -60,7 +60,7 @@ onEachStore((open) => {
 });
 
 it('does not let a reserved id become readable, where the agent names its tasks, by waiting out retention', async () => {
-  const { gateway, pass } = world(embeddedStore());
+  const { gateway, pass } = onFakeClock(embeddedStore());
   const gw = gateway({ owned: true });
   await gw.answer(await gw.call('SendMessage', { caller: bob, taskId: 'unseen', picksTaskId: true }));
   await pass(8 * DAY);
@@ -69,7 +69,7 @@ it('does not let a reserved id become readable, where the agent names its tasks,
 
 describe('an agent that has become public', () => {
   it("withholds a task that it has forgotten, in someone's context", async () => {
-    const { gateway, pass } = world(embeddedStore());
+    const { gateway, pass } = onFakeClock(embeddedStore());
     await gateway({ owned: true }).send(task('t', 'completed'), { caller: alice });
     const gw = gateway();
     await pass(8 * DAY);
@@ -79,7 +79,7 @@ describe('an agent that has become public', () => {
   });
 
   it.each([[{ ownership: 'off' }], [{ auth: 'delegate' }]])('checks no owner under %j', async (settings) => {
-    const { gateway } = world(embeddedStore());
+    const { gateway } = onFakeClock(embeddedStore());
     await gateway({ owned: true }).send(task('t', 'completed'), { caller: alice });
     expect(await verdict(gateway(settings).poll(task('t', 'completed')))).toBe('ok');
   });
@@ -87,7 +87,7 @@ describe('an agent that has become public', () => {
   it('refuses calls that name an id while the store is down, unlike one that never had an owner', async () => {
     let down = false;
     const store = intercepted(embeddedStore(), (_, send) => (down ? Promise.reject(new Error('refused')) : send()));
-    const { gateway, pass } = world(store);
+    const { gateway, pass } = onFakeClock(store);
     await gateway({ owned: true }).send(task('t', 'completed'), { caller: alice });
     const gw = gateway({ names: ['echo', 'open'] });
     await pass(TICK);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { alice, bob, ledgerOn, root, task } from './desk.js';
+import { alice, bob, ledgerOn, root, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
 const verdict = (attempt) =>

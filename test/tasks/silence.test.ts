@@ -1,44 +1,46 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it, vi } from 'vitest';
-import { DAY, MINUTE, TICK, world } from './clock.js';
-import { alice, bob, status, task } from './desk.js';
+import { DAY, MINUTE, onFakeClock, TICK } from './clock.js';
+import { alice, bob, status, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
 const still = (state) => vi.fn(async (_, { id }) => task(id, state));
 
 describe('a task that nobody comes back for', () => {
   it('is asked about where it lives, ever less often, until it ends', async () => {
-    const { gateway, pass, seen, start } = world(embeddedStore());
-    const askedAt = [];
-    const ask = vi.fn(async () => task('t', askedAt.push((Date.now() - start) / 1_000) < 6 ? 'working' : 'failed'));
-    const gw = gateway({ ask, tasks: { stuckAfter: '1h' } });
+    const { gateway, pass, seen, start } = onFakeClock(embeddedStore());
+    const requestedAt = [];
+    const poll = vi.fn(async () =>
+      task('t', requestedAt.push((Date.now() - start) / 1_000) < 6 ? 'working' : 'failed'),
+    );
+    const gw = gateway({ poll, tasks: { stuckAfter: '1h' } });
     await gw.send(task('t', 'working'), { replica: 'two', tenant: 'acme' });
     await pass(10_000, 200);
-    expect(askedAt).toEqual([30, 90, 210, 450, 750, 1_050]);
-    expect(ask).toHaveBeenCalledWith('echo', expect.objectContaining({ id: 't', replica: 'two', tenant: 'acme' }));
+    expect(requestedAt).toEqual([30, 90, 210, 450, 750, 1_050]);
+    expect(poll).toHaveBeenCalledWith('echo', expect.objectContaining({ id: 't', replica: 'two', tenant: 'acme' }));
     expect(seen.finished).toEqual([['failed', 1_050]]);
     expect((await gw.get('t')).timeline.at(-1).via).toBe('follow_up');
   });
 
   it('is not one that is polled or streamed', async () => {
-    const { gateway, pass } = world(embeddedStore());
-    const ask = still('working');
-    const gw = gateway({ ask });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = still('working');
+    const gw = gateway({ poll });
     await gw.send(task('polled', 'working'));
     await (await gw.call('SendStreamingMessage')).observe(task('streamed', 'working'));
     for (let poll = 0; poll < 20; poll++) {
       await pass(5_000, 2);
       await gw.poll(task('polled', 'working'));
     }
-    expect(ask).not.toHaveBeenCalled();
+    expect(poll).not.toHaveBeenCalled();
   });
 
   it('waits its turn behind 8 of its agent and 64 in all, and agents that hang do not keep the room', async () => {
-    const { gateway, pass } = world(embeddedStore());
+    const { gateway, pass } = onFakeClock(embeddedStore());
     const names = Array.from({ length: 30 }, (_, nth) => `agent-${nth}`);
     const waiting = [];
-    const ask = (agent, { id }) => new Promise((done) => waiting.push({ agent, end: () => done(task(id, 'failed')) }));
-    const gw = gateway({ names, ask });
+    const poll = (agent, { id }) => new Promise((done) => waiting.push({ agent, end: () => done(task(id, 'failed')) }));
+    const gw = gateway({ names, poll });
     for (const agent of names) for (let nth = 0; nth < 12; nth++) await gw.send(task(`t${nth}`, 'working'), { agent });
     const askedOf = (name) => waiting.filter(({ agent }) => agent === name).length;
     await pass(30_000, 3);
@@ -54,9 +56,9 @@ describe('a task that nobody comes back for', () => {
   });
 
   it('is swept even while more agents than can be swept at once are always due', async () => {
-    const { gateway, pass, seen } = world(embeddedStore());
+    const { gateway, pass, seen } = onFakeClock(embeddedStore());
     const names = Array.from({ length: 20 }, (_, nth) => `agent-${nth}`);
-    const gw = gateway({ names, askable: false, tasks: { retention: '100ms' } });
+    const gw = gateway({ names, pollable: false, tasks: { retention: '100ms' } });
     for (let round = 0; round < 10; round++) {
       for (const agent of names) await gw.send(task(`t${round}`, 'working'), { agent });
       await pass(2 * TICK);
@@ -72,8 +74,8 @@ describe('stuck', () => {
     ['input_required', 0],
     ['auth_required', 0],
   ])('counts a task that stays %s %i times after stuckAfter', async (state, stuck) => {
-    const { gateway, pass } = world(embeddedStore());
-    const gw = gateway({ ask: still(state) });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const gw = gateway({ poll: still(state) });
     await gw.send(task('t', state));
     await pass(MINUTE, 14);
     expect((await gw.gauges()).stuck).toBe(0);
@@ -82,16 +84,16 @@ describe('stuck', () => {
   });
 
   it('is confirmed by an agent that stores its timestamps more coarsely than it sends them', async () => {
-    const { gateway, pass, start } = world(embeddedStore());
-    const gw = gateway({ ask: async () => task('t', 'working', { statusAt: start - 400 }) });
+    const { gateway, pass, start } = onFakeClock(embeddedStore());
+    const gw = gateway({ poll: async () => task('t', 'working', { statusAt: start - 400 }) });
     await gw.send(task('t', 'working', { statusAt: start }));
     await pass(MINUTE, 15);
     expect(await gw.gauges()).toMatchObject({ stuck: 1, unobserved: 0 });
   });
 
   it('is confirmed by a silent stream, and ends with any output', async () => {
-    const { gateway, pass } = world(embeddedStore());
-    const gw = gateway({ askable: false });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const gw = gateway({ pollable: false });
     const stream = await gw.call('SendStreamingMessage');
     await stream.observe(task('t', 'working'));
     await pass(15_000, 61);
@@ -106,8 +108,8 @@ describe('stuck', () => {
     ['status updates', () => status('t', 'working')],
     ['stamped status updates', () => status('t', 'working', { statusAt: Date.now() })],
   ])("is not a task whose rare %s each come just after its stream's keep-alive", async (_, news) => {
-    const { gateway, pass } = world(embeddedStore());
-    const gw = gateway({ askable: false, tasks: { stuckAfter: '2m' } });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const gw = gateway({ pollable: false, tasks: { stuckAfter: '2m' } });
     const stream = await gw.call('SendStreamingMessage');
     await stream.observe(task('t', 'working'));
     for (let minute = 0; minute < 4; minute++) {
@@ -121,8 +123,8 @@ describe('stuck', () => {
     ['status timestamp', () => ({ statusAt: Date.now() })],
     ['output', (minute) => ({ statusAt: 1e12, outputSize: minute })],
   ])('is not a task whose %s keeps changing, until that stops', async (_, news) => {
-    const { gateway, pass } = world(embeddedStore());
-    const gw = gateway({ askable: false });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const gw = gateway({ pollable: false });
     let reply = null;
     for (let minute = 0; minute < 40; minute++) {
       if (minute < 20) reply = task('t', 'working', news(minute));
@@ -136,18 +138,18 @@ describe('stuck', () => {
 
 describe('unobserved', () => {
   it.each([
-    ["needs the caller's credential", { askable: false }, 30_000],
-    ['refuses the gateway', { ask: async () => 'cannot_ask' }, 30_000],
-    ['cannot be reached', { ask: () => Promise.reject(new Error('refused')) }, 15 * MINUTE],
-    ['answers with a state that A2A does not define', { ask: still('unknown') }, 15 * MINUTE],
+    ["needs the caller's credential", { pollable: false }, 30_000],
+    ['refuses the gateway', { poll: async () => 'cannot_ask' }, 30_000],
+    ['cannot be reached', { poll: () => Promise.reject(new Error('refused')) }, 15 * MINUTE],
+    ['answers with a state that A2A does not define', { poll: still('unknown') }, 15 * MINUTE],
     ['is never asked', { tasks: { followUp: '0s' } }, 15 * MINUTE],
-  ])('is a task whose agent %s, which frees its quota until it is seen again', async (_, options, patience) => {
-    const { gateway, pass } = world(embeddedStore());
+  ])('is a task whose agent %s, which frees its quota until it is seen again', async (_, options, timeout) => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
     const gw = gateway({ maxOpenTasksPerCaller: 1, ...options });
     await gw.send(task('t', 'working'));
-    await pass(patience / 3, 2);
+    await pass(timeout / 3, 2);
     await expect(gw.call('SendMessage')).rejects.toMatchObject({ reason: 'TOO_MANY_OPEN_TASKS' });
-    await pass(patience / 3);
+    await pass(timeout / 3);
     expect(await gw.gauges()).toMatchObject({ unobserved: 1, stuck: 0, open: { working: 0 } });
     await gw.send(task('next', 'completed'));
     await gw.poll(task('t', 'working'));
@@ -156,8 +158,8 @@ describe('unobserved', () => {
   });
 
   it('still counts as waiting if it was last seen waiting on its caller', async () => {
-    const { gateway, pass } = world(embeddedStore());
-    const gw = gateway({ askable: false });
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const gw = gateway({ pollable: false });
     for (const state of ['working', 'input_required', 'auth_required']) await gw.send(task(state, state));
     await pass(MINUTE);
     expect(await gw.gauges()).toMatchObject({ waiting: 2, unobserved: 1, open: { input_required: 1 } });
@@ -171,8 +173,8 @@ describe('unobserved', () => {
 
 describe('abandoned', () => {
   it("is a task that its agent no longer knows, which stays its owner's and has one ending", async () => {
-    const { gateway, pass, seen } = world(embeddedStore());
-    const gw = gateway({ owned: true, ask: async () => 'gone' });
+    const { gateway, pass, seen } = onFakeClock(embeddedStore());
+    const gw = gateway({ owned: true, poll: async () => 'gone' });
     await gw.send(task('t', 'working'), { caller: alice });
     await pass(MINUTE, 5);
     expect(await gw.get('t')).toMatchObject({ abandoned: true, state: 'working' });
@@ -184,8 +186,8 @@ describe('abandoned', () => {
   });
 
   it('is not a task that its agent hides from a stranger', async () => {
-    const { gateway, pass, seen } = world(embeddedStore());
-    const gw = gateway({ askable: false, ownership: 'off' });
+    const { gateway, pass, seen } = onFakeClock(embeddedStore());
+    const gw = gateway({ pollable: false, ownership: 'off' });
     await gw.send(task('t', 'working'), { caller: alice });
     const notFound = { kind: 'error', size: 1, taskNotFound: true };
     for (const [caller, abandoned] of [
@@ -201,24 +203,24 @@ describe('abandoned', () => {
 
 onEachStore((open, redis) => {
   it('lets only one of three gateways follow up each task', async () => {
-    const { gateway, pass, seen } = world(await open());
-    const ask = still('completed');
-    const gateways = [0, 1, 2].map(() => gateway({ ask }));
+    const { gateway, pass, seen } = onFakeClock(await open());
+    const poll = still('completed');
+    const gateways = [0, 1, 2].map(() => gateway({ poll }));
     const ids = Array.from({ length: 24 }, (_, nth) => `t${nth}`);
     for (const [nth, id] of ids.entries()) await gateways[nth % 3].send(task(id, 'working'));
     await pass(30_000);
     await pass(TICK, 5);
-    expect(ask.mock.calls.map(([, { id }]) => id).sort()).toEqual(ids.sort());
+    expect(poll.mock.calls.map(([, { id }]) => id).sort()).toEqual(ids.sort());
     expect(seen.finished).toHaveLength(24);
   });
 
   it('takes over the follow-up of a gateway that died while asking', async () => {
-    const { gateway, pass, seen } = world(await open());
-    const dying = gateway({ ask: () => new Promise(() => {}) });
+    const { gateway, pass, seen } = onFakeClock(await open());
+    const dying = gateway({ poll: () => new Promise(() => {}) });
     await dying.send(task('t', 'working'));
     await pass(30_000);
     await dying.ledger.close();
-    gateway({ ask: still('completed') });
+    gateway({ poll: still('completed') });
     await pass(30_000);
     expect(seen.finished).toEqual([]);
     await pass(30_000);
@@ -227,8 +229,8 @@ onEachStore((open, redis) => {
 
   it('deletes all but the owners of picked ids after retention, which use renews and follow-ups do not', async () => {
     const store = await open();
-    const { gateway, pass, seen } = world(store);
-    const [gw] = [0, 1].map(() => gateway({ owned: true, maxOpenTasksPerCaller: 5, ask: still('working') }));
+    const { gateway, pass, seen } = onFakeClock(store);
+    const [gw] = [0, 1].map(() => gateway({ owned: true, maxOpenTasksPerCaller: 5, poll: still('working') }));
     const mine = { caller: alice };
     await gw.send(task('done', 'completed'), mine);
     await gw.send(task('used', 'completed'), mine);
@@ -267,7 +269,7 @@ async function leftIn(store, redis) {
 
 it('deletes the records of an agent that has left the config, but for its owner records', async () => {
   const store = embeddedStore();
-  const { gateway, pass } = world(store);
+  const { gateway, pass } = onFakeClock(store);
   const before = gateway({ names: ['old'], owned: true });
   await before.send(task('t', 'working'), { caller: alice });
   await before.ledger.close();

@@ -1,4 +1,4 @@
-import { contextName } from '../../tasks/keys.js';
+import { contextName } from '../../tasks/storage/keys.js';
 import type { EmbeddedDatabase } from './database.js';
 import { Journal } from './journal.js';
 import type { IndexChanges, Overlay } from './overlay.js';

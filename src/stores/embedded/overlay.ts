@@ -1,4 +1,4 @@
-import type { RecordText } from '../../tasks/store.js';
+import type { RecordText } from '../../tasks/storage/store.js';
 
 /** The members that were added (true) or taken out (false). */
 export type IndexChanges = Map<string, boolean>;

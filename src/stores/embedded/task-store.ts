@@ -1,7 +1,7 @@
 import type { Database } from 'lmdb';
 import { type Logger, messageOf } from '../../model/logger.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
-import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
+import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/storage/store.js';
 import { type EmbeddedDatabase, written } from './database.js';
 import { IndexBacklog } from './index-backlog.js';
 import { type IndexChanges, Overlay } from './overlay.js';

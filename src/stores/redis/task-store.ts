@@ -1,4 +1,4 @@
-import type { Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/store.js';
+import type { Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/storage/store.js';
 import type { RedisConnection, RedisScript } from './connection.js';
 
 /** Ten years, for what is permanent, so that every key still has an expiry. */

@@ -26,7 +26,7 @@ export function stopClock(at = Date.now()) {
 }
 
 /** A monitor that keeps each report's arguments but the agent. Several ledgers may share one. */
-export function tallies() {
+export function recordingMonitor() {
   const seen = {
     started: [],
     moved: [],
@@ -55,9 +55,9 @@ export function ledgerOn(store, options = {}) {
   const {
     names = ['echo'],
     owned = false,
-    askable = true,
-    ask,
-    counted = tallies(),
+    pollable = true,
+    poll,
+    counted = recordingMonitor(),
     maxOwnerRecords,
     takesPickedTaskIds,
     ...config
@@ -73,24 +73,24 @@ export function ledgerOn(store, options = {}) {
     monitor: counted.monitor,
     log: silent,
     agents: () => settings,
-    ask,
+    poll,
     maxOwnerRecords,
   });
   cleanUp(() => ledger.close());
   const agentOf = (name = names[0]) => ({ name, settings: agents[name], hasOwnership: owned, takesPickedTaskIds });
 
   /** A call that has been checked and forwarded. */
-  async function call(method, { caller, agent, replica = 'one', trace, ...fields } = {}) {
-    const visit = await ledger.check(agentOf(agent), { method, dialect: DIALECT, ...fields }, caller, '192.0.2.1');
-    await visit.claim({ replica, askable, trace });
-    return visit;
+  async function call(method, { caller, agent, replica = 'one', trace, abort, ...fields } = {}) {
+    const tracker = await ledger.check(agentOf(agent), { method, dialect: DIALECT, ...fields }, caller, '192.0.2.1');
+    await tracker.begin({ replica, pollable, trace }, abort);
+    return tracker;
   }
 
-  async function answer(visit, ...events) {
+  async function answer(tracker, ...events) {
     try {
-      for (const event of events) await visit.observe(event);
+      for (const event of events) await tracker.observe(event);
     } finally {
-      visit.close();
+      tracker.close();
     }
   }
 

@@ -1,6 +1,7 @@
+import { isOwnerRecord } from '../lifecycle/records.js';
 import { readContext, readCount, writeCount } from './format.js';
 import { nameOf, OWNER_RANKING, OWNER_TOTAL, ownerCountName, ownerRecordIndex, timeKey, timeOf } from './keys.js';
-import { isOwnerRecord } from './records.js';
+import type { TaskRepository } from './repository.js';
 import type { Entry, RecordWrite, TaskStore } from './store.js';
 
 /** For each agent. */
@@ -20,11 +21,10 @@ interface Holder {
  * who hold most. Calls never write the counts, so one can be too high until its owner is counted again.
  */
 export async function boundOwnerRecords(
-  store: TaskStore,
+  { store, monitor }: TaskRepository,
   agent: string,
   ownerKeys: readonly string[],
   max: number,
-  onEvicted: (records: number) => void,
 ): Promise<void> {
   // Nobody outside `keys` holds more than `floor`.
   let [keys, floor] = [ownerKeys, Infinity];
@@ -51,7 +51,7 @@ export async function boundOwnerRecords(
       keepMs: 0,
     });
     if (result !== 'done') continue;
-    if (deletions.length > 0) onEvicted(deletions.length);
+    if (deletions.length > 0) monitor.ownerRecordsEvicted(agent, deletions.length);
     if (total <= max) return;
     const [ranks = []] = await store.range(agent, [OWNER_RANKING], { limit: OWNERS_AT_ONCE, descending: true });
     keys = ranks.map(nameOf);

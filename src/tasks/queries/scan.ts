@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Refusal } from '../model/refusal.js';
-import { readTask } from './format.js';
-import { nameOf } from './keys.js';
-import type { Life, TaskRecord } from './records.js';
-import type { TaskStore } from './store.js';
+import { Refusal } from '../../model/refusal.js';
+import type { Lifecycle, TaskRecord } from '../lifecycle/records.js';
+import { readTask } from '../storage/format.js';
+import { nameOf } from '../storage/keys.js';
+import type { TaskStore } from '../storage/store.js';
 
 const AGENTS_AT_ONCE = 25;
 const FILTERED_BATCH = 250;
@@ -11,7 +11,7 @@ const FILTERED_BATCH = 250;
 export interface Found {
   readonly agent: string;
   readonly task: TaskRecord;
-  readonly life: Life;
+  readonly lifecycle: Lifecycle;
   /** Sorts tasks by their last status, across agents. */
   readonly position: string;
 }
@@ -23,7 +23,7 @@ export interface Scan {
   /** Only tasks after this position. */
   readonly after?: string;
   readonly limit: number;
-  readonly matches?: (task: TaskRecord, life: Life) => boolean;
+  readonly matches?: (task: TaskRecord, lifecycle: Lifecycle) => boolean;
   /** The most records to look at. */
   readonly budget: number;
 }
@@ -43,7 +43,7 @@ export async function scan(store: TaskStore, query: Scan): Promise<{ found: Foun
     const size = examined === 0 ? Math.min(query.limit + 1, FILTERED_BATCH) : FILTERED_BATCH;
     const candidates = await newest(store, query, after, size);
     for (const next of await load(store, candidates)) {
-      if (query.matches && !query.matches(next.task, next.life)) continue;
+      if (query.matches && !query.matches(next.task, next.lifecycle)) continue;
       if (found.length === query.limit) return { found, next: found.at(-1)?.position };
       found.push(next);
     }
@@ -55,10 +55,10 @@ export async function scan(store: TaskStore, query: Scan): Promise<{ found: Foun
 }
 
 /** Runs over agents a few at a time, letting traffic through in between. */
-export async function eachAgent(agents: readonly string[], visit: (agent: string) => Promise<void>): Promise<void> {
+export async function eachAgent(agents: readonly string[], action: (agent: string) => Promise<void>): Promise<void> {
   for (let start = 0; start < agents.length; start += AGENTS_AT_ONCE) {
     await nextTurn();
-    await Promise.all(agents.slice(start, start + AGENTS_AT_ONCE).map(visit));
+    await Promise.all(agents.slice(start, start + AGENTS_AT_ONCE).map(action));
   }
 }
 
@@ -84,13 +84,11 @@ async function load(store: TaskStore, candidates: readonly Candidate[]): Promise
   const agents = [...new Set(candidates.map(({ agent }) => agent))];
   await eachAgent(agents, async (agent) => {
     const own = candidates.filter((candidate) => candidate.agent === agent);
-    const texts = await store.read(
-      agent,
-      own.map(({ member }) => nameOf(member)),
-    );
+    const names = own.map(({ member }) => nameOf(member));
+    const texts = await store.read(agent, names);
     const orphans = own.filter(({ position }, nth) => {
       const task = readTask(texts[nth]);
-      if (task?.life) found.push({ agent, task, life: task.life, position });
+      if (task?.lifecycle) found.push({ agent, task, lifecycle: task.lifecycle, position });
       return !task;
     });
     // A record that expired while no gateway ran has left its entries behind.

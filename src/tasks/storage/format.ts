@@ -1,14 +1,14 @@
-import type { Binding, Version } from '../model/call.js';
-import type { TaskState } from '../model/task-state.js';
+import type { Binding, Version } from '../../model/call.js';
+import type { TaskState } from '../../model/task-state.js';
 import {
   type ContextRecord,
   isOwnerRecord,
-  type Life,
-  type Step,
+  type Lifecycle,
+  type Liveness,
   type TaskRecord,
-  toTaskOwnerRecord,
-  type Watch,
-} from './records.js';
+  type Transition,
+  toOwnerRecord,
+} from '../lifecycle/records.js';
 import type { RecordText } from './store.js';
 
 // A stored record is a JSON array that starts with the format. Field names would double its size, and its cost.
@@ -18,31 +18,37 @@ const FORMAT = 1;
 /** JSON writes undefined in an array as null. */
 type Maybe<T> = T | null | undefined;
 
-type StepRow = [state: TaskState, at: number, via: Maybe<Step['via']>, traceId: Maybe<string>, mark: Maybe<string>];
+type TransitionRow = [
+  state: TaskState,
+  at: number,
+  via: Maybe<Transition['via']>,
+  traceId: Maybe<string>,
+  writeId: Maybe<string>,
+];
 
-type WatchRow = [
+type LivenessRow = [
   movedAt: number,
   seenAt: number,
   progressAt: number,
   resumedAt: Maybe<number>,
-  askedAt: Maybe<number>,
-  asks: Maybe<number>,
-  condition: Maybe<Watch['condition']>,
+  followedUpAt: Maybe<number>,
+  followUps: Maybe<number>,
+  condition: Maybe<Liveness['condition']>,
   reopened: Maybe<true>,
-  writtenOff: Maybe<true>,
+  wasAbandoned: Maybe<true>,
   outputSize: Maybe<number>,
   answeredAt: Maybe<number>,
 ];
 
-type LifeRow = [
-  step: StepRow,
-  earlier: Maybe<StepRow[]>,
+type LifecycleRow = [
+  current: TransitionRow,
+  earlier: Maybe<TransitionRow[]>,
   omitted: Maybe<number>,
   startedAt: number,
-  joinedLate: Maybe<true>,
+  startUnknown: Maybe<true>,
   statusAt: Maybe<number>,
   updatedAt: number,
-  watch: Maybe<WatchRow>,
+  liveness: Maybe<LivenessRow>,
   forgotten: Maybe<true>,
 ];
 
@@ -57,10 +63,10 @@ type TaskRow = [
   client: Maybe<string>,
   tenant: Maybe<string>,
   dialect: Maybe<[Binding, Version]>,
-  askable: Maybe<boolean>,
+  pollable: Maybe<boolean>,
   origin: Maybe<[traceId: string, spanId: string, sampled: boolean]>,
   slotUntil: Maybe<number>,
-  life: Maybe<LifeRow>,
+  lifecycle: Maybe<LifecycleRow>,
   pickable: Maybe<true>,
 ];
 
@@ -76,7 +82,7 @@ export function writeContext({ usedAt, dueAt, owner, replica }: ContextRecord): 
 
 export function writeTask(task: TaskRecord): string {
   if (isOwnerRecord(task)) return writeContext(task);
-  const { usedAt, dialect, origin, life } = task;
+  const { usedAt, dialect, origin, lifecycle } = task;
   return JSON.stringify([
     FORMAT,
     usedAt,
@@ -89,39 +95,45 @@ export function writeTask(task: TaskRecord): string {
     task.client,
     task.tenant,
     dialect && [dialect.binding, dialect.version],
-    task.askable,
+    task.pollable,
     origin && [origin.traceId, origin.spanId, origin.sampled],
     shift(task.slotUntil, -usedAt),
-    life && lifeRow(life, usedAt),
+    lifecycle && lifecycleRow(lifecycle, usedAt),
     task.pickable,
   ] satisfies TaskRow);
 }
 
-function lifeRow(life: Life, base: number): LifeRow {
-  const stepRow = ({ state, at, via, traceId, mark }: Step): StepRow => [state, at - base, via, traceId, mark];
-  const { watch } = life;
+function lifecycleRow(lifecycle: Lifecycle, base: number): LifecycleRow {
+  const transitionRow = ({ state, at, via, traceId, writeId }: Transition): TransitionRow => [
+    state,
+    at - base,
+    via,
+    traceId,
+    writeId,
+  ];
+  const { liveness } = lifecycle;
   return [
-    stepRow(life.step),
-    life.earlier?.map(stepRow),
-    life.omitted,
-    life.startedAt - base,
-    life.joinedLate,
-    shift(life.statusAt, -base),
-    life.updatedAt - base,
-    watch && [
-      watch.movedAt - base,
-      watch.seenAt - base,
-      watch.progressAt - base,
-      shift(watch.resumedAt, -base),
-      shift(watch.askedAt, -base),
-      watch.asks,
-      watch.condition,
-      watch.reopened,
-      watch.writtenOff,
-      watch.outputSize,
-      shift(watch.answeredAt, -base),
+    transitionRow(lifecycle.current),
+    lifecycle.earlier?.map(transitionRow),
+    lifecycle.omitted,
+    lifecycle.startedAt - base,
+    lifecycle.startUnknown,
+    shift(lifecycle.statusAt, -base),
+    lifecycle.updatedAt - base,
+    liveness && [
+      liveness.movedAt - base,
+      liveness.seenAt - base,
+      liveness.progressAt - base,
+      shift(liveness.resumedAt, -base),
+      shift(liveness.followedUpAt, -base),
+      liveness.followUps,
+      liveness.condition,
+      liveness.reopened,
+      liveness.wasAbandoned,
+      liveness.outputSize,
+      shift(liveness.answeredAt, -base),
     ],
-    life.forgotten,
+    lifecycle.forgotten,
   ];
 }
 
@@ -133,25 +145,9 @@ export function readContext(text: RecordText): ContextRecord | undefined {
 
 export function readTask(text: RecordText): TaskRecord | undefined {
   if (text === undefined) return undefined;
-  const [
-    ,
-    usedAt,
-    dueAt,
-    owner,
-    replica,
-    id,
-    contextId,
-    name,
-    client,
-    tenant,
-    dialect,
-    askable,
-    origin,
-    slot,
-    life,
-    pickable,
-  ] = parse<TaskRow>(text);
-  if (typeof dueAt !== 'number') return toTaskOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
+  const [, usedAt, dueAt, owner, replica, id, ...rest] = parse<TaskRow>(text);
+  if (typeof dueAt !== 'number') return toOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
+  const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable] = rest;
   return {
     id,
     contextId: contextId ?? undefined,
@@ -161,47 +157,64 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     replica: replica ?? undefined,
     tenant: tenant ?? undefined,
     dialect: dialect ? { binding: dialect[0], version: dialect[1] } : undefined,
-    askable: askable ?? undefined,
+    pollable: pollable ?? undefined,
     origin: origin ? { traceId: origin[0], spanId: origin[1], sampled: origin[2] } : undefined,
     usedAt,
     dueAt: usedAt + dueAt,
     slotUntil: shift(slot, usedAt),
-    life: life ? readLife(life, usedAt) : undefined,
+    lifecycle: lifecycle ? readLifecycle(lifecycle, usedAt) : undefined,
     pickable: pickable ?? undefined,
   };
 }
 
-function readLife(row: LifeRow, base: number): Life {
-  const [step, earlier, omitted, startedAt, late, statusAt, updatedAt, watch, forgotten] = row;
-  const readStep = ([state, at, via, traceId, mark]: StepRow): Step => {
-    return { state, at: base + at, via: via ?? undefined, traceId: traceId ?? undefined, mark: mark ?? undefined };
+function readLifecycle(row: LifecycleRow, base: number): Lifecycle {
+  const [current, earlier, omitted, startedAt, late, statusAt, updatedAt, liveness, forgotten] = row;
+  const readTransition = ([state, at, via, traceId, writeId]: TransitionRow): Transition => {
+    return {
+      state,
+      at: base + at,
+      via: via ?? undefined,
+      traceId: traceId ?? undefined,
+      writeId: writeId ?? undefined,
+    };
   };
   return {
-    step: readStep(step),
-    earlier: earlier?.map(readStep),
+    current: readTransition(current),
+    earlier: earlier?.map(readTransition),
     omitted: omitted ?? undefined,
     startedAt: base + startedAt,
-    joinedLate: late ?? undefined,
+    startUnknown: late ?? undefined,
     statusAt: shift(statusAt, base),
     updatedAt: base + updatedAt,
-    watch: watch ? readWatch(watch, base) : undefined,
+    liveness: liveness ? readLiveness(liveness, base) : undefined,
     forgotten: forgotten ?? undefined,
   };
 }
 
-function readWatch(row: WatchRow, base: number): Watch {
-  const [movedAt, seenAt, progressAt, resumedAt, askedAt, asks, condition, reopened, writtenOff, size, answeredAt] =
-    row;
+function readLiveness(row: LivenessRow, base: number): Liveness {
+  const [
+    movedAt,
+    seenAt,
+    progressAt,
+    resumedAt,
+    followedUpAt,
+    followUps,
+    condition,
+    reopened,
+    wasAbandoned,
+    size,
+    answeredAt,
+  ] = row;
   return {
     movedAt: base + movedAt,
     seenAt: base + seenAt,
     progressAt: base + progressAt,
     resumedAt: shift(resumedAt, base),
-    askedAt: shift(askedAt, base),
-    asks: asks ?? undefined,
+    followedUpAt: shift(followedUpAt, base),
+    followUps: followUps ?? undefined,
     condition: condition ?? undefined,
     reopened: reopened ?? undefined,
-    writtenOff: writtenOff ?? undefined,
+    wasAbandoned: wasAbandoned ?? undefined,
     outputSize: size ?? undefined,
     answeredAt: shift(answeredAt, base),
   };
@@ -215,10 +228,17 @@ export function readCount(text: RecordText): number {
   return text === undefined ? 0 : parse<[format: number, count: number]>(text)[1];
 }
 
+/** Only the first number is promised to every later format. */
+function formatOf(text: string): number {
+  return Number.parseInt(text.slice(1, 8), 10);
+}
+
+export function isNewerFormat(text: RecordText): boolean {
+  return text !== undefined && formatOf(text) !== FORMAT;
+}
+
 function parse<Row extends readonly unknown[]>(text: string): Row {
-  // Only the first number is promised to every later format.
-  const format = Number.parseInt(text.slice(1, 8), 10);
-  if (format !== FORMAT) throw new NewerFormatError(format);
+  if (isNewerFormat(text)) throw new NewerFormatError(formatOf(text));
   return JSON.parse(text);
 }
 

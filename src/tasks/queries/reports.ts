@@ -1,18 +1,25 @@
-import type { TaskCounts } from '../model/metrics-sink.js';
-import { isWaitingOnCaller, TASK_STATES } from '../model/task-state.js';
-import { readTask } from './format.js';
-import { ABANDONED, contextName, OPEN_STATES, ownerIndex, STUCK, taskName } from './keys.js';
-import { indexesOfStates } from './lists.js';
-import { isFinished, type Life, type TaskRecord } from './records.js';
+import type { TaskCounts } from '../../model/metrics-sink.js';
+import { isWaitingOnCaller, TASK_STATES } from '../../model/task-state.js';
+import { isFinished, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
+import { readTask } from '../storage/format.js';
+import {
+  ABANDONED,
+  contextName,
+  GAUGE_INDEXES,
+  indexesOfStates,
+  OPEN_STATES,
+  ownerIndex,
+  STUCK,
+  taskName,
+} from '../storage/keys.js';
+import type { TaskStore } from '../storage/store.js';
+import type { TaskDetail, TaskFilter, TaskPage, TaskSummary } from '../types.js';
 import { eachAgent, fromCursor, scan, toCursor } from './scan.js';
-import type { TaskStore } from './store.js';
-import type { TaskDetail, TaskFilter, TaskPage, TaskSummary } from './types.js';
 
 // What the operator reads: gauges and the console.
 
 /** The most records that one page looks at. */
 const BUDGET = 2_000;
-const GAUGE_INDEXES = [STUCK, ...indexesOfStates(OPEN_STATES)];
 
 export async function countTasks(store: TaskStore, agents: readonly string[]): Promise<Map<string, TaskCounts>> {
   const counts = new Map<string, TaskCounts>();
@@ -38,13 +45,13 @@ export async function findTasks(
   { cursor, limit }: { cursor?: string; limit: number },
 ): Promise<TaskPage> {
   const after = fromCursor(cursor);
-  const matches = (task: TaskRecord, life: Life) => passes(filter, task, life);
+  const matches = (task: TaskRecord, lifecycle: Lifecycle) => passes(filter, task, lifecycle);
   if (filter.search && !after) {
     const exact: TaskSummary[] = [];
     const id = filter.search;
     await eachAgent(agents, async (agent) => {
       const task = await fetchTask(store, agent, id);
-      if (task?.life && matches(task, task.life)) exact.push(summarize(agent, task, task.life));
+      if (task?.lifecycle && matches(task, task.lifecycle)) exact.push(summarize(agent, task, task.lifecycle));
     });
     if (exact.length > 0) return { tasks: exact.sort((a, b) => b.changedAt - a.changedAt) };
   }
@@ -56,22 +63,29 @@ export async function findTasks(
     matches,
     budget: BUDGET,
   });
-  return { tasks: found.map(({ agent, task, life }) => summarize(agent, task, life)), next: next && toCursor(next) };
+  return {
+    tasks: found.map(({ agent, task, lifecycle }) => summarize(agent, task, lifecycle)),
+    next: next && toCursor(next),
+  };
 }
 
 /** The narrowest indexes that hold every match. */
 function indexesFor({ contextId, stuck, state, callerId }: TaskFilter): string[] {
   if (contextId) return [contextName(contextId)];
   if (stuck) return [STUCK];
-  const shelves = [...(state ? [state] : TASK_STATES), ABANDONED] as const;
-  if (callerId) return shelves.map((shelf) => ownerIndex(callerId, shelf));
+  const groups = [...(state ? [state] : TASK_STATES), ABANDONED] as const;
+  if (callerId) return groups.map((group) => ownerIndex(callerId, group));
   return state ? indexesOfStates([state]) : [...indexesOfStates(TASK_STATES), ABANDONED];
 }
 
-function passes({ state, caller, callerId, contextId, stuck, search }: TaskFilter, task: TaskRecord, life: Life) {
-  const condition = life.watch?.condition;
+function passes(
+  { state, caller, callerId, contextId, stuck, search }: TaskFilter,
+  task: TaskRecord,
+  lifecycle: Lifecycle,
+) {
+  const condition = lifecycle.liveness?.condition;
   return (
-    (!state || (life.step.state === state && condition !== 'abandoned')) &&
+    (!state || (lifecycle.current.state === state && condition !== 'abandoned')) &&
     (callerId ? task.owner === callerId : !caller || task.ownerName === caller) &&
     (!contextId || task.contextId === contextId) &&
     (!stuck || condition === 'stuck') &&
@@ -81,11 +95,11 @@ function passes({ state, caller, callerId, contextId, stuck, search }: TaskFilte
 
 export async function describeTask(store: TaskStore, agent: string, id: string): Promise<TaskDetail | undefined> {
   const task = await fetchTask(store, agent, id);
-  if (!task?.life) return undefined;
-  const { life, origin } = task;
-  const steps = [...(life.earlier ?? []), life.step];
-  const timeline = steps.map(({ state, at, via = 'call', traceId }, nth) => {
-    const next = steps[nth + 1];
+  if (!task?.lifecycle) return undefined;
+  const { lifecycle, origin } = task;
+  const transitions = [...(lifecycle.earlier ?? []), lifecycle.current];
+  const timeline = transitions.map(({ state, at, via = 'call', traceId }, nth) => {
+    const next = transitions[nth + 1];
     return {
       state,
       at,
@@ -94,11 +108,11 @@ export async function describeTask(store: TaskStore, agent: string, id: string):
       traceId: traceId ?? (via === 'call' ? origin?.traceId : undefined),
     };
   });
-  const traceIds = [origin?.traceId, ...timeline.map((step) => step.traceId)].filter((each) => each !== undefined);
+  const traceIds = [origin?.traceId, ...timeline.map((entry) => entry.traceId)].filter((each) => each !== undefined);
   return {
-    ...summarize(agent, task, life),
+    ...summarize(agent, task, lifecycle),
     timeline,
-    omittedSteps: life.omitted ?? 0,
+    omittedSteps: lifecycle.omitted ?? 0,
     traceIds: [...new Set(traceIds)],
     origin,
   };
@@ -109,18 +123,18 @@ async function fetchTask(store: TaskStore, agent: string, id: string): Promise<T
   return readTask(text);
 }
 
-function summarize(agent: string, task: TaskRecord, life: Life): TaskSummary {
-  const condition = life.watch?.condition;
+function summarize(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskSummary {
+  const condition = lifecycle.liveness?.condition;
   return {
     agent,
     id: task.id,
     contextId: task.contextId,
-    state: life.step.state,
+    state: lifecycle.current.state,
     owner: task.ownerName,
     replica: task.replica,
-    startedAt: life.startedAt,
-    changedAt: life.step.at,
-    finishedAt: isFinished(life) ? life.step.at : undefined,
+    startedAt: lifecycle.startedAt,
+    changedAt: lifecycle.current.at,
+    finishedAt: isFinished(lifecycle) ? lifecycle.current.at : undefined,
     stuck: condition === 'stuck',
     unobserved: condition === 'unobserved',
     abandoned: condition === 'abandoned',

@@ -1,12 +1,14 @@
-import type { Dialect } from '../model/call.js';
-import type { TraceRef } from '../model/call-report.js';
-import { isTerminal, type TaskState } from '../model/task-state.js';
-import type { Via } from './types.js';
+import type { Dialect } from '../../model/call.js';
+import type { TraceRef } from '../../model/call-report.js';
+import { isTerminal, type TaskState } from '../../model/task-state.js';
 
-/** The owner of what an anonymous caller started. Unlike having no owner, it is final. */
+/** The owner of what an anonymous caller started. Nobody can adopt it, unlike what has no owner. */
 export const ANONYMOUS = '';
 
-export interface Step {
+export type Via = 'call' | 'list' | 'webhook' | 'follow_up';
+
+/** A task's entry into a state. */
+export interface Transition {
   readonly state: TaskState;
   readonly at: number;
   /** Unset: a call. */
@@ -14,11 +16,11 @@ export interface Step {
   /** Unset: the trace that started the task, or none. */
   readonly traceId?: string;
   /** Lets a gateway that lost the store's reply recognise its own write, and so count it. */
-  readonly mark?: string;
+  readonly writeId?: string;
 }
 
-/** What only an open task needs. */
-export interface Watch {
+/** When an unfinished task was last heard of, and whether it is making progress. */
+export interface Liveness {
   /** When the gateway learnt of the current state. */
   readonly movedAt: number;
   /** When it learnt that the task went back to work. */
@@ -32,26 +34,26 @@ export interface Watch {
   /** The most output that a snapshot in this state has shown. */
   readonly outputSize?: number;
   /** Follow-ups since anything last happened. */
-  readonly asks?: number;
-  readonly askedAt?: number;
+  readonly followUps?: number;
+  readonly followedUpAt?: number;
   readonly condition?: 'stuck' | 'unobserved' | 'abandoned';
   /** It was counted as abandoned and came back, so its ending is not counted again. */
-  readonly writtenOff?: true;
+  readonly wasAbandoned?: true;
 }
 
-export interface Life {
-  readonly step: Step;
-  readonly earlier?: readonly Step[];
+export interface Lifecycle {
+  readonly current: Transition;
+  readonly earlier?: readonly Transition[];
   readonly omitted?: number;
   readonly startedAt: number;
   /** The task began before the gateway first saw it, so its duration is unknown. */
-  readonly joinedLate?: true;
+  readonly startUnknown?: true;
   /** The latest status timestamp, by the agent's clock. */
   readonly statusAt?: number;
-  /** Its place in lists. */
+  /** Orders the task in lists. */
   readonly updatedAt: number;
   /** Unset once the task has finished. */
-  readonly watch?: Watch;
+  readonly liveness?: Liveness;
   /** The task has finished and its agent no longer knows it, so no list can show it. */
   readonly forgotten?: true;
 }
@@ -72,12 +74,13 @@ export interface TaskRecord extends ContextRecord {
   readonly client?: string;
   readonly tenant?: string;
   readonly dialect?: Dialect;
-  readonly askable?: boolean;
+  /** The gateway can send GetTask for it without the caller's credential. */
+  readonly pollable?: boolean;
   readonly origin?: TraceRef;
-  /** When the task gives up its slot in the quota, should the sweeper never come. */
+  /** When its quota slot lapses if no sweeper frees it. */
   readonly slotUntil?: number;
-  /** Unset while the id is only claimed or mentioned. */
-  readonly life?: Life;
+  /** Unset while the id is only reserved or mentioned. */
+  readonly lifecycle?: Lifecycle;
   /** A caller may pick this id, as in A2A 0.1. */
   readonly pickable?: true;
 }
@@ -93,32 +96,27 @@ export function keepsOwner(record: ContextRecord | TaskRecord | undefined): bool
   return !('id' in record) || record.pickable === true || record.dialect?.version === '0.1';
 }
 
-export function toOwnerRecord({ owner, usedAt }: ContextRecord): ContextRecord {
-  return { owner, usedAt, dueAt: Infinity };
+/** As a task, it counts as an id that a 0.1 send has only reserved, since the agent may never have accepted it. */
+export function toOwnerRecord({ owner, usedAt }: ContextRecord): TaskRecord {
+  return { owner, usedAt, dueAt: Infinity, id: '', pickable: true };
 }
 
-/** It is not known whether the agent ever accepted the id, so it counts as one that a 0.1 send has only reserved. */
-export function toTaskOwnerRecord(record: ContextRecord): TaskRecord {
-  return { ...toOwnerRecord(record), id: '', pickable: true };
+export function isOpen(lifecycle: Lifecycle | undefined): lifecycle is Lifecycle & { readonly liveness: Liveness } {
+  return lifecycle?.liveness !== undefined && lifecycle.liveness.condition !== 'abandoned';
 }
 
-export function isOpen(life: Life | undefined): life is Life & { readonly watch: Watch } {
-  return life?.watch !== undefined && life.watch.condition !== 'abandoned';
+export function isFinished(lifecycle: Lifecycle | undefined): boolean {
+  return lifecycle !== undefined && isTerminal(lifecycle.current.state);
 }
 
-export function isFinished(life: Life | undefined): boolean {
-  return life !== undefined && isTerminal(life.step.state);
-}
-
-export function isLost({ watch, forgotten }: Life): boolean {
-  return forgotten === true || watch?.condition === 'abandoned';
+export function isLost({ liveness, forgotten }: Lifecycle): boolean {
+  return forgotten === true || liveness?.condition === 'abandoned';
 }
 
 export function isRunning(state: TaskState): boolean {
   return state === 'submitted' || state === 'working';
 }
 
-/** How many steps the task has taken. */
-export function turnOf(life: Life): number {
-  return (life.earlier?.length ?? 0) + (life.omitted ?? 0);
+export function transitionCount(lifecycle: Lifecycle): number {
+  return (lifecycle.earlier?.length ?? 0) + (lifecycle.omitted ?? 0);
 }

@@ -1,6 +1,13 @@
 import { createHash } from 'node:crypto';
-import { isTerminal, TASK_STATES, type TaskState } from '../model/task-state.js';
-import { type ContextRecord, isLost, isOpen, isOwnerRecord, keepsOwner, type TaskRecord } from './records.js';
+import { isTerminal, TASK_STATES, type TaskState } from '../../model/task-state.js';
+import {
+  type ContextRecord,
+  isLost,
+  isOpen,
+  isOwnerRecord,
+  keepsOwner,
+  type TaskRecord,
+} from '../lifecycle/records.js';
 import type { Entry } from './store.js';
 
 // Everything here is part of the stored format.
@@ -13,7 +20,7 @@ export const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
 
 export const STUCK = 'stuck';
 export const ABANDONED = 'abandoned';
-/** Open tasks, by when to ask about them. */
+/** Open tasks, by when to follow them up. */
 export const DUE_OPEN = 'due:open';
 /** Every other record, by when to delete it. */
 export const DUE_CLOSED = 'due:closed';
@@ -42,21 +49,28 @@ export function contextName(id: string): string {
   return `c:${keyOf(id)}`;
 }
 
-export function stateIndex(state: TaskState): string {
+function stateIndex(state: TaskState): string {
   return `state:${state}`;
 }
 
-export function unobservedIndex(state: TaskState): string {
+function unobservedIndex(state: TaskState): string {
   return `unobserved:${state}`;
 }
+
+/** The indexes that together hold every task in these states but the abandoned. */
+export function indexesOfStates(states: readonly TaskState[]): string[] {
+  return [...states.map(stateIndex), ...states.filter((state) => !isTerminal(state)).map(unobservedIndex)];
+}
+
+export const GAUGE_INDEXES = [STUCK, ...indexesOfStates(OPEN_STATES)];
 
 /** The members of `stateIndex` that their agent has forgotten. */
 export function forgottenIndex(state: TaskState): string {
   return `forgotten:${state}`;
 }
 
-export function ownerIndex(owner: string, shelf: TaskState | typeof ABANDONED): string {
-  return `owner:${shelf}:${keyOf(owner)}`;
+export function ownerIndex(owner: string, group: TaskState | typeof ABANDONED): string {
+  return `owner:${group}:${keyOf(owner)}`;
 }
 
 /** One owner's owner records, by last use. */
@@ -87,32 +101,27 @@ export function nameOf(member: string): string {
   return member.slice(TIME_DIGITS);
 }
 
-export function addContextEntries(entries: Entry[], name: string, context: ContextRecord | undefined): void {
-  if (context) entries.push(retentionEntry(name, context, DUE_CLOSED));
-}
-
-function retentionEntry(name: string, record: ContextRecord, dueIndex: string): Entry {
+/** Index entries follow from the record alone, so the old record says what to take out. */
+export function addEntries(entries: Entry[], name: string, record: ContextRecord | TaskRecord): void {
   const permanent = keepsOwner(record);
-  if (!isOwnerRecord(record)) return { index: dueIndex, member: timeKey(record.dueAt) + name, permanent };
-  return { index: ownerRecordIndex(keyOf(record.owner ?? '')), member: timeKey(record.usedAt) + name, permanent };
-}
+  if (isOwnerRecord(record)) {
+    const index = ownerRecordIndex(keyOf(record.owner ?? ''));
+    entries.push({ index, member: timeKey(record.usedAt) + name, permanent });
+    return;
+  }
+  const { lifecycle, owner, contextId, slotUntil, client }: Partial<TaskRecord> = record;
+  entries.push({ index: isOpen(lifecycle) ? DUE_OPEN : DUE_CLOSED, member: timeKey(record.dueAt) + name, permanent });
+  if (!lifecycle) return;
 
-/** A task's index entries follow from its record alone, so the old record says what to take out. */
-export function addTaskEntries(entries: Entry[], name: string, task: TaskRecord | undefined): void {
-  if (!task) return;
-  const { life, owner, contextId, slotUntil } = task;
-  entries.push(retentionEntry(name, task, isOpen(life) ? DUE_OPEN : DUE_CLOSED));
-  if (!life) return;
-
-  const member = timeKey(life.updatedAt) + name;
-  const { state } = life.step;
-  const condition = life.watch?.condition;
+  const member = timeKey(lifecycle.updatedAt) + name;
+  const { state } = lifecycle.current;
+  const condition = lifecycle.liveness?.condition;
   if (condition === 'abandoned') entries.push({ index: ABANDONED, member });
   else entries.push({ index: condition === 'unobserved' ? unobservedIndex(state) : stateIndex(state), member });
   if (condition === 'stuck') entries.push({ index: STUCK, member });
-  if (life.forgotten) entries.push({ index: forgottenIndex(state), member });
-  if (owner !== undefined) entries.push({ index: ownerIndex(owner, isLost(life) ? ABANDONED : state), member });
+  if (lifecycle.forgotten) entries.push({ index: forgottenIndex(state), member });
+  if (owner !== undefined) entries.push({ index: ownerIndex(owner, isLost(lifecycle) ? ABANDONED : state), member });
   if (contextId !== undefined) entries.push({ index: contextName(contextId), member });
-  const client = owner || task.client;
-  if (client && slotUntil) entries.push({ index: slotIndex(client), member: timeKey(slotUntil) + name });
+  const holder = owner || client;
+  if (holder && slotUntil) entries.push({ index: slotIndex(holder), member: timeKey(slotUntil) + name });
 }

@@ -1,19 +1,18 @@
-import type { Call, TaskListQuery } from '../model/call.js';
-import { TASK_STATES, type TaskState } from '../model/task-state.js';
+import type { Call, TaskListQuery } from '../../model/call.js';
+import { TASK_STATES, type TaskState } from '../../model/task-state.js';
+import { ANONYMOUS, isLost, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
 import {
   contextName,
   forgottenIndex,
+  indexesOfStates,
   OPEN_STATES,
   ownerIndex,
-  stateIndex,
   timeKey,
   timeOf,
-  unobservedIndex,
-} from './keys.js';
-import { ANONYMOUS, isLost, type Life, type TaskRecord } from './records.js';
+} from '../storage/keys.js';
+import type { TaskStore } from '../storage/store.js';
+import type { TaskAddress, TaskList } from '../types.js';
 import { fromCursor, scan, toCursor } from './scan.js';
-import type { TaskStore } from './store.js';
-import type { TaskAddress, TaskList } from './types.js';
 
 /** The most records that one list reads when no index answers its filters alone. */
 const BUDGET = 10_000;
@@ -21,11 +20,6 @@ const BUDGET = 10_000;
 const MAX_UNSETTLED = 100;
 /** The states that a task can leave with no call. */
 const UNSETTLED_STATES = OPEN_STATES.filter((state) => state !== 'input_required');
-
-/** The indexes that together hold every task in these states but the abandoned. */
-export function indexesOfStates(states: readonly TaskState[]): string[] {
-  return [...states.map(stateIndex), ...states.filter((state) => OPEN_STATES.includes(state)).map(unobservedIndex)];
-}
 
 /** The newest tasks in a list's scope that may have moved on since they were last seen. */
 export async function unsettledTasks(store: TaskStore, agent: string, call: Call, owner: string | undefined) {
@@ -67,10 +61,10 @@ export async function listTasks(
 
 function scopeOf(agent: string, { contextId, tenant }: Call, states: readonly TaskState[], owner: string | undefined) {
   const indexes = contextId ? [contextName(contextId)] : owner ? ownedBy(owner, states) : indexesOfStates(states);
-  const matches = (task: TaskRecord, life: Life) =>
+  const matches = (task: TaskRecord, lifecycle: Lifecycle) =>
     (owner ? task.owner === owner : task.owner !== ANONYMOUS) &&
-    states.includes(life.step.state) &&
-    !isLost(life) &&
+    states.includes(lifecycle.current.state) &&
+    !isLost(lifecycle) &&
     (tenant === undefined || task.tenant === tenant);
   return { agents: [agent], indexes, matches, budget: BUDGET };
 }

@@ -1,0 +1,58 @@
+import { isTerminal, isWaitingOnCaller, type TaskState } from '../../model/task-state.js';
+import type { Observation } from './observation.js';
+import type { Lifecycle } from './records.js';
+
+/** An agent's clock may be this far ahead and still be believed. */
+const CLOCK_SKEW_MS = 60_000;
+/** Some agents stamp whole seconds. */
+const STAMP_RESOLUTION_MS = 1_000;
+
+/** Whether the agent's own timestamps put an observation after (1) or before (-1) what is known, or do not say (0). */
+export function stampOrder(lifecycle: Lifecycle, { statusAt, at }: Observation): number {
+  if (statusAt === undefined || lifecycle.statusAt === undefined) return 0;
+  // One timestamp far in the future must not make every later one look stale.
+  if (lifecycle.statusAt > at + CLOCK_SKEW_MS && statusAt <= at + CLOCK_SKEW_MS) return 1;
+  return Math.sign(statusAt - lifecycle.statusAt);
+}
+
+/** When a change happened: the agent's timestamp if that is between `since` and `at`, else `at`. */
+export function changeTime({ statusAt, at }: Observation, since: number): number {
+  if (statusAt === undefined || statusAt > at) return Math.max(at, since);
+  if (statusAt >= since) return statusAt;
+  const rounded = since - statusAt < STAMP_RESOLUTION_MS && at - since > STAMP_RESOLUTION_MS;
+  return rounded ? since : Math.max(at, since);
+}
+
+/** Lists filter and sort by the timestamp that the caller sees in the task. */
+export function listTime({ statusAt, at }: Observation): number {
+  return statusAt === undefined || statusAt > at + CLOCK_SKEW_MS ? at : statusAt;
+}
+
+/** Whether an observation of an open task in another state is older than what is known. */
+export function isStale(lifecycle: Lifecycle, observation: Observation, state: TaskState): boolean {
+  const { liveness, current } = lifecycle;
+  if (!liveness || state === 'unknown') return true;
+  if (isTerminal(state) && !liveness.reopened) return false;
+  const order = stampOrder(lifecycle, observation);
+  if (order !== 0) return order < 0;
+  if (state === 'submitted') return current.state !== 'unknown';
+
+  // With no timestamps to go by, believe a source that has seen the current state or asked after it was known.
+  const { requestedAt } = observation.source;
+  if (observation.previous === current.state || requestedAt > liveness.movedAt) return false;
+  return rank(state) <= rank(current.state) || requestedAt < (liveness.resumedAt ?? 0);
+}
+
+/** After a send to a waiting or finished task: whether an observation shows the result, and not the old state. */
+export function respondsToAnswer(lifecycle: Lifecycle, observation: Observation, state: TaskState): boolean {
+  const order = stampOrder(lifecycle, observation);
+  if (order !== 0) return order > 0;
+  if (state !== lifecycle.current.state) return state !== 'unknown';
+  return observation.conclusive === true && observation.statusAt === undefined;
+}
+
+function rank(state: TaskState): number {
+  if (isTerminal(state)) return 4;
+  if (isWaitingOnCaller(state)) return 3;
+  return state === 'working' ? 2 : state === 'submitted' ? 1 : 0;
+}

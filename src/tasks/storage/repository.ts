@@ -1,0 +1,90 @@
+import type { AgentSettings } from '../../config/settings.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
+import type { Decision } from '../lifecycle/decisions.js';
+import type { TaskRecord } from '../lifecycle/records.js';
+import { storeExpiry } from '../lifecycle/schedule.js';
+import type { TaskMetrics } from '../lifecycle/transition.js';
+import { HAS_OWNERS } from './keys.js';
+import type { Cap, CommitResult, Entry, TaskStore } from './store.js';
+import type { Changes, TaskTransaction } from './transaction.js';
+
+// Each lost race means that another writer got through, so only a storm on one task comes near this.
+const MAX_TRIES = 100;
+
+export type StoredAgent = Pick<AgentSettings, 'name' | 'tasks'>;
+
+export interface Update {
+  readonly transaction: TaskTransaction;
+  /** Runs again whenever the store turns out to hold something else. */
+  decide(transaction: TaskTransaction): Decision;
+  /** A quota slot to take or give back in the same commit. */
+  readonly take?: { readonly entry: Entry; readonly cap: Cap };
+  readonly release?: Entry;
+  /** What is still to be counted if the last commit, whose reply never came, did go through. */
+  unconfirmed?: TaskMetrics;
+}
+
+/** Changes records by compare-and-set, and counts each change once, when it is stored. */
+export class TaskRepository {
+  /** By agent: whether it has ever had an owner. Absent until the store has said. */
+  readonly hasOwners = new Map<string, boolean>();
+  /** Told when a record that was just written falls due. */
+  onDue: ((agent: string, at: number) => void) | undefined;
+
+  constructor(
+    readonly store: TaskStore,
+    readonly monitor: MetricsSink,
+  ) {}
+
+  async read(agent: string, transaction: TaskTransaction): Promise<TaskTransaction> {
+    const { names } = transaction;
+    return transaction.load(names, await this.store.read(agent, names));
+  }
+
+  /** False when there is no slot to take. Rejects with what `decide` throws, or with the store's error. */
+  async update(agent: StoredAgent, update: Update): Promise<boolean> {
+    const { transaction, take, release } = update;
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const decision = update.decide(transaction);
+      const changes: Changes = { writes: [], leave: release ? [release] : [], join: take ? [take.entry] : [] };
+      transaction.stage(decision, changes);
+      if (changes.writes.length === 0 && !take && !release) return true;
+
+      update.unconfirmed = decision.metrics;
+      const result = await this.commit(agent, changes, hasOwner(decision), take?.cap);
+      update.unconfirmed = undefined;
+      if (result === 'full') return false;
+      if (result === 'done') {
+        transaction.committed(decision, changes);
+        this.onDue?.(agent.name, Math.min(decision.task?.dueAt ?? Infinity, decision.context?.dueAt ?? Infinity));
+        if (decision.metrics) this.count(agent.name, decision.metrics, decision.task);
+        return true;
+      }
+      const names = changes.writes.map(({ name }) => name);
+      transaction.load(names, result);
+    }
+    throw new Error(`a task's record changed ${MAX_TRIES} times while it was being written`);
+  }
+
+  /** `owned` says that the changes store an owner. The first such commit also marks the agent as having owners. */
+  async commit({ name, tasks }: StoredAgent, changes: Changes, owned = false, cap?: Cap): Promise<CommitResult> {
+    let { writes, leave, join } = changes;
+    if (owned && !this.hasOwners.get(name)) [leave, join] = [leave.concat(HAS_OWNERS), join.concat(HAS_OWNERS)];
+    const result = await this.store.commit(name, { writes, leave, join, cap, keepMs: storeExpiry(tasks) });
+    if (owned && result === 'done') this.hasOwners.set(name, true);
+    return result;
+  }
+
+  count(agent: string, { started, moved, workedMs, finished, abandoned }: TaskMetrics, task?: TaskRecord): void {
+    const { monitor } = this;
+    if (started) monitor.taskStarted(agent);
+    if (moved) monitor.taskMoved(agent, moved.from, moved.to, moved.ms / 1000);
+    if (workedMs !== undefined) monitor.taskWorked(agent, workedMs / 1000);
+    if (finished) monitor.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin);
+    if (abandoned) monitor.taskAbandoned(agent);
+  }
+}
+
+export function hasOwner({ task, context }: Decision): boolean {
+  return Boolean(task?.owner || context?.owner);
+}

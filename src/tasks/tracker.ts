@@ -1,0 +1,235 @@
+import type { AgentEvent } from '../model/agent-event.js';
+import { isSend, isStreaming } from '../model/call.js';
+import type { TraceRef } from '../model/call-report.js';
+import { Refusal } from '../model/refusal.js';
+import type { Slab } from '../model/slab.js';
+import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
+import type { AdmissionDeps, TaskAdmission, TaskCall } from './admission.js';
+import { kindOf, newWriteId, type Observation, type ObservationSource } from './lifecycle/observation.js';
+import { isFinished, isOpen, isOwnerRecord, transitionCount } from './lifecycle/records.js';
+import { minWriteInterval, silenceTimeout } from './lifecycle/schedule.js';
+import { newOwnerOf, wouldBeShown } from './ownership.js';
+
+/** A stream waits once this many of its writes are queued. */
+const MAX_QUEUED_WRITES = 16;
+
+export interface TrackerDeps extends AdmissionDeps {
+  /** Open streams, and sends that hold a quota slot. */
+  readonly keptAlive: Set<TaskTracker>;
+  /** What shutdown waits for. */
+  readonly pendingWrites: Slab<Promise<unknown>>;
+  /** Logs a failure that no call waits for. */
+  readonly report: (error: unknown) => void;
+}
+
+/** Where a call is about to go. */
+export interface Destination {
+  readonly replica: string;
+  readonly trace?: TraceRef;
+  /** False when the call forwards the caller's credential, without which the gateway could not poll its task. */
+  readonly pollable: boolean;
+}
+
+/** Records what an agent says about tasks in reply to one admitted call. */
+export class TaskTracker {
+  /** The replica that holds the call's task or context. */
+  readonly replica: string | undefined;
+  /** The span that started the call's task. */
+  readonly origin: TraceRef | undefined;
+  readonly #deps: TrackerDeps;
+  readonly #request: TaskCall;
+  readonly #admission: TaskAdmission;
+  readonly #answers: number | undefined;
+  #source: ObservationSource | undefined;
+  #abort: ((refusal: Refusal) => void) | undefined;
+  /** The ids that are known to be the caller's, and the state last reported. */
+  #taskId: string | undefined;
+  #contextId: string | undefined;
+  #state: TaskState | undefined;
+  /** Two times, or an event just after a keep-alive would be skipped as a repeat. */
+  #observedAt = 0;
+  #keptAliveAt = 0;
+  #lastWrite: Promise<void> | undefined;
+  #queuedWrites = 0;
+  #closed = false;
+
+  constructor(deps: TrackerDeps, request: TaskCall, admission: TaskAdmission) {
+    this.#deps = deps;
+    this.#request = request;
+    this.#admission = admission;
+    const { task, context } = admission.transaction;
+    this.replica = task?.replica ?? context?.replica;
+    this.origin = task?.origin;
+    if (task && !isOwnerRecord(task) && (task.owner !== undefined || !request.agent.hasOwnership)) {
+      this.#taskId = task.id;
+      this.#contextId = task.contextId;
+    }
+    if (!task?.lifecycle || !isSend(request.call.method)) return;
+    const reopens = request.call.picksTaskId && isFinished(task.lifecycle);
+    if (reopens || isWaitingOnCaller(task.lifecycle.current.state)) this.#answers = transitionCount(task.lifecycle);
+  }
+
+  /** The agent's own "task not found" must be replaced, or its wording would tell a missing task from someone else's. */
+  get masksNotFound(): boolean {
+    const { hasOwnership, settings } = this.#request.agent;
+    return hasOwnership ? settings.ownership === 'adopt' : this.#admission.hasOwners === true;
+  }
+
+  /** The call is a forwarded list on an agent that may have owners, so its reply must go through `findHidden`. */
+  get filtersList(): boolean {
+    const { agent, call } = this.#request;
+    return call.method === 'ListTasks' && !agent.hasOwnership && this.#admission.hasOwners !== false;
+  }
+
+  findHidden(tasks: readonly AgentEvent[]): Promise<boolean[]> {
+    return this.#admission.findHidden(tasks);
+  }
+
+  /**
+   * Call before each try at a replica. Rejects with TASK_NOT_FOUND, TOO_MANY_OPEN_TASKS or STORE_UNAVAILABLE.
+   * `abort` must end the call: it is used when a write that nothing waits for finds that the task is someone else's.
+   */
+  async begin({ replica, trace, pollable }: Destination, abort: (refusal: Refusal) => void): Promise<void> {
+    const { agent, call, caller } = this.#request;
+    const admission = this.#admission;
+    const sends = isSend(call.method);
+    const hasQuota = sends && agent.settings.maxOpenTasksPerCaller !== undefined;
+    this.#abort = abort;
+    this.#source = {
+      via: 'call',
+      requestedAt: Date.now(),
+      isSend: sends,
+      newOwner: newOwnerOf(agent, caller, sends && (call.taskId === undefined || call.picksTaskId === true)),
+      mustOwn: admission.mustOwn,
+      checksContext: admission.hasOwners,
+      pickable: call.picksTaskId || agent.takesPickedTaskIds || undefined,
+      // The address of an anonymous caller is stored only where a quota needs it.
+      client: hasQuota && !caller ? admission.client : undefined,
+      replica,
+      tenant: call.tenant,
+      dialect: call.dialect,
+      pollable,
+      trace,
+    };
+    if (hasQuota && !this.#closed) this.#deps.keptAlive.add(this);
+    if (sends) await admission.reserve(this.#source);
+    // The caller can leave while its slot is being taken.
+    if (this.#closed) this.close();
+  }
+
+  /**
+   * Never throws. A promise means that the event's bytes must wait for it, as they do for every id that is new to the
+   * call. It rejects with OWNER_CONFLICT, but never because the store is down.
+   */
+  observe(event: AgentEvent): Promise<void> | undefined {
+    const source = this.#source;
+    if (!source) return;
+    if (event.kind === 'error') return event.taskNotFound ? void this.#recordNotFound(source) : undefined;
+    const { call, agent } = this.#request;
+    const kind = kindOf(event);
+    // A reply that names no task, such as a push config, still lets its caller adopt the call's.
+    const taskId = event.taskId ?? this.#taskId ?? (kind !== 'mention' || source.newOwner ? call.taskId : undefined);
+    const contextId = event.contextId ?? this.#contextId ?? (source.isSend ? call.contextId : undefined);
+    if (taskId === undefined && contextId === undefined) return;
+
+    const at = Date.now();
+    const { state } = event;
+    const hasNewId = (taskId !== undefined && taskId !== this.#taskId) || contextId !== this.#contextId;
+    const isRepeat = kind !== 'snapshot' && !event.final && (state === undefined || state === this.#state);
+    if (!hasNewId && isRepeat && at - this.#observedAt < minWriteInterval(agent.settings.tasks)) return;
+
+    const observation: Observation = {
+      source,
+      kind,
+      at,
+      taskId,
+      contextId,
+      state,
+      statusAt: event.statusAt,
+      outputSize: event.outputSize,
+      previous: this.#state,
+      starts: source.isSend && (call.picksTaskId === true || taskId !== call.taskId),
+      answers: this.#answers,
+      conclusive: event.final === true || !isStreaming(call.method),
+      writeId: newWriteId(),
+    };
+    this.#taskId = taskId ?? this.#taskId;
+    this.#contextId = contextId;
+    this.#state = state ?? this.#state;
+    if (kind !== 'mention') this.#observedAt = at;
+    if (isStreaming(call.method) && !this.#closed) this.#deps.keptAlive.add(this);
+
+    const freesSlot = agent.settings.maxOpenTasksPerCaller !== undefined && state !== undefined && isTerminal(state);
+    if (freesSlot && taskId) this.#deps.localSlots.release(agent.name, this.#admission.client, taskId);
+    const waits = hasNewId || freesSlot || this.#queuedWrites >= MAX_QUEUED_WRITES;
+    const written = this.#enqueue(() => this.#record(observation), waits);
+    return waits ? written : undefined;
+  }
+
+  /** An open stream would report any change, so its task is neither unobserved nor in need of a follow-up. */
+  keepAlive(at: number): void {
+    this.#admission.lease?.renew(at);
+    const source = this.#source;
+    if (!source || this.#observedAt === 0) return;
+    const silence = at - Math.max(this.#observedAt, this.#keptAliveAt);
+    if (silence < silenceTimeout(this.#request.agent.settings.tasks) / 2) return;
+    this.#keptAliveAt = at;
+    if (!isOpen(this.#admission.transaction.task?.lifecycle)) return;
+    void this.#enqueue(() => this.#record({ source, kind: 'keepalive', at, taskId: this.#taskId, writeId: '' }));
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#deps.keptAlive.delete(this);
+    this.#admission.release(this.#state && !isTerminal(this.#state) ? this.#taskId : undefined);
+  }
+
+  #record(observation: Observation): Promise<void> {
+    const admission = this.#admission;
+    // From here the task's own entry holds the slot, unless a stream may yet start a task.
+    const lease = observation.kind !== 'mention' || observation.conclusive ? admission.lease : undefined;
+    const { settings } = this.#request.agent;
+    const recorded = this.#deps.recorder.record(settings, admission.transaction, observation, lease?.entry);
+    if (!lease) return recorded;
+    admission.lease = undefined;
+    return recorded.catch((conflict) => {
+      lease.release();
+      throw conflict;
+    });
+  }
+
+  #recordNotFound({ replica, pollable, tenant }: ObservationSource): void {
+    const { agent, call, caller } = this.#request;
+    const { transaction } = this.#admission;
+    const { task } = transaction;
+    const isProof = call.method === 'GetTask' || (call.method === 'CancelTask' && isOpen(task?.lifecycle));
+    if (!task?.lifecycle || !isProof || replica !== task.replica || tenant !== task.tenant) return;
+    if (!wouldBeShown(task, { caller, pollable })) return;
+    void this.#enqueue(() => this.#deps.recorder.recordNotFound(agent.settings, transaction));
+  }
+
+  /** Keeps the call's writes in order. The result's failure is handled here unless it `isAwaited`. */
+  #enqueue(write: () => Promise<void>, isAwaited = false): Promise<void> {
+    const written = this.#lastWrite ? this.#lastWrite.then(write) : write();
+    const finish = () => {
+      this.#deps.pendingWrites.remove(place);
+      if (--this.#queuedWrites === 0) this.#lastWrite = undefined;
+    };
+    this.#queuedWrites++;
+    this.#lastWrite = written.then(finish, (error) => {
+      finish();
+      if (!isAwaited) this.#failed(error);
+    });
+    const place = this.#deps.pendingWrites.add(this.#lastWrite);
+    return written;
+  }
+
+  #failed(error: unknown): void {
+    try {
+      if (!(error instanceof Refusal)) throw error;
+      if (!this.#closed) this.#abort?.(error);
+    } catch (unexpected) {
+      this.#deps.report(unexpected);
+    }
+  }
+}
