@@ -23,7 +23,7 @@ it('makes no series out of what callers and agents invent, and counts every call
   const gw = await gateway({
     consumers: consumersNamed('alice'),
     agents: {
-      open: { url, extraMethods: ['vendor/ping'] },
+      open: { url, security: { requirements: [] }, extraMethods: ['vendor/ping'] },
       keyed: { url, security: API_KEY_SECURITY },
     },
   });

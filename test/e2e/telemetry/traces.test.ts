@@ -45,17 +45,18 @@ beforeAll(async () => {
     chatty: await sdkAgent({ behave: chatter }),
   };
   const { url } = agents.v1;
+  const security = { requirements: [] };
   gw = await gateway((site) => ({
     tracing: { endpoint: traces.url },
     consumers: consumersNamed('alice'),
     agents: {
-      v1: { url },
-      v03: { url: agents.v03.url },
-      planner: { url: agents.planner.url },
-      chatty: { url: agents.chatty.url },
+      v1: { url, security },
+      v03: { url: agents.v03.url, security },
+      planner: { url: agents.planner.url, security },
+      chatty: { url: agents.chatty.url, security },
       keyed: { url, security: API_KEY_SECURITY },
-      recorded: { url, recordContent: true },
-      relayed: { url, push: { mode: 'relay', allowPrivate: true, callbackUrl: site.url } },
+      recorded: { url, security, recordContent: true },
+      relayed: { url, security, push: { mode: 'relay', allowPrivate: true, callbackUrl: site.url } },
     },
   }));
 });
