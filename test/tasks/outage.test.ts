@@ -1,4 +1,5 @@
-import { describe, expect, it } from 'vitest';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describe, expect, it, vi } from 'vitest';
 import { alice, bob, intercepted, ledgerOn, status, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
@@ -44,6 +45,34 @@ onEachStore((open) => {
     await gw.answer(inFlight, task('t', 'working'));
     gw.link.fault = undefined;
     await expect(gw.call('GetTask', { taskId: 't', caller: bob })).rejects.toMatchObject({ reason: 'TASK_NOT_FOUND' });
+  });
+
+  it.each([
+    ['a new task', 'SendMessage', [task('t', 'completed')], ['t:t', 'c:of-t']],
+    ['the context of a message', 'SendMessage', [{ kind: 'message', size: 1, contextId: 'c' }], ['c:c']],
+    [
+      'a task that a stream names late',
+      'SendStreamingMessage',
+      [{ kind: 'message', size: 1, contextId: 'of-t' }, status('t', 'working')],
+      ['t:t'],
+    ],
+    [
+      'a context that a stream names late',
+      'SendStreamingMessage',
+      [task('t', 'working', { contextId: undefined }), status('t', 'working')],
+      ['c:of-t'],
+    ],
+  ])('releases %s only when the store has acknowledged its owner', async (_, method, events, names) => {
+    const acknowledged = [];
+    const slow = intercepted(await open(), async (operation, send, [, commit]) => {
+      const reply = await send();
+      await nextTurn();
+      if (operation === 'commit') acknowledged.push(...commit.writes.filter(({ text }) => text.includes(alice.id)));
+      return reply;
+    });
+    const tracker = await ledgerOn(slow, { owned: true }).call(method, { caller: alice });
+    for (const event of events) await tracker.observe(event);
+    expect(acknowledged.map(({ name }) => name)).toEqual(expect.arrayContaining(names));
   });
 
   it('counts a task once when its write went through unacknowledged', async () => {
@@ -111,4 +140,17 @@ describe('round trips to the store', () => {
     await gw.ledger.close();
     expect(gw.link.trips).toEqual(['commit']);
   });
+});
+
+it('goes on with its background work after a tick that throws', async () => {
+  const gw = ledgerOn(embeddedStore(), { poll: async () => task('t', 'completed'), tasks: { followUp: '50ms' } });
+  const stream = await gw.call('SendStreamingMessage');
+  await stream.observe(task('streamed', 'completed'));
+  const keepAlive = vi.spyOn(stream, 'keepAlive').mockImplementationOnce(() => {
+    throw new Error('a bug');
+  });
+  await gw.send(task('t', 'working'));
+  gw.ledger.start();
+  await expect.poll(() => gw.seen.followedUp).toEqual(['answered']);
+  expect(keepAlive.mock.results[0].type).toBe('throw');
 });

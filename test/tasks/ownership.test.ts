@@ -26,7 +26,7 @@ onEachStore(
       expect(await race()).toEqual(first);
     });
 
-    it('claims neither id of a send when one of them is taken', async () => {
+    it('reserves neither id of a send when one of them is taken', async () => {
       const gw = owning(await open());
       const send = (caller, taskId, contextId) =>
         verdict(gw.call('SendMessage', { caller, taskId, contextId, picksTaskId: true }));

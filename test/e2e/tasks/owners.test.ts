@@ -1,9 +1,20 @@
 import { setTimeout as elapse } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { API_KEY_SECURITY, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
-import { answerTo, as, consumersNamed, saying, sharedStore, tally, taskIn, times } from '../../support/fleet.js';
+import {
+  answerTo,
+  as,
+  consumersNamed,
+  gist,
+  saying,
+  sharedStore,
+  startStream,
+  tally,
+  taskIn,
+  times,
+} from '../../support/fleet.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
-import { rpc } from '../../support/http.js';
+import { collect, rpc, sseEvents } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
 import { KEY_CARD, puppetAgent, taskMetrics } from './support.js';
 
@@ -157,3 +168,30 @@ it.for(['embedded', 'Redis'])("keeps a context its owner's after contextRetentio
     'ok',
   ]);
 });
+
+it.skipIf(!hasRedis)(
+  'ends a stream whose task another caller adopts after Redis is flushed, and lives on',
+  async () => {
+    const redis = await startRedis();
+    const agent = await scriptedAgent((call) => {
+      return call.json.method === 'GetTask' ? call.result(taskIn('WORKING', call.json.params.id)) : startStream(call);
+    }, KEY_CARD);
+    const gw = await gatewayProcess({
+      store: sharedStore(redis),
+      consumers,
+      agents: { a: { url: agent.url, ownership: 'adopt', tasks: { followUp: '0s', stuckAfter: '2s' } } },
+    });
+    const events = sseEvents(await rpc(gw.agentUrl('a'), 'SendStreamingMessage', saying('hold'), as('alice')));
+    const { id } = (await events.next()).value.result.task;
+    // The stream's keep-alive can give the task back to Alice before Bob asks.
+    await expect
+      .poll(async () => {
+        await redis.command('flushall');
+        return (await caller(gw, 'bob')('GetTask', { id })).verdict;
+      })
+      .toBe('ok');
+    expect((await collect(events)).map(gist)).toEqual(['OWNER_CONFLICT']);
+    expect((await caller(gw, 'bob')('GetTask', { id })).verdict).toBe('ok');
+    expect(await gw.stop()).toBe(0);
+  },
+);
