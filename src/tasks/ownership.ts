@@ -78,7 +78,9 @@ function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAg
 
 /** An agent may hide a task from other callers, so its "not found" counts only if this holds. */
 export function wouldBeShown(task: TaskRecord, { caller, pollable }: Requester): boolean {
-  return (pollable === true && task.pollable === true) || (caller !== undefined && task.owner === caller.id);
+  // The agent is told who calls even when it is not sent their credential.
+  if (caller && task.owner) return task.owner === caller.id;
+  return pollable === true && task.pollable === true;
 }
 
 /** The message is the same for every cause. Only the log has the detail. */

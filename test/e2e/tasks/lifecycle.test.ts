@@ -67,7 +67,10 @@ async function withPuppet(settings, card = {}) {
 }
 
 it('tells stuck, waiting and abandoned tasks apart, and has the same gauges after a restart', async () => {
-  const { agent, gw, call, metrics } = await withPuppet({ tasks: { followUp: '20ms', stuckAfter: '500ms' } });
+  const { agent, gw, call, metrics } = await withPuppet({
+    security: { requirements: [] },
+    tasks: { followUp: '20ms', stuckAfter: '500ms' },
+  });
   for (const id of ['stuck', 'waiting', 'lost']) await call('SendMessage', saying(id));
   agent.move('waiting', 'INPUT_REQUIRED');
   agent.tasks.delete('lost');
@@ -90,7 +93,7 @@ it('does not call a task stuck while its artifacts grow', async () => {
 });
 
 it("never asks with the caller's credential: the task is unobserved, and its slot is free", async () => {
-  const settings = { tasks: { followUp: '50ms' }, maxOpenTasksPerCaller: 1 };
+  const settings = { tasks: { followUp: '50ms' }, maxOpenTasksPerCaller: 1, upstreamAuth: 'declared' };
   const { agent, call, metrics } = await withPuppet(settings, KEY_CARD);
   await call('SendMessage', saying('first'));
   await expect.poll(metrics).toEqual({ started: 1, unobserved: 1 });
