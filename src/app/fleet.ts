@@ -145,7 +145,7 @@ export class Fleet {
       defaultSecurity,
       upstream,
       credentials,
-      notes: this.stores.notes,
+      notes: this.stores.keyValues,
       monitor,
       log,
       publicUrl: settings.publicUrl,

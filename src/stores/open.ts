@@ -6,45 +6,59 @@ import type { Logger } from '../model/logger.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushStore } from '../push/store.js';
 import type { TaskStore } from '../tasks/storage/store.js';
-import { claimEmbedded, closeEmbedded, openEmbedded } from './embedded/database.js';
+import { EmbeddedDatabase } from './embedded/database.js';
+import { embeddedKeyValueStore } from './embedded/key-value-store.js';
 import { MemoryLimitStore } from './embedded/limit-store.js';
-import { embeddedNotes } from './embedded/notes.js';
 import { EmbeddedPushStore } from './embedded/push-store.js';
 import { EmbeddedTaskStore } from './embedded/task-store.js';
+import { redisKeyValueStore } from './redis/key-value-store.js';
+import { RedisLimitStore } from './redis/limit-store.js';
+import { RedisPushStore } from './redis/push-store.js';
+import { RedisTaskStore } from './redis/task-store.js';
 
 export interface Stores {
   readonly tasks: TaskStore;
-  readonly notes: KeyValueStore;
+  readonly keyValues: KeyValueStore;
   readonly limits: LimitStore;
   readonly push: PushStore;
   close(): Promise<void>;
 }
 
-export function openStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
-  return (settings.redis ? openRedis : openEmbeddedStores)(settings, monitor, log);
+export function folderOf(settings: StoreSettings): string {
+  return settings.path ?? resolve('.a2a-gateway');
 }
 
-async function openEmbeddedStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
-  const path = settings.path ?? resolve('.a2a-gateway');
-  const root = openEmbedded(path);
-  const holder = claimEmbedded(root);
-  if (holder !== undefined) {
-    await closeEmbedded(root);
-    throw new Error(
-      `the store at ${path} is in use by another gateway (process ${holder}): stop that one, set store.path to another folder, or share a store.redis`,
-    );
-  }
-  const tasks = new EmbeddedTaskStore(root, monitor, log);
+export async function openStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
+  return settings.redis ? openRedis(settings, monitor, log) : openEmbedded(folderOf(settings), log);
+}
+
+function openEmbedded(path: string, log: Logger): Stores {
+  const database = new EmbeddedDatabase(path, log);
   return {
-    tasks,
-    notes: embeddedNotes(root),
+    tasks: new EmbeddedTaskStore(database),
+    keyValues: embeddedKeyValueStore(database),
     limits: new MemoryLimitStore(),
-    push: new EmbeddedPushStore(root),
-    close: () => tasks.close().then(() => closeEmbedded(root)),
+    push: new EmbeddedPushStore(database),
+    close: () => database.close(),
   };
 }
 
+/** Resolves even when Redis is down: public agents are served meanwhile. */
 async function openRedis(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
-  const { openRedisStores } = await import('./open-redis.js');
-  return openRedisStores(settings, monitor, log);
+  // The only module here that loads ioredis.
+  const { connectRedis } = await import('./redis/connection.js');
+  const connection = connectRedis(settings, log);
+  const limits = new RedisLimitStore(connection, monitor);
+  const stores = {
+    tasks: new RedisTaskStore(connection),
+    keyValues: redisKeyValueStore(connection),
+    limits,
+    push: new RedisPushStore(connection),
+    async close() {
+      limits.close();
+      await connection.close();
+    },
+  };
+  await connection.ready;
+  return stores;
 }

@@ -66,7 +66,6 @@ export class Ledger {
     clearInterval(this.#timer);
     await Promise.all([this.#sweeper.stop(), ...this.#deps.pendingWrites.list()]);
     await this.#deps.recorder.close();
-    await this.#store.flush();
   }
 
   /** Writes nothing. Rejects with TASK_NOT_FOUND or STORE_UNAVAILABLE. */

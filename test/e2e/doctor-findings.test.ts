@@ -4,7 +4,6 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { examine } from '../../src/app/doctor/examine.js';
 import { reportText } from '../../src/app/doctor/text.js';
 import { settingsFrom } from '../../src/config/load.js';
-import { openEmbedded } from '../../src/stores/embedded/database.js';
 import { fileOf, KEY, keyPair, legacyCard, modernCard, NEEDS_KEY } from '../cards/support.js';
 import { scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';
 import { tempFolder } from '../support/cleanup.js';
@@ -260,14 +259,6 @@ describe('the store', () => {
   test('cannot be made under a file', async () => {
     const { store } = await check({ store: { path: join(fileOf(''), 'store') } });
     expectFindings(store, /^error: .*is not a folder\. => .*`store.path`/);
-  });
-
-  test('may be of a newer format', async () => {
-    const path = tempFolder();
-    const root = openEmbedded(path);
-    root.openDB({ name: 'meta', encoding: 'json' }).putSync('format', 3);
-    await root.close();
-    expectFindings((await check({ store: { path } })).store, /^error: .*format 3.*=> Upgrade/);
   });
 
   test.skipIf(!hasRedis)('on Redis is read and never written', async () => {

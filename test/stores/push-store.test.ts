@@ -1,11 +1,10 @@
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { decodeNotification, decodeWebhook } from '../../src/push/store.js';
 import { backlogOf, enqueued, held, settled } from '../../src/push/webhook.js';
-import { openEmbedded } from '../../src/stores/embedded/database.js';
 import { EmbeddedPushStore } from '../../src/stores/embedded/push-store.js';
 import { RedisPushStore } from '../../src/stores/redis/push-store.js';
-import { tempFolder } from '../support/cleanup.js';
 import { connectTo, hasRedis, startCluster, startRedis } from '../support/redis.js';
+import { embeddedDatabase } from '../tasks/stores.js';
 
 const NOW = Date.now();
 const EXPIRY = NOW + 3_600_000;
@@ -119,11 +118,7 @@ function contract(open) {
 }
 
 describe('embedded', () => {
-  contract(() => {
-    const root = openEmbedded(tempFolder());
-    onTestFinished(() => root.close());
-    return new EmbeddedPushStore(root);
-  });
+  contract(() => new EmbeddedPushStore(embeddedDatabase()));
 });
 
 describe.skipIf(!hasRedis).each([

@@ -1,13 +1,11 @@
-import { writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
-import { openEmbedded } from '../../src/stores/embedded/database.js';
-import { embeddedNoteReader, embeddedNotes } from '../../src/stores/embedded/notes.js';
-import { redisNotes } from '../../src/stores/redis/notes.js';
-import { cleanUp, tempFolder } from '../support/cleanup.js';
+import { embeddedKeyValueStore } from '../../src/stores/embedded/key-value-store.js';
+import { redisKeyValueStore } from '../../src/stores/redis/key-value-store.js';
+import { tempFolder } from '../support/cleanup.js';
 import { connectTo } from '../support/redis.js';
 import { alice, bob, ledgerOn, stopClock, task } from '../tasks/ledger.js';
-import { embeddedStore, onEachStore } from '../tasks/stores.js';
+import { embeddedDatabase, embeddedStore, onEachStore } from '../tasks/stores.js';
 
 const change = (parts) => ({ writes: [], leave: [], join: [], keepMs: 3_600_000, ...parts });
 const create = (name, text) => ({ name, expected: undefined, text });
@@ -21,7 +19,6 @@ onEachStore((open, redis) => {
     expect(await store.read('a', [])).toEqual([]);
     expect(await store.commit('a', change({ writes: [create('t:{x} y', text), create('c:1', 'one')] }))).toBe('done');
     expect(await store.read('a', ['c:1', 't:none', 't:{x} y'])).toEqual(['one', undefined, text]);
-    await store.flush();
     const writes = [
       { name: 't:{x} y', expected: text, text: undefined },
       { name: 'c:1', expected: 'one', text: 'two' },
@@ -54,7 +51,6 @@ onEachStore((open, redis) => {
       change({ writes: [create('r', 'a')], join: [...entries('i', '1'), ...entries('i2', '2')] }),
     );
     await store.commit('a-b', change({ join: entries('i', '3') }));
-    await store.flush();
     expect(await store.read('a-b', ['r'])).toEqual([undefined]);
     expect(await store.range('a', ['i', 'i2', 'i3'], { ...all, descending: true })).toEqual([['1'], ['2'], []]);
     expect(await store.count('a-b', ['i', 'i2'])).toEqual([1, 0]);
@@ -71,24 +67,21 @@ onEachStore((open, redis) => {
     expect(await store.read('a', ['r3'])).toEqual([undefined]);
   });
 
-  it('ranges and counts like a sorted set, whatever has been flushed', async () => {
+  it('ranges and counts like a sorted set', async () => {
     const store = await open();
     const member = fc.string({ unit: fc.constantFrom(' ', '0', 'a', '~'), minLength: 1, maxLength: 2 });
     const bound = fc.option(member, { nil: undefined });
     const step = fc.record({
       leave: fc.uniqueArray(member, { maxLength: 4 }),
       join: fc.uniqueArray(member, { maxLength: 4 }),
-      flush: fc.constantFrom('no', 'no', 'no', 'begun', 'done'),
       range: fc.record({ from: bound, below: bound, limit: fc.integer({ min: 1, max: 8 }), descending: fc.boolean() }),
     });
     const model = new Set();
-    for (const { leave, join, flush, range } of fc.sample(step, { seed: 5, numRuns: 200 })) {
+    for (const { leave, join, range } of fc.sample(step, { seed: 5, numRuns: 200 })) {
       for (const each of leave) model.delete(each);
       const absent = join.filter((each) => !model.has(each));
       for (const each of absent) model.add(each);
       await store.commit('a', change({ leave: entries('i', ...leave), join: entries('i', ...absent) }));
-      if (flush === 'begun') await Promise.race([store.flush(), 'at once']);
-      if (flush === 'done') await store.flush();
 
       const above = [...model].sort().filter((each) => each >= (range.from ?? ''));
       const within = above.filter((each) => range.below === undefined || each < range.below);
@@ -98,16 +91,48 @@ onEachStore((open, redis) => {
     }
   });
 
-  it('keeps the count of a large index right as it changes', async () => {
+  it('shows a commit that nobody waited for to the reads that follow it', async () => {
+    const store = await open();
+    await store.commit('a', change({}));
+    const commit = store.commit('a', change({ writes: [create('r', 'x')], join: entries('i', 'm') }));
+    const reads = [store.read('a', ['r']), store.range('a', ['i'], all), store.count('a', ['i'])];
+    expect(await Promise.all([commit, ...reads])).toEqual(['done', ['x'], [['m']], [1]]);
+  });
+
+  it('loses no update among many writers of overlapping records', async () => {
+    const store = await open();
+    async function increment(names) {
+      let result = await store.read('a', names);
+      while (result !== 'done') {
+        const writes = names.map((name, nth) => ({ name, expected: result[nth], text: `${+(result[nth] ?? 0) + 1}` }));
+        result = await store.commit('a', change({ writes }));
+      }
+    }
+    await Promise.all(Array.from({ length: 60 }, (_, nth) => increment([`r${nth % 3}`, `r${(nth + 1) % 3}`])));
+    expect(await store.read('a', ['r0', 'r1', 'r2'])).toEqual(['40', '40', '40']);
+  });
+
+  it('keeps the count of a large index right, when it is first counted among commits in flight', async () => {
     const store = await open();
     await store.commit('a', change({ join: entries('i', ...Array.from({ length: 1_200 }, (_, nth) => `m${nth}`)) }));
-    expect(await store.count('a', ['i'])).toEqual([1_200]);
-    await store.commit('a', change({ leave: entries('i', 'm1', 'm2', 'm3', 'absent'), join: entries('i', 'm1', 'n') }));
-    expect(await store.count('a', ['i'])).toEqual([1_199]);
+    const grow = (nth) => {
+      const [leave, join] = [entries('i', `m${nth}`, 'absent'), entries('i', `m${nth}`, `n${nth}`)];
+      return store.commit('a', change({ writes: [create(`r${nth}`, 'x')], leave, join }));
+    };
+    const capped = store.commit('a', change({ join: entries('j', 'x'), cap: { index: 'j', from: '', limit: 1 } }));
+    await Promise.all([store.count('a', ['i']), capped.then(() => grow(0)), grow(1)]);
+    expect(await store.count('a', ['i'])).toEqual([1_202]);
+
+    const leave = () => store.commit('a', change({ leave: entries('i', 'm5') }));
+    await Promise.all([leave(), leave(), grow(2), store.count('a', ['i']), grow(3)]);
+    await grow(4);
+    expect(await store.count('a', ['i'])).toEqual([1_204]);
   });
 
   it('keeps a note for as long as it is asked to', async () => {
-    const notes = redis ? redisNotes(await connectTo(redis().store)) : embeddedNotes((await open()).root);
+    const notes = redis
+      ? redisKeyValueStore(await connectTo(redis().store))
+      : embeddedKeyValueStore((await open()).database);
     await notes.write('long', 'kept', 3_600_000);
     await notes.write('short', 'lost', 1);
     await expect.poll(() => notes.read('short')).toBeUndefined();
@@ -141,99 +166,38 @@ onEachStore((open, redis) => {
 });
 
 describe('the embedded store', () => {
-  it('has its records, indexes and agents when it is opened again', async () => {
+  it('has its records, indexes and agents when it is opened again, with the commits that closing waited for', async () => {
     const folder = tempFolder();
     const first = embeddedStore(folder);
-    for (const agent of ['a', 'a-b', 'z']) {
-      first.commit(agent, change({ writes: [create('r', agent)], join: entries('i', '1', '2') }));
-    }
+    const commits = ['a', 'a-b', 'z'].map((agent) =>
+      first.commit(agent, change({ writes: [create('r', agent)], join: entries('i', '1', '2') })),
+    );
     await first.close();
+    expect(await Promise.all(commits)).toEqual(['done', 'done', 'done']);
+    await expect(first.commit('a', change({ join: entries('i', '3') }))).rejects.toThrow('closed');
     const second = embeddedStore(folder);
-    expect([second.read('a-b', ['r']), second.range('z', ['i'], all)]).toEqual([['a-b'], [['1', '2']]]);
+    expect([await second.read('a-b', ['r']), await second.range('z', ['i'], all)]).toEqual([['a-b'], [['1', '2']]]);
     expect(second.agents()).toEqual(['a', 'a-b', 'z']);
   });
 
-  it('counts as down while the disk refuses writes, and loses nothing', async () => {
-    const folder = tempFolder();
-    const storeError = vi.fn();
-    const store = embeddedStore(folder, { storeError });
-    const batch = vi.spyOn(store.root, 'batch').mockRejectedValue(new Error('No space left on device'));
-    store.commit('a', change({ writes: [create('r', 'kept')] }));
-    await store.flush();
-    expect(() => store.read('a', [])).toThrow(/No space left on device.*check the disk under store.path/);
-    expect(storeError).toHaveBeenCalledWith('write');
-    batch.mockRestore();
-    await vi.waitFor(() => store.read('a', []), 20_000);
-    await store.close();
-    expect(embeddedStore(folder).read('a', ['r'])).toEqual(['kept']);
-  });
-
-  it('writes a backlog in order, in small transactions, and refuses more than it can hold', async () => {
+  it('counts as down from a write that takes too long until the disk answers again', async () => {
     const store = embeddedStore();
-    const batch = vi.spyOn(store.root, 'batch');
-    const fill = (round) => {
-      for (let nth = 0; nth < 3_999; nth++) store.commit('a', change({ writes: [create(`r${round}-${nth}`, 'x')] }));
-      const writes = [{ name: 'last', expected: round ? `${round - 1}` : undefined, text: `${round}` }];
-      return store.commit('a', change({ writes, leave: entries('i', `${round - 1}`), join: entries('i', `${round}`) }));
-    };
-    for (let round = 0; round < 25; round++) expect(fill(round)).toBe('done');
-    expect(() => fill(25)).toThrow('the disk under store.path is too slow');
-    const latest = () => [store.read('a', ['last']), store.range('a', ['i'], all), store.count('a', ['i'])];
-    expect(latest()).toEqual([['24'], [['24']], [1]]);
-    await store.flush();
-    expect(latest()).toEqual([['24'], [['24']], [1]]);
-    expect([batch.mock.calls.length, fill(25)]).toEqual([25, 'done']);
+    await store.commit('a', change({}));
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    const slow = store.commit('a', change({ writes: [create('r', 'late')] }));
+    vi.advanceTimersByTime(10_000);
+    vi.useRealTimers();
+    await expect(slow).rejects.toThrow(/^the store at \S+ took over 10 s to write: check its disk/);
+    await expect(store.commit('a', change({ writes: [create('r', 'rival')] }))).rejects.toThrow('took over 10 s');
+    expect(await vi.waitFor(() => store.read('a', ['r']), 20_000)).toEqual(['late']);
   });
 
-  it('makes sweeps wait for the disk, so that they leave room for calls', async () => {
-    const store = embeddedStore();
-    const sweep = async (agent) => {
-      for (let batch = 0; batch < 8; batch++) {
-        const writes = Array.from({ length: 1_000 }, (_, nth) => create(`r${batch}-${nth}`, 'x'));
-        expect(await store.commit(agent, change({ writes }))).toBe('done');
-        expect(store.commit(agent, change({ writes: [create(`call${batch}`, 'x')] }))).toBe('done');
-      }
-    };
-    await Promise.all(Array.from({ length: 16 }, (_, nth) => sweep(`agent${nth}`)));
-    expect(store.read('agent15', ['r7-999', 'call7'])).toEqual(['x', 'x']);
-  });
-
-  it('clears lapsed notes when it is opened', async () => {
+  it('deletes expired values when it is opened', async () => {
     const clock = stopClock();
-    const root = openEmbedded(tempFolder());
-    cleanUp(() => root.close());
-    await embeddedNotes(root).write('old', 'text', 1_000);
+    const database = embeddedDatabase();
+    await embeddedKeyValueStore(database).write('old', 'text', 1_000);
     clock.pass(1_000);
-    embeddedNotes(root);
-    expect(root.openDB({ name: 'notes' }).getKeysCount()).toBe(0);
-  });
-
-  it('can be opened read-only, with or without notes', async () => {
-    const folder = tempFolder();
-    for (const text of [undefined, 'noted']) {
-      const writer = openEmbedded(folder);
-      if (text) await embeddedNotes(writer).write('name', text, 60_000);
-      await writer.close();
-      const reader = openEmbedded(folder, { readOnly: true });
-      expect(await embeddedNoteReader(reader)('name')).toBe(text);
-      await reader.close();
-    }
-  });
-
-  it('refuses a damaged file', () => {
-    const folder = tempFolder();
-    writeFileSync(`${folder}/data.mdb`, 'not a database '.repeat(2_000));
-    expect(() => openEmbedded(folder)).toThrow('restore the folder from a backup');
-  });
-
-  it('refuses a folder of a newer format, and a path that is not a folder', async () => {
-    const folder = tempFolder();
-    const root = openEmbedded(folder);
-    await root.openDB({ name: 'meta', encoding: 'json' }).put('format', 3);
-    await root.close();
-    expect(() => openEmbedded(folder)).toThrow(
-      'has format 3 and this gateway reads up to format 2: upgrade a2a-gateway',
-    );
-    expect(() => openEmbedded(`${folder}/data.mdb`)).toThrow('set store.path to a writable folder');
+    await embeddedKeyValueStore(database).write('new', 'text', 1_000);
+    expect([...database.notes.getKeys()]).toEqual(['new']);
   });
 });

@@ -92,6 +92,8 @@ export function ledgerOn(store, options = {}) {
     } finally {
       tracker.close();
     }
+    // A reply does not wait for every write. This comes after them on the embedded store.
+    await store.database?.transaction(() => {});
   }
 
   return {
@@ -119,5 +121,5 @@ export function intercepted(store, around) {
     method,
     (...args) => around(method, () => store[method](...args), args),
   ]);
-  return { ...Object.fromEntries(methods), agents: () => store.agents(), flush: () => store.flush() };
+  return { ...Object.fromEntries(methods), agents: () => store.agents() };
 }

@@ -256,9 +256,8 @@ const OWNER_COUNTS = ['has-owners', 'kept-ranking', 'kept:id:alice', 'o:id:alice
 
 /** The names of the records and indexes in a store. */
 async function leftIn(store, redis) {
-  await store.flush();
   if (!redis) {
-    const keys = [...store.root.openDB({ name: 'tasks' }).getKeys()].map((key) => key.split('\t'));
+    const keys = [...store.database.tasks.getKeys()].map((key) => key.split('\t'));
     const sizes = await store.count(keys[0][0], OWNER_COUNTS);
     return [...new Set([...keys.map(([, name]) => name), ...OWNER_COUNTS.filter((_, nth) => sizes[nth])])].sort();
   }

@@ -1,5 +1,5 @@
 import { beforeAll, describe } from 'vitest';
-import { openEmbedded } from '../../src/stores/embedded/database.js';
+import { EmbeddedDatabase } from '../../src/stores/embedded/database.js';
 import { EmbeddedTaskStore } from '../../src/stores/embedded/task-store.js';
 import { RedisTaskStore } from '../../src/stores/redis/task-store.js';
 import { cleanUp, tempFolder } from '../support/cleanup.js';
@@ -7,15 +7,15 @@ import { connectTo, hasRedis, startCluster, startRedis } from '../support/redis.
 
 export const silent = { debug() {}, info() {}, warn() {}, error() {} };
 
-export function embeddedStore(folder = tempFolder(), monitor = { storeError() {} }) {
-  const root = openEmbedded(folder);
-  const store = new EmbeddedTaskStore(root, monitor, silent);
-  let closing = null;
-  const endAfter = (last) => () => (closing ??= last().then(() => root.close()));
-  const close = endAfter(store.close.bind(store));
-  cleanUp(close);
-  // `abandon` leaves the folder as a kill just after a batch would.
-  return Object.assign(store, { close, abandon: endAfter(() => store.flush()) });
+export function embeddedDatabase(folder = tempFolder()) {
+  const database = new EmbeddedDatabase(folder, silent);
+  cleanUp(() => database.close());
+  return database;
+}
+
+export function embeddedStore(folder = tempFolder()) {
+  const database = embeddedDatabase(folder);
+  return Object.assign(new EmbeddedTaskStore(database), { database, close: () => database.close() });
 }
 
 const SERVERS = { Redis: startRedis, 'a Redis Cluster': startCluster };

@@ -11,7 +11,7 @@ import { checkIssuers, type IssuerReport } from './issuers.js';
 import { admit, type Clinic, SILENT } from './patient.js';
 import { replayFindings } from './replay.js';
 import { checkSigning, type SigningReport } from './signing.js';
-import { type StoreReport, visitStore } from './store.js';
+import { checkStore, type StoreReport } from './store.js';
 
 const AGENTS_AT_ONCE = 64;
 
@@ -47,23 +47,23 @@ async function checkAgents(clinic: Clinic): Promise<AgentReport[]> {
 
 export async function examine(settings: Settings): Promise<Report> {
   const verifiers = new Verifiers(settings, SILENT);
-  const [visit, { signer, report: signing }] = await Promise.all([visitStore(settings.store), checkSigning(settings)]);
+  const [store, { signer, report: signing }] = await Promise.all([checkStore(settings.store), checkSigning(settings)]);
   const [agents, issuers, collector] = await Promise.all([
     checkAgents({
       settings,
       defaultSecurity: defaultSecurityOf(settings),
       verifiers,
       signer,
-      readNote: visit.readNote,
-    }).finally(visit.close),
+      readNote: store.readNote,
+    }).finally(store.close),
     checkIssuers(verifiers),
     checkCollector(settings.tracing),
   ]);
   const config = { findings: settings.warnings.map((text) => warning(adviceFrom(text, 'Correct it, or remove it.'))) };
-  const findings = [config, ...agents, ...issuers, visit.report, collector, signing].flatMap(
+  const findings = [config, ...agents, ...issuers, store.report, collector, signing].flatMap(
     (it) => it?.findings ?? [],
   );
   const count = (level: Finding['level']) => findings.filter((finding) => finding.level === level).length;
   const [errors, warnings] = [count('error'), count('warning')];
-  return { ok: errors === 0, errors, warnings, config, agents, issuers, store: visit.report, collector, signing };
+  return { ok: errors === 0, errors, warnings, config, agents, issuers, store: store.report, collector, signing };
 }

@@ -22,7 +22,7 @@ export function adviceFrom(text: string, fallbackRemedy: string): Advice {
   return { message: sentence(cause ?? text), remedy: sentence(remedy ?? fallbackRemedy) };
 }
 
-function sentence(text: string): string {
+export function sentence(text: string): string {
   const startsWithKey = /^\w+\.\w/.test(text);
   return (startsWithKey ? text : text.charAt(0).toUpperCase() + text.slice(1)).replace(/\.?$/, '.');
 }

@@ -1,13 +1,24 @@
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Advice } from '../../cards/advice.js';
 import type { StoreSettings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import { messageOf } from '../../model/logger.js';
-import { openEmbedded } from '../../stores/embedded/database.js';
-import { embeddedNoteReader } from '../../stores/embedded/notes.js';
+import type { StoredValue } from '../../stores/embedded/database.js';
+import {
+  checkAddressSpace,
+  checkDataFile,
+  checkFolder,
+  DATA_FILE,
+  heldByGateway,
+  type StoreError,
+  storeError,
+} from '../../stores/embedded/folder.js';
+import { unexpiredText } from '../../stores/embedded/key-value-store.js';
+import { folderOf } from '../../stores/open.js';
 import { connectRedis } from '../../stores/redis/connection.js';
-import { redisNotes } from '../../stores/redis/notes.js';
-import { adviceFrom, type Checked, error, type Finding, warning } from './finding.js';
+import { redisKeyValueStore } from '../../stores/redis/key-value-store.js';
+import { adviceFrom, type Checked, error, type Finding, sentence, warning } from './finding.js';
 import { SILENT } from './patient.js';
 
 export interface StoreReport extends Checked {
@@ -18,42 +29,43 @@ export interface StoreReport extends Checked {
 }
 
 /** The store, opened to be read and never written. One that cannot be read holds no notes, and has a finding. */
-export interface StoreVisit {
+export interface StoreCheck {
   readonly report: StoreReport;
   readonly readNote: KeyValueStore['read'];
   close(): Promise<void>;
 }
 
+const IF_HELD = 'To start a second gateway, set `store.path` to another folder, or share a `store.redis`.';
 const CLOSED = { readNote: async () => undefined, close: async () => {} };
 
-export async function visitStore(settings: StoreSettings): Promise<StoreVisit> {
-  return settings.redis ? visitRedis(settings, settings.redis) : visitFolder(settings.path ?? resolve('.a2a-gateway'));
+export async function checkStore(settings: StoreSettings): Promise<StoreCheck> {
+  return settings.redis ? checkRedis(settings, settings.redis) : checkEmbedded(folderOf(settings));
 }
 
-function assertWritable(path: string): void {
-  let nearest = path;
-  while (!existsSync(nearest)) nearest = dirname(nearest);
-  if (!statSync(nearest).isDirectory()) throw new Error(`${nearest} is not a folder`);
-  accessSync(nearest, constants.W_OK);
-}
-
-function visitFolder(path: string): StoreVisit {
-  const file = join(path, 'data.mdb');
-  const exists = existsSync(file);
-  const reportOf = (...findings: Finding[]): StoreReport => ({ kind: 'embedded', location: path, exists, findings });
+async function checkEmbedded(path: string): Promise<StoreCheck> {
+  const exists = existsSync(join(path, DATA_FILE));
+  const findings: Finding[] = [];
+  const report: StoreReport = { kind: 'embedded', location: path, exists, findings };
   try {
-    assertWritable(path);
-    if (!exists) return { ...CLOSED, report: reportOf() };
-    accessSync(file, constants.W_OK);
-    const root = openEmbedded(path, { readOnly: true });
-    return { report: reportOf(), readNote: embeddedNoteReader(root), close: () => root.close() };
+    const diskFull = checkFolder(path);
+    if (diskFull) findings.push(error(adviceOf(diskFull)));
+    await checkAddressSpace();
+    const notes = checkDataFile(path, Infinity, (file) => file.entries<StoredValue>('notes'));
+    const held = await heldByGateway(path);
+    // Not an error, since that gateway may well be the one that this config is for.
+    if (held) findings.push(warning({ message: adviceOf(held).message, remedy: IF_HELD }));
+    return { ...CLOSED, report, readNote: async (name) => unexpiredText(notes?.get(name)) };
   } catch (thrown) {
-    const { message, remedy } = adviceFrom(messageOf(thrown), 'Set `store.path` to a folder that this user may write.');
-    return { ...CLOSED, report: reportOf(error({ message: `The store is unusable. ${message}`, remedy })) };
+    findings.push(error(adviceOf(storeError(path, 'cannot be opened', thrown))));
+    return { ...CLOSED, report };
   }
 }
 
-async function visitRedis(settings: StoreSettings, urls: readonly string[]): Promise<StoreVisit> {
+function adviceOf({ problem, remedy }: StoreError): Advice {
+  return { message: sentence(problem), remedy: sentence(remedy) };
+}
+
+async function checkRedis(settings: StoreSettings, urls: readonly string[]): Promise<StoreCheck> {
   const location = urls
     .map((url) => new URL(url))
     .map(({ protocol, host, pathname }) => `${protocol}//${host}${pathname}`);
@@ -70,7 +82,11 @@ async function visitRedis(settings: StoreSettings, urls: readonly string[]): Pro
     // The gateway does all its work in scripts, which an ACL can forbid.
     await connection.script('return redis.call("exists", KEYS[1])')([`${connection.prefix}doctor`], []);
     const findings = serverFindings(await connection.client.info().catch(() => ''));
-    return { report: reportOf(findings), readNote: redisNotes(connection).read, close: () => connection.close() };
+    return {
+      report: reportOf(findings),
+      readNote: redisKeyValueStore(connection).read,
+      close: () => connection.close(),
+    };
   } catch (thrown) {
     await connection.close();
     const fallback = 'Check that Redis is running at `store.redis`, and lets this user run scripts on `store.prefix`.';

@@ -1,91 +1,171 @@
-import { accessSync, constants, mkdirSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { type Database, open, type RootDatabase } from 'lmdb';
-import { messageOf } from '../../model/logger.js';
+import { type Database, type Key, open, type RootDatabase, type Transaction } from 'lmdb';
+import type { Logger } from '../../model/logger.js';
+import { checkDataFile, checkFolder, FORMAT, inUse, MAPPING, openLock, StoreError, storeError } from './folder.js';
+import { applyJournal } from './migration.js';
 
-const FORMAT = 1;
-/** Format 1 and a journal, which a gateway that does not know of it must not pass over. */
-const FORMAT_WITH_JOURNAL = 2;
-const CLOSE_MS = 2_000;
-// Address space, not memory. lmdb keeps every mapping that the file outgrows, and each would count as resident again.
-// Windows may allocate the file at that size.
-const MAPPING = process.platform === 'win32' ? {} : { mapSize: 2 ** 36 };
+/** About 32 MB. The rest of a larger file is checked by `doctor`. */
+const PAGES_CHECKED = 8_000;
+const WRITE_TIMEOUT_MS = 10_000;
+const RETRY_MS = 1_000;
+/** A write of a few bytes can fit the file's free pages while the disk is still full. */
+const PROBE = { keys: Array.from({ length: 32 }, (_, nth) => `probe${nth}`), value: ' '.repeat(3_000) };
 
-/** One LMDB environment. Each user opens its own named database in it. */
-export type EmbeddedDatabase = RootDatabase;
-
-/** Opens the embedded store in a folder, which it creates unless `readOnly`. Throws a one-line error. */
-export function openEmbedded(path: string, { readOnly = false } = {}): EmbeddedDatabase {
-  const root = openFolder(path, readOnly);
-  // Read-only, lmdb gives no database where it would have had to create one.
-  const meta: Database<number, string> | undefined = root.openDB({ name: 'meta', encoding: 'json' });
-  const format = meta?.get('format');
-  if (format === undefined && !readOnly) meta?.putSync('format', FORMAT);
-  if (format !== undefined && format !== FORMAT && format !== FORMAT_WITH_JOURNAL) {
-    void root.close();
-    throw new Error(
-      `the store at ${path} has format ${format} and this gateway reads up to format ${FORMAT_WITH_JOURNAL}: upgrade a2a-gateway, or set store.path to another folder`,
-    );
-  }
-  return root;
-}
-
-/** Gives a function to call inside the batch that starts or empties the journal. */
-export function formatMarker(root: EmbeddedDatabase): (hasJournal: boolean) => void {
-  const meta = root.openDB<number, string>({ name: 'meta', encoding: 'json' });
-  return (hasJournal) => void meta.put('format', hasJournal ? FORMAT_WITH_JOURNAL : FORMAT);
+export interface StoredValue {
+  readonly text: string;
+  readonly keepUntil: number;
 }
 
 /**
- * Every asynchronous write must pass through here. lmdb rejects a failed one with a generic error, and puts the cause
- * in a second promise, which ends the process unless it is handled.
+ * The LMDB file of one folder, held by one process. LMDB gathers writes into transactions on its own thread, and a
+ * write resolves when its transaction has been flushed to disk.
  */
-export async function written<T>(write: Promise<T>): Promise<T> {
-  try {
-    return await write;
-  } catch (error) {
-    if (error instanceof Error && 'commitError' in error) await error.commitError;
-    throw error;
+export class EmbeddedDatabase {
+  readonly tasks: Database<string, string>;
+  /** The same database as `tasks`, so that a context's record and its index share a page. */
+  readonly indexes: Database<Uint8Array, string>;
+  readonly push: Database<Buffer, (string | number)[]>;
+  readonly notes: Database<StoredValue, string>;
+  readonly #meta: Database<unknown, string>;
+  readonly #ordered: Database;
+  readonly #path: string;
+  readonly #log: Logger;
+  /** The lock and then the data, while they are open. */
+  readonly #files: RootDatabase[] = [];
+  readonly #root: RootDatabase;
+  /** Kept from the garbage collector, which would end it. */
+  #lockHold: Transaction | undefined;
+  #problem: StoreError | undefined;
+  #last: { write: Promise<unknown>; watched: Promise<unknown> } | undefined;
+
+  /** Creates the folder if need be. Throws a one-line error. */
+  constructor(path: string, log: Logger) {
+    this.#path = path;
+    this.#log = log;
+    try {
+      const diskFull = checkFolder(path);
+      // Private, because it holds owners and webhook secrets.
+      mkdirSync(path, { recursive: true, mode: 0o700 });
+      this.#takeLock();
+      this.#root = this.#openData();
+      this.#meta = this.#open('meta', 'json');
+      this.#ordered = this.#root.openDB({ name: 'meta', strictAsyncOrder: true });
+      this.tasks = this.#open('tasks', 'string');
+      this.indexes = this.#open('tasks', 'binary');
+      this.push = this.#open('push', 'binary');
+      this.notes = this.#open('notes', 'json');
+      if (this.#root.transactionSync(() => this.#meta.get('format')) !== FORMAT) {
+        this.#root.transactionSync(() => {
+          applyJournal(this.#root, this.indexes);
+          this.#meta.putSync('format', FORMAT);
+        });
+      }
+      // A full disk need not keep public agents from being served.
+      if (diskFull) this.#goDown(diskFull);
+      // Version 0.1.0 knows no lock file, and looks for this process among the readers.
+      else this.batch(() => void this.#meta.put('gateway', process.pid)).catch(() => {});
+    } catch (error) {
+      void this.close();
+      throw storeError(path, 'cannot be opened', error);
+    }
   }
-}
 
-/** After a failed commit lmdb waits for its flush forever. What was committed outlives the process all the same. */
-export async function closeEmbedded(root: EmbeddedDatabase): Promise<void> {
-  const timer = new AbortController();
-  await Promise.race([written(root.close()), delay(CLOSE_MS, undefined, timer)]).catch(() => {});
-  timer.abort();
-}
+  /** Throws from a write that failed or timed out until a later one has succeeded. */
+  assertWritable(): void {
+    if (this.#problem) throw this.#problem;
+  }
 
-/** The process id of another gateway that has the store open. If there is none, the store is now this one's. */
-export function claimEmbedded(root: EmbeddedDatabase): number | undefined {
-  const meta = root.openDB<number, string>({ name: 'meta', encoding: 'json' });
-  try {
-    return root.transactionSync(() => {
-      const pid = meta.get('gateway');
-      // LMDB tells live readers by their file locks, so neither a crash nor a reused id leaves the store claimed.
-      root.readerCheck();
-      if (pid !== process.pid && new RegExp(`^ *${pid} `, 'm').test(root.readerList())) return pid;
-      meta.putSync('gateway', process.pid);
-      return undefined;
+  /** Applies the puts and removals that `write` queues, all or none, on LMDB's thread. */
+  async batch(write: () => void): Promise<void> {
+    await this.#watch(this.#root.batch(write));
+  }
+
+  /** Runs `change` on the main thread, where it sees every earlier write. It is undone if it throws. */
+  async transaction<T>(change: () => T): Promise<T> {
+    return this.#watch(this.#root.childTransaction(change));
+  }
+
+  /** Runs `read` after every earlier write and before every later one. It holds up LMDB's thread meanwhile. */
+  async readInOrder<T>(read: () => T): Promise<T> {
+    // Without a write between them, lmdb would add the callback to the one before, which has no fixed place.
+    const [, result] = await Promise.all([this.batch(() => {}), this.#watch(this.#ordered.transaction(read))]);
+    return result;
+  }
+
+  /** Waits for the writes under way. */
+  async close(): Promise<void> {
+    const [lock, data] = this.#files.splice(0);
+    if (data) await this.#watch(data.close()).catch(() => {});
+    this.#lockHold?.done();
+    this.#lockHold = undefined;
+    await lock?.close();
+  }
+
+  #takeLock(): void {
+    const lock = openLock(this.#path);
+    this.#files.push(lock);
+    lock.transactionSync(() => {
+      const problem = inUse(this.#path, lock);
+      if (problem) throw problem;
+      this.#lockHold = lock.useReadTransaction();
     });
-  } catch {
-    // A full disk need not keep public agents from being served.
-    return undefined;
   }
-}
 
-function openFolder(path: string, readOnly: boolean): RootDatabase {
-  try {
-    // Private, because it holds owners and webhook secrets.
-    if (!readOnly) mkdirSync(path, { recursive: true, mode: 0o700 });
-    accessSync(path, readOnly ? constants.R_OK : constants.W_OK);
-    // When a commit fails, lmdb's own batching rejects a promise that nobody holds, which would end the process.
-    return open({ path, noSubdir: false, maxDbs: 16, readOnly, eventTurnBatching: false, ...MAPPING });
-  } catch (error) {
-    const cause = messageOf(error);
-    const remedy = /MDB_(INVALID|CORRUPTED)/.test(cause)
-      ? 'restore the folder from a backup, or move it away to start with no tasks'
-      : 'set store.path to a writable folder';
-    throw new Error(`cannot open the store at ${path} (${cause}): ${remedy}`);
+  #openData(): RootDatabase {
+    // With eventTurnBatching, a failed commit rejects a promise that nobody holds, which would end the process.
+    const options = { path: this.#path, noSubdir: false, maxDbs: 16, eventTurnBatching: false, ...MAPPING };
+    const mayBeTorn = checkDataFile(this.#path, PAGES_CHECKED, (file) => file.mayBeTorn);
+    // Only in this mode, which version 0.1.0 used, does lmdb go back to the last flushed commit after a reboot.
+    if (mayBeTorn) void open({ ...options, overlappingSync: true }).close();
+    const root = open({ ...options, overlappingSync: false });
+    this.#files.push(root);
+    const heldWithoutLock = inUse(this.#path, root);
+    if (heldWithoutLock) throw heldWithoutLock;
+    return root;
+  }
+
+  #open<Value, K extends Key>(name: string, encoding: 'json' | 'string' | 'binary'): Database<Value, K> {
+    return this.#root.openDB({ name, encoding });
+  }
+
+  /** The batches of one transaction share a promise, and so share a timer. */
+  #watch<T>(write: Promise<T>): Promise<T> {
+    if (this.#last?.write === write) return this.#last.watched as Promise<T>;
+    const watched = new Promise<T>((resolve, reject) => {
+      const remedy = 'check its disk, or set store.path to a faster one';
+      const tooSlow = () => new StoreError(this.#path, `took over ${WRITE_TIMEOUT_MS / 1000} s to write`, remedy);
+      const timer = setTimeout(() => reject(this.#goDown(tooSlow())), WRITE_TIMEOUT_MS);
+      const fail = (cause: unknown) => reject(this.#goDown(storeError(this.#path, 'cannot be written', cause)));
+      // The cause of a failed commit is in a second promise, which ends the process unless it is handled.
+      write
+        .then(resolve, (error) => (error?.commitError ? error.commitError.catch(fail) : reject(error)))
+        .finally(() => clearTimeout(timer));
+    });
+    this.#last = { write, watched };
+    return watched;
+  }
+
+  #goDown(problem: StoreError): StoreError {
+    if (!this.#problem) {
+      this.#log.error({}, problem.message);
+      void this.#probeUntilWritable();
+    }
+    this.#problem = problem;
+    return problem;
+  }
+
+  async #probeUntilWritable(): Promise<void> {
+    while (await delay(RETRY_MS, true, { ref: false })) {
+      if (this.#files.length === 0) return;
+      try {
+        await this.batch(() => PROBE.keys.map((key) => this.#meta.put(key, PROBE.value)));
+        await this.batch(() => PROBE.keys.map((key) => this.#meta.remove(key)));
+        this.#problem = undefined;
+        return this.#log.info({}, 'the embedded store can be written again');
+      } catch {
+        // `#problem` has the latest cause.
+      }
+    }
   }
 }

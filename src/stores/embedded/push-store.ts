@@ -10,22 +10,23 @@ import {
   type WebhookChange,
 } from '../../push/store.js';
 import { backlogOf, dueAt, type Webhook } from '../../push/webhook.js';
-import { type EmbeddedDatabase, written } from './database.js';
+import type { EmbeddedDatabase } from './database.js';
 
 type Key = (string | number)[];
 
 const NOTHING = Buffer.alloc(0);
-const FLUSH_MS = 10_000;
 
 /**
  * One database, whose keys start with their kind: `webhook` ID, `body` ID SEQUENCE, `task` DIGEST ID, `due` TIME ID
  * and `backlog` AGENT.
  */
 export class EmbeddedPushStore implements PushStore {
+  readonly #database: EmbeddedDatabase;
   readonly #db: Database<Buffer, Key>;
 
-  constructor(root: EmbeddedDatabase) {
-    this.#db = root.openDB({ name: 'push', encoding: 'binary' });
+  constructor(database: EmbeddedDatabase) {
+    this.#database = database;
+    this.#db = database.push;
   }
 
   async read(id: string): Promise<Webhook | undefined> {
@@ -43,13 +44,8 @@ export class EmbeddedPushStore implements PushStore {
     return bytes && decodeNotification(bytes);
   }
 
-  async commit(change: WebhookChange): Promise<boolean> {
-    // A child transaction is rolled back if it throws part way.
-    const committed = await written(this.#db.childTransaction(() => this.#apply(change)));
-    // Losing any other write to a power cut would only repeat a delivery.
-    const deletesConfig = change.after !== undefined && change.after.withheld === undefined;
-    if (change.added || !change.before || deletesConfig) await this.#flushed();
-    return committed;
+  commit(change: WebhookChange): Promise<boolean> {
+    return this.#database.transaction(() => this.#apply(change));
   }
 
   async due(now: number, limit: number): Promise<string[]> {
@@ -67,15 +63,6 @@ export class EmbeddedPushStore implements PushStore {
 
   async backlog(agent: string): Promise<number> {
     return this.#backlog(agent);
-  }
-
-  /** When a later commit fails, lmdb's own promise never settles. */
-  async #flushed(): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise((_, reject) => {
-      timer = setTimeout(() => reject(new Error('a write was not flushed: check the disk of store.path')), FLUSH_MS);
-    });
-    await Promise.race([written(Promise.resolve(this.#db.flushed)), late]).finally(() => clearTimeout(timer));
   }
 
   #apply({ id, before, after, added }: WebhookChange): boolean {

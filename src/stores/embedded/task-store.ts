@@ -1,21 +1,6 @@
-import type { Database } from 'lmdb';
-import { type Logger, messageOf } from '../../model/logger.js';
-import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/storage/store.js';
-import { type EmbeddedDatabase, written } from './database.js';
-import { IndexBacklog } from './index-backlog.js';
-import { type IndexChanges, Overlay } from './overlay.js';
+import type { EmbeddedDatabase } from './database.js';
 
-/** Commits are gathered this long and written as one transaction. A crash loses no more than these. */
-const BATCH_MS = 250;
-/** A transaction holds about two pages in memory for each record, and LMDB never gives that memory back. */
-const BATCH_RECORDS = 4_000;
-/** Past this many unwritten batches, the disk is not keeping up and the store counts as down. */
-const MAX_UNWRITTEN = 25;
-/** A commit of this many records is a sweep's. It waits while the disk is behind, to leave the room to calls. */
-const BULK_RECORDS = 50;
-const MAX_UNWRITTEN_FOR_BULK = 3;
-const BACKLOG_CHECK_MS = 1_000;
 /** LMDB counts by walking, so the size of an index this large is remembered. */
 const LARGE_INDEX = 1_000;
 const MAX_SIZES = 10_000;
@@ -24,216 +9,143 @@ const LAST = '\x7f';
 const NO_VALUE = new Uint8Array();
 
 /**
- * A record's key is `agent TAB name`, and an index member's is `agent TAB index TAB member`. Every method is atomic
- * because one process owns the store, and answers a call at once.
+ * A record's key is `agent TAB name`, and an index member's is `agent TAB index TAB member`. One process owns the
+ * store, so a record that has no write in flight can be compared here and then written on LMDB's thread.
+ * As on one connection to Redis, a read sees the commits made before it, even those that nobody waited for.
  */
 export class EmbeddedTaskStore implements TaskStore {
-  readonly #records: Database<string, string>;
-  readonly #indexes: Database<Uint8Array, string>;
-  #gathering = new Overlay();
-  /** Every batch that is not on disk, from the one that is gathering to the oldest. */
-  readonly #unwritten = [this.#gathering];
-  readonly #backlog: IndexBacklog;
-  readonly #backlogTimer = setInterval(() => void this.#writeLapsed(), BACKLOG_CHECK_MS).unref();
-  #closing = false;
-  #flushing: Promise<void> | undefined;
-  #writingLapsed: Promise<void> | undefined;
-  #timer: NodeJS.Timeout | undefined;
-  #problem: Error | undefined;
-  readonly #sizes = new Map<string, number>();
+  readonly #db: EmbeddedDatabase;
+  /** By the key of each record that is being written. */
+  readonly #inFlight = new Map<string, Promise<unknown>>();
+  /** Each agent's newest write, while it is in flight. */
+  readonly #newest = new Map<string, Promise<unknown>>();
+  /** By the prefix of an index's keys. A size includes the commits in flight. */
+  readonly #sizes = new Map<string, { size: number; isKnown: boolean }>();
 
-  constructor(
-    private readonly root: EmbeddedDatabase,
-    private readonly monitor: Pick<MetricsSink, 'storeError'>,
-    private readonly log: Logger,
-  ) {
-    this.#records = root.openDB({ name: 'tasks', encoding: 'string' });
-    // The same database, so that a context's record and its index share a page. As binary, no value is encoded.
-    this.#indexes = root.openDB({ name: 'tasks', encoding: 'binary' });
-    this.#backlog = new IndexBacklog(root, (prefix, changes) => this.#writeIndex(prefix, changes));
+  constructor(database: EmbeddedDatabase) {
+    this.#db = database;
   }
 
   async read(agent: string, names: readonly string[]): Promise<RecordText[]> {
-    if (this.#problem) throw this.#problem;
-    return names.map((name) => this.#text(`${agent}\t${name}`));
+    const keys = names.map((name) => `${agent}\t${name}`);
+    if (this.#writeOf(keys)) await this.#newest.get(agent);
+    this.#db.assertWritable();
+    return keys.map((key) => this.#db.tasks.get(key));
   }
 
   async commit(agent: string, commit: Commit): Promise<CommitResult> {
-    const { writes, leave, join, cap } = commit;
-    if (this.#problem) throw this.#problem;
-    if (writes.length >= BULK_RECORDS && this.#unwritten.length > MAX_UNWRITTEN_FOR_BULK) {
-      return (this.#flushing ?? this.flush()).then(() => this.commit(agent, commit));
-    }
-    if (this.#unwritten.length > MAX_UNWRITTEN) throw new Error('the disk under store.path is too slow');
+    const { writes, cap } = commit;
     const keys = writes.map(({ name }) => `${agent}\t${name}`);
-    const current = keys.map((key) => this.#text(key));
+    for (let earlier = this.#writeOf(keys); earlier; earlier = this.#writeOf(keys)) await earlier;
+    this.#db.assertWritable();
+    const current = keys.map((key) => this.#db.tasks.get(key));
     if (writes.some(({ expected }, nth) => expected !== current[nth])) return current;
-    this.#timer ??= setTimeout(() => void this.flush(), BATCH_MS).unref();
-    if (cap && this.#isFull(agent, cap)) return 'full';
 
-    for (const [nth, key] of keys.entries()) this.#gathering.records.set(key, writes[nth]?.text);
-    for (const { index, member } of leave) this.#remove(prefixOf(agent, index), member);
-    for (const { index, member } of join) this.#toggle(prefixOf(agent, index), member, true);
-    if (this.#gathering.records.size >= BATCH_RECORDS) this.#seal();
-    return 'done';
+    if (this.#sizes.size > 0) this.#adjustSizes(agent, commit);
+    const apply = () => this.#apply(agent, commit);
+    // A cap must count the members that other commits in flight add, which only the transaction itself can see.
+    const written = cap
+      ? this.#db.transaction(() => (this.#isFull(agent, cap) ? 'full' : apply()))
+      : this.#db.batch(apply);
+    for (const key of keys) this.#inFlight.set(key, written);
+    this.#newest.set(agent, written);
+    try {
+      return (await written) ?? 'done';
+    } catch (error) {
+      this.#sizes.clear();
+      throw error;
+    } finally {
+      for (const key of keys) this.#inFlight.delete(key);
+      if (this.#newest.get(agent) === written) this.#newest.delete(agent);
+    }
   }
 
   async range(agent: string, indexes: readonly string[], range: Range): Promise<string[][]> {
+    await this.#newest.get(agent);
     return indexes.map((index) => this.#members(prefixOf(agent, index), range));
   }
 
   async count(agent: string, indexes: readonly string[], from?: string): Promise<number[]> {
+    await this.#newest.get(agent);
     return indexes.map((index) => {
       const prefix = prefixOf(agent, index);
-      if (from !== undefined) return this.#count(prefix, from);
-      const size = this.#sizes.get(prefix) ?? this.#count(prefix, '');
-      if (this.#sizes.size >= MAX_SIZES) this.#sizes.clear();
-      if (size >= LARGE_INDEX) this.#sizes.set(prefix, size);
-      return size;
+      return from === undefined ? this.#size(prefix) : this.#count(prefix, from);
     });
   }
 
   agents(): string[] {
     const agents: string[] = [];
     for (let start = ' '; ; start = `${agents.at(-1)}\n`) {
-      const [key] = this.#indexes.getKeys({ start, limit: 1 });
+      const [key] = this.#db.indexes.getKeys({ start, limit: 1 });
       if (key === undefined) return agents;
       agents.push(key.slice(0, key.indexOf('\t')));
     }
   }
 
-  async flush(): Promise<void> {
-    while (this.#flushing) await this.#flushing;
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    this.#flushing = this.#write().finally(() => {
-      this.#flushing = undefined;
-    });
-    await this.#flushing;
+  #writeOf(keys: readonly string[]): Promise<unknown> | undefined {
+    const key = keys.find((each) => this.#inFlight.has(each));
+    return key === undefined ? undefined : this.#inFlight.get(key);
   }
 
-  /** Empties the journal too, so that a release that knows none can open the folder. */
-  async close(): Promise<void> {
-    clearInterval(this.#backlogTimer);
-    this.#closing = true;
-    await this.flush();
-    await this.#writeLapsed();
-    clearTimeout(this.#timer);
-  }
-
-  /** At shutdown the whole backlog has lapsed. */
-  get #backlogTime(): number {
-    return this.#closing ? Number.POSITIVE_INFINITY : Date.now();
-  }
-
-  /** Joins a run that is under way, whose batch would end a second run early. */
-  #writeLapsed(): Promise<void> {
-    this.#writingLapsed ??= this.#flushWhileLapsed().finally(() => {
-      this.#writingLapsed = undefined;
-    });
-    return this.#writingLapsed;
-  }
-
-  /** Any batch writes some of what has lapsed, so an empty one is made only when none is on its way. */
-  async #flushWhileLapsed(): Promise<void> {
-    while (this.#unwritten.length === 1 && this.#backlog.hasLapsedBy(this.#backlogTime)) {
-      this.#seal();
-      await this.flush();
+  #apply(agent: string, { writes, leave, join }: Commit): undefined {
+    const { tasks, indexes } = this.#db;
+    for (const { name, text } of writes) {
+      void (text === undefined ? tasks.remove(`${agent}\t${name}`) : tasks.put(`${agent}\t${name}`, text));
     }
-  }
-
-  #seal(): void {
-    this.#gathering = new Overlay();
-    this.#unwritten.unshift(this.#gathering);
-  }
-
-  /** A batch that could not be written stays, and is tried again before any newer one. */
-  async #write(): Promise<void> {
-    try {
-      if (!this.#gathering.isEmpty) this.#seal();
-      for (const batch of this.#unwritten.slice(1).reverse()) {
-        await this.#writeOverlay(batch);
-        this.#unwritten.pop();
-      }
-      if (this.#problem) this.log.info({}, 'the embedded store can be written again');
-      this.#problem = undefined;
-    } catch (error) {
-      const cause = messageOf(error);
-      const problem = new Error(`the embedded store cannot be written (${cause}): check the disk under store.path`);
-      if (!this.#problem) this.log.error({}, problem.message);
-      this.#problem = problem;
-      this.monitor.storeError('write');
-      this.#timer ??= setTimeout(() => void this.flush(), 4 * BATCH_MS).unref();
-    }
-  }
-
-  async #writeOverlay(batch: Overlay): Promise<void> {
-    let confirm = () => {};
-    const stage = () => {
-      for (const [key, text] of batch.records) {
-        void (text === undefined ? this.#records.remove(key) : this.#records.put(key, text));
-      }
-      confirm = this.#backlog.stage(batch, this.#backlogTime);
-    };
-    await written(this.root.batch(stage));
-    confirm();
-  }
-
-  #writeIndex(prefix: string, changes: IndexChanges): void {
-    for (const [member, present] of changes) {
-      void (present ? this.#indexes.put(prefix + member, NO_VALUE) : this.#indexes.remove(prefix + member));
-    }
-  }
-
-  #text(key: string): RecordText {
-    for (const { records } of this.#unwritten) if (records.has(key)) return records.get(key);
-    return this.#records.get(key);
-  }
-
-  #remove(prefix: string, member: string): void {
-    let present: boolean | undefined;
-    for (const { indexes } of this.#unwritten) present ??= indexes.get(prefix)?.get(member);
-    present ??= this.#backlog.changesTo(prefix)?.get(member);
-    if (present ?? this.#indexes.doesExist(prefix + member)) this.#toggle(prefix, member, false);
-  }
-
-  #toggle(prefix: string, member: string, present: boolean): void {
-    this.#gathering.toggle(prefix, member, present);
-    const size = this.#sizes.get(prefix);
-    if (size !== undefined) this.#sizes.set(prefix, size + (present ? 1 : -1));
-  }
-
-  #changes(prefix: string): IndexChanges {
-    const unwritten = this.#unwritten.toReversed().map(({ indexes }) => indexes.get(prefix));
-    return new Map([this.#backlog.changesTo(prefix), ...unwritten].flatMap((changes) => [...(changes ?? [])]));
-  }
-
-  #members(prefix: string, { from = '', below = LAST, limit, descending }: Range): string[] {
-    const changes = this.#changes(prefix);
-    const members: string[] = [];
-    const [start, end] = descending ? [prefix + below, prefix] : [prefix + from, prefix + LAST];
-    for (const key of this.#indexes.getKeys({ start, end, reverse: descending })) {
-      const member = key.slice(prefix.length);
-      if (members.length === limit || (descending ? member < from : member >= below)) break;
-      if (member !== below && !changes.has(member)) members.push(member);
-    }
-    for (const [member, present] of changes) if (present && member >= from && member < below) members.push(member);
-    members.sort();
-    return (descending ? members.reverse() : members).slice(0, limit);
-  }
-
-  #count(prefix: string, from: string): number {
-    let count = this.#indexes.getKeysCount({ start: prefix + from, end: prefix + LAST });
-    for (const [member, present] of this.#changes(prefix)) {
-      if (member >= from) count += Number(present) - Number(this.#indexes.doesExist(prefix + member));
-    }
-    return count;
+    for (const { index, member } of leave) void indexes.remove(prefixOf(agent, index) + member);
+    for (const { index, member } of join) void indexes.put(prefixOf(agent, index) + member, NO_VALUE);
   }
 
   #isFull(agent: string, { index, from, limit }: Cap): boolean {
     const prefix = prefixOf(agent, index);
-    for (const lapsed of this.#members(prefix, { below: from, limit })) this.#toggle(prefix, lapsed, false);
+    for (const lapsed of this.#members(prefix, { below: from, limit })) this.#db.indexes.removeSync(prefix + lapsed);
     return this.#count(prefix, from) >= limit;
+  }
+
+  #members(prefix: string, { from = '', below = LAST, limit, descending }: Range): string[] {
+    const members: string[] = [];
+    const [start, end] = descending ? [prefix + below, prefix] : [prefix + from, prefix + LAST];
+    for (const key of this.#db.indexes.getKeys({ start, end, reverse: descending })) {
+      const member = key.slice(prefix.length);
+      if (members.length === limit || (descending ? member < from : member >= below)) break;
+      if (member !== below) members.push(member);
+    }
+    return members;
+  }
+
+  #count(prefix: string, from: string): number {
+    return this.#db.indexes.getKeysCount({ start: prefix + from, end: prefix + LAST });
+  }
+
+  #size(prefix: string): number {
+    const remembered = this.#sizes.get(prefix);
+    if (remembered?.isKnown) return remembered.size;
+    const size = this.#count(prefix, '');
+    if (size < LARGE_INDEX || remembered) return size;
+    if (this.#sizes.size >= MAX_SIZES) this.#sizes.clear();
+    // Counted again in the order of writes: earlier commits are in that count, and later ones adjust it.
+    const entry = { size: 0, isKnown: false };
+    this.#sizes.set(prefix, entry);
+    this.#db
+      .readInOrder(() => this.#count(prefix, ''))
+      .then(
+        (counted) => Object.assign(entry, { size: entry.size + counted, isKnown: true }),
+        () => this.#sizes.clear(),
+      );
+    return size;
+  }
+
+  #adjustSizes(agent: string, { writes, leave, join, cap }: Commit): void {
+    // A capped commit may be refused, and without a record's lock another commit may be changing the same members.
+    const isCertain = !cap && writes.length > 0;
+    for (const [nth, { index, member }] of leave.concat(join).entries()) {
+      const prefix = prefixOf(agent, index);
+      const entry = this.#sizes.get(prefix);
+      if (!entry) continue;
+      if (!isCertain) this.#sizes.delete(prefix);
+      else if (nth >= leave.length) entry.size++;
+      else if (this.#db.indexes.doesExist(prefix + member)) entry.size--;
+    }
   }
 }
 

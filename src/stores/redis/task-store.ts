@@ -112,9 +112,6 @@ export class RedisTaskStore implements TaskStore {
     return [];
   }
 
-  /** A commit is in Redis by the time it resolves. */
-  async flush(): Promise<void> {}
-
   #root(agent: string): string {
     return `${this.connection.prefix}tasks:{${agent}}:`;
   }

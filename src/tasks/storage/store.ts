@@ -55,13 +55,11 @@ export interface Range {
 export interface TaskStore {
   /** With no names, it only proves that the store is up. */
   read(agent: string, names: readonly string[]): Promise<readonly RecordText[]>;
-  /** All or nothing. */
+  /** All or nothing. Once it resolves, the change survives this process. */
   commit(agent: string, commit: Commit): Promise<CommitResult>;
   range(agent: string, indexes: readonly string[], range: Range): Promise<string[][]>;
   /** The number of members at or above `from` in each index. */
   count(agent: string, indexes: readonly string[], from?: string): Promise<number[]>;
   /** The agents that have data which will not expire by itself. */
   agents(): readonly string[];
-  /** Resolves when every commit so far would outlive the process. */
-  flush(): Promise<void>;
 }

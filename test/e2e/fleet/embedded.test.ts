@@ -1,17 +1,21 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openEmbedded } from '../../../src/stores/embedded/database.js';
 import { API_KEY_SECURITY, scriptedAgent } from '../../support/agents.js';
-import { answerTo, as, consumersNamed, saying, taskIn } from '../../support/fleet.js';
+import { answerTo, as, consumersNamed, saying, startStream, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
+import { rpc, sseEvents } from '../../support/http.js';
 import { program } from '../../support/programs.js';
 
 async function config() {
-  const { url } = await scriptedAgent(({ json, result }) =>
-    result(json.method === 'GetTask' ? taskIn('COMPLETED', json.params.id) : { task: taskIn('COMPLETED') }),
-  );
-  return { consumers: consumersNamed('ann'), agents: { owned: { url, security: API_KEY_SECURITY }, open: { url } } };
+  const { url } = await scriptedAgent(({ json, response, result }) => {
+    if (json.method === 'SendStreamingMessage') return startStream({ json, response });
+    result(json.method === 'GetTask' ? taskIn('COMPLETED', json.params.id) : { task: taskIn('COMPLETED') });
+  });
+  return {
+    consumers: consumersNamed('ann', 'bob'),
+    agents: { owned: { url, security: API_KEY_SECURITY }, open: { url, security: { requirements: [] } } },
+  };
 }
 
 const send = (gw, agent) => answerTo(gw.agentUrl(agent), 'SendMessage', saying('hi'), as('ann'));
@@ -26,24 +30,30 @@ test('a folder is refused to a second gateway for as long as the first lives', a
   expect((await send(await second(), 'owned')).verdict).toBe('ok');
 });
 
-test('a killed gateway leaves a journal, from which the next lists its tasks, and a clean stop leaves format 1', async () => {
-  const settings = await config();
-  const first = await gatewayProcess(settings);
-  const path = join(first.folder, 'store');
-  async function format() {
-    const root = openEmbedded(path, { readOnly: true });
-    const found = root.openDB({ name: 'meta', encoding: 'json' }).get('format');
-    await root.close();
-    return found;
-  }
-  const { id } = (await send(first, 'owned')).result.task;
-  await expect.poll(format).toBe(2);
-  await first.stop('SIGKILL');
-  const second = await gateway({ ...settings, store: { path } });
-  const { result } = await answerTo(second.agentUrl('owned'), 'ListTasks', {}, as('ann'));
-  expect(result.tasks.map((task) => task.id)).toEqual([id]);
-  await second.stop();
-  expect(await format()).toBe(1);
+async function startStreaming(gw) {
+  const response = await rpc(gw.agentUrl('owned'), 'SendStreamingMessage', saying('hi'), as('ann'));
+  return (await sseEvents(response).next()).value;
+}
+
+test.each([
+  ['sends', (gw) => send(gw, 'owned')],
+  ['streams', startStreaming],
+])('no owner is lost when the gateway is killed as the last of 20 %s gets its id', async (_, start) => {
+  const gw = await gatewayProcess(await config());
+  const tasks = await times(20, async () => (await start(gw)).result.task);
+  await gw.stop('SIGKILL');
+  await gw.restart();
+  const verdicts = async (who, method, paramsFor) =>
+    tally(
+      await times(
+        20,
+        async (nth) => (await answerTo(gw.agentUrl('owned'), method, paramsFor(tasks[nth]), as(who))).verdict,
+      ),
+    );
+  expect(await verdicts('bob', 'SendMessage', ({ contextId }) => saying('hi', { contextId }))).toEqual({
+    TASK_NOT_FOUND: 20,
+  });
+  expect(await verdicts('ann', 'GetTask', ({ id }) => ({ id }))).toEqual({ ok: 20 });
 });
 
 test.skipIf(!program('prlimit'))('a full disk stops only agents with ownership, and holds up no exit', async () => {
@@ -56,6 +66,8 @@ test.skipIf(!program('prlimit'))('a full disk stops only agents with ownership, 
   const { id } = (await send(gw, 'owned')).result.task;
   await untilOwnedIs('STORE_UNAVAILABLE');
   expect((await send(gw, 'open')).verdict).toBe('ok');
+  const line = /^the store at \S+ cannot be written \(File too large.*\): make room on its disk/;
+  expect(gw.logs.filter(({ msg }) => line.test(msg))).toHaveLength(1);
 
   limitFiles('unlimited');
   await untilOwnedIs('ok');

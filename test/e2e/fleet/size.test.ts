@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { open } from 'lmdb';
 import { expect, test } from 'vitest';
-import { openEmbedded } from '../../../src/stores/embedded/database.js';
 import { API_KEY_SECURITY, scriptedAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, taskIn, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
@@ -50,7 +50,7 @@ test('nor of the embedded store', PATIENTLY, async () => {
   expect(await gw.metric('tasks_finished_total')).toBe(TASKS);
   await gw.stop();
   const path = join(gw.folder, 'store');
-  const root = openEmbedded(path, { readOnly: true });
+  const root = open({ path, noSubdir: false, readOnly: true });
   const { pageSize, treeBranchPageCount, treeLeafPageCount, overflowPages } = root.openDB({ name: 'tasks' }).getStats();
   await root.close();
   const pages = (pageSize * (treeBranchPageCount + treeLeafPageCount + overflowPages)) / TASKS;

@@ -1,7 +1,7 @@
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { RedisConnection } from './connection.js';
 
-export function redisNotes({ client, prefix }: RedisConnection): KeyValueStore {
+export function redisKeyValueStore({ client, prefix }: RedisConnection): KeyValueStore {
   return {
     read: async (name) => (await client.get(`${prefix}note:${name}`)) ?? undefined,
     async write(name, text, keepForMs) {
