@@ -58,7 +58,8 @@ function refuseOtherOperations(operation: Operation, places: readonly Place[]): 
     typeof method === 'string' && isA2aMethod(method) && RPC_METHODS.get(method)?.operation !== operation;
   if (given(places, 'method').some(isOther)) throw ambiguous('The request names more than one operation. Name one.');
   for (const { kind, fields } of places) {
-    if (kind === 'message' && !sends) throw ambiguous(`${operation} takes no message. Leave it out.`);
+    if (kind === 'message' && fields.size > 0 && !sends)
+      throw ambiguous(`${operation} takes no message. Leave it out.`);
     const isMisplaced = takesWebhook ? kind === 'query' && !sends : kind === 'push';
     if (isMisplaced && fields.get('url')) throw ambiguous(`${operation} takes no webhook \`url\` there. Leave it out.`);
   }
