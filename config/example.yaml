@@ -35,12 +35,14 @@ consumers:
     apiKeys:
       - sha256:0000000000000000000000000000000000000000000000000000000000000000 # a placeholder that no key matches
     scopes: [tasks.read]
+    groups: [finance]
 
-# Issuers whose tokens are trusted. A card says that a token is needed; only this says whose.
+# Issuers whose tokens are trusted. docs/providers.md has an entry for each common provider.
 issuers:
   corp:
     issuer: https://login.example.com
     audience: agents
+    groupsClaim: groups
 
 # For every agent. An agent's push, timeouts and tasks merge with these; its other values replace them.
 defaults:
@@ -50,10 +52,11 @@ defaults:
     - { per: caller, requests: 600, window: 1m }
 
 agents:
-  # The least that an agent needs. Clients reach it at /agents/weather/, with the security that its card declares.
+  # The least that an agent needs. Clients reach it at /agents/weather/, with the credential that its card
+  # declares, or else with any key or token that this file trusts.
   weather:
     url: http://127.0.0.1:9999
-
+    # security: { requirements: [] }  # makes it public
   # Two replicas, for named callers only.
   invoices:
     url:
@@ -65,9 +68,10 @@ agents:
         key: { type: apiKey, in: header, name: X-API-Key }
         token: { type: http, scheme: bearer }
       requirements: [{ key: [] }, { token: [] }]
-    allow: [billing, "corp:svc-42"]
-    # The agent never sees a caller's credential. X-A2A-Gateway-Caller tells it who is calling.
-    upstreamAuth: none
+    allow: [{ group: finance }, "corp:svc-42"]
+    require: 'operation != "CancelTask" || "corp:ops" in caller.groups'
+    # An agent is sent no caller's credential: X-A2A-Gateway-Caller says who is calling. This gives it the gateway's own.
+    # upstreamAuth: { headers: { X-API-Key: "${INVOICES_KEY}" } }
     limits:
       - { per: caller, requests: 100, window: 1m, operations: [SendMessage, SendStreamingMessage] }
     maxStreamsPerCaller: 20

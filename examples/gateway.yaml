@@ -12,7 +12,7 @@ store:
 consumers:
   booking-app: { apiKeys: [demo-booking-app-key] }
   support-bot: { apiKeys: [demo-support-bot-key] }
-  analyst: { apiKeys: [demo-analyst-key] }
+  analyst: { apiKeys: [demo-analyst-key], groups: [insights] }
   batch-job: { apiKeys: [demo-batch-job-key] }
 
 defaults:
@@ -22,6 +22,8 @@ defaults:
 agents:
   weather:
     url: http://${DEMO_HOST}:9101
+    # Its card declares nothing, so without this it would need a credential.
+    security: { requirements: [] }
     limits:
       - { per: ip, requests: 600, window: 1m }
 
@@ -30,11 +32,11 @@ agents:
     limits:
       - { per: caller, requests: 100, window: 10s, overrides: { batch-job: 3 } }
     maxStreamsPerCaller: 20
+    # Its quiet tasks are not asked about, so that some show up as unobserved.
+    tasks: { followUp: 0s }
 
   research:
     url: http://${DEMO_HOST}:9103
-    allow: [analyst, support-bot]
-    # The agent is shown no caller's credential, so the gateway can ask it about quiet tasks.
-    upstreamAuth: none
+    allow: [{ group: insights }, support-bot]
     # The demo's webhook is on a private address, which is refused by default.
     push: { mode: relay, allowPrivate: true, callbackUrl: "${GATEWAY_URL}" }

@@ -136,7 +136,7 @@ export const rare = {
     await (await client('research', 'analyst')).send('Perpetual motion', { wait: false });
   },
 
-  /** Nobody comes back for it, and the gateway cannot ask without the caller's key: the task is unobserved. */
+  /** Nobody comes back for it, and follow-ups are off for this agent: the task is unobserved. */
   async forgottenBooking({ client }) {
     await (await client('travel', 'support-bot')).send(`A trip to ${anyPlace()}`, { wait: false });
   },

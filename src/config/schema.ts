@@ -12,7 +12,7 @@ const apiKey = secret
     'write a hashed key as sha256: and 64 hex digits; `a2a-gateway keys new` prints one',
   )
   .refine(
-    (key) => [...key].length >= MIN_KEY_LENGTH,
+    (key) => key === '' || /^sha256:/i.test(key) || [...key].length >= MIN_KEY_LENGTH,
     `has under ${MIN_KEY_LENGTH} characters, so it can be guessed; make one with \`a2a-gateway keys new\``,
   );
 

@@ -29,19 +29,27 @@ test('config/gateway.schema.json is generated from the schema', async () => {
 
 /** Every key that takes a value, with its default as the manual writes it. */
 function leaves(schema, prefix = '') {
-  const variants = [schema, ...(schema.anyOf ?? [])].map((variant) => variant.items ?? variant);
+  const forms = (it) => [it, ...(it.anyOf ?? [])];
+  const variants = forms(schema).flatMap((variant) => (variant.items ? forms(variant.items) : [variant]));
   return variants.flatMap(({ properties = {}, required = [] }) =>
     Object.entries(properties).flatMap(([name, inner]) => {
       const key = prefix + name;
       if (inner.anyOf?.some((variant) => variant.properties)) return [[key, 'unset'], ...leaves(inner, `${key}.`)];
       const below = leaves(inner, inner.items ? `${key}[].` : `${key}.`);
-      if (below.length > 0) return below;
+      if (below.length > 0 && !inner.items?.anyOf) return below;
       if (required.includes(name)) return [[key, 'required']];
       const shown = typeof inner.default === 'string' ? inner.default : JSON.stringify(inner.default);
-      return [[key, shown === undefined ? 'unset' : `\`${shown}\``]];
+      return [[key, shown === undefined ? 'unset' : `\`${shown}\``], ...below];
     }),
   );
 }
+
+/** The manual lists once what several keys share. */
+const manualName = (key) =>
+  key
+    .replace(/clientCredentials|tokenExchange|onBehalfOf/, 'GRANT')
+    .replace(/.*(GRANT|introspection)\.(?=client|assertion)/, 'CLIENT.')
+    .replace(/^(allow|seeAllTasks)\[\]\./, 'allow.');
 
 test('docs/configuration.md lists every key with its default, and no other', () => {
   const { consumers, issuers, agents, defaults: _sameAsAgents, ...top } = jsonSchema.properties;
@@ -50,7 +58,7 @@ test('docs/configuration.md lists every key with its default, and no other', () 
     ...leaves(consumers.additionalProperties, 'consumers.NAME.'),
     ...leaves(issuers.additionalProperties, 'issuers.NAME.'),
     ...leaves(agents.additionalProperties),
-  ].map(([key, fallback]) => `${key.replace(/clientCredentials|tokenExchange/, 'GRANT')}: ${fallback}`);
+  ].map(([key, fallback]) => `${manualName(key)}: ${fallback}`);
 
   const tables = readFileSync('docs/configuration.md', 'utf8').match(/^\| Key \| Default \|.*\n(?:\|.*\n)+/gm);
   const documented = [...tables.join('').matchAll(/^\| `(.+?)` \| (.+?) \|/gm)].map(

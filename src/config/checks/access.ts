@@ -2,6 +2,7 @@ import { ruleProblem } from '../../model/access-rule.js';
 import { isObject, type JsonObject } from '../../model/json.js';
 import { securitySettingProblem } from '../../protocol/card/security.js';
 import { agentSchema } from '../agent-schema.js';
+import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { closest } from '../suggest.js';
 import { at, entriesOf, textsOf } from '../tree.js';
@@ -56,7 +57,7 @@ export function checkAccess(agent: unknown, known: Known, report: Report): void 
     }
   }
 
-  for (const kind of ['clientCredentials', 'tokenExchange', 'onBehalfOf']) {
+  for (const kind of GRANT_KINDS) {
     const grant = at(agent, 'upstreamAuth', kind);
     if (!isObject(grant)) continue;
     const unknown = typeof grant.issuer === 'string' && unknownName(known, 'issuers', grant.issuer.trim());
@@ -99,7 +100,10 @@ function checkSelector(selector: JsonObject, issuers: string[], known: Known, pa
   if (Object.keys(selector).length === 0) report(path, 'selects nobody in particular; give it issuer, group or team');
   const issuer = typeof selector.issuer === 'string' ? selector.issuer.trim() : undefined;
   const unknown = issuer && unknownName(known, 'issuers', issuer);
-  if (unknown) return report([...path, 'issuer'], unknown, 'warning');
+  if (unknown) {
+    report([...path, 'issuer'], unknown, 'warning');
+    return;
+  }
 
   for (const kind of ['group', 'team'] as const) {
     const name = selector[kind];

@@ -8,6 +8,7 @@ import { gateway } from '../../support/gateway.js';
 
 export const KEY = { 'x-api-key': 'the-key-of-the-app' };
 export const OWNED = { security: API_KEY_SECURITY };
+const PUBLIC = { security: { requirements: [] } };
 export const HELLO = { message: { messageId: 'm1', role: 'ROLE_USER', parts: [{ text: 'hello' }] } };
 
 export const task = (state, id = 't1') => ({ id, contextId: `of-${id}`, status: { state } });
@@ -23,7 +24,7 @@ export async function proxied(handler, settings = {}, { card, ...config } = {}) 
   const gw = await gateway({
     consumers: { app: { apiKeys: [KEY['x-api-key']] } },
     ...config,
-    agents: { a: { url: agent.url, ...settings } },
+    agents: { a: { url: agent.url, ...(!card?.securitySchemes && PUBLIC), ...settings } },
   });
   return { agent, gw, url: gw.agentUrl('a') };
 }
