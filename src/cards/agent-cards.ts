@@ -91,6 +91,8 @@ export class AgentCards {
   async start(): Promise<void> {
     this.#options.upstream.onRecovery(() => this.#schedule.soon());
     await this.#inherit();
+    // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
+    await this.#holdBack.save();
     await this.#schedule.soon();
   }
 
