@@ -39,7 +39,7 @@ export class Fleet {
   private readonly agentHosts = new Hosts();
   private snapshot: FleetSnapshot | undefined;
   private places: KnownPlaces | undefined;
-  private publicAgents: ReadonlySet<string> = new Set();
+  private publicAgents = new Set<string>();
   private applying = 0;
   /** Called when who may use one agent, or any agent, may have changed. */
   onAccessChange: (agent?: string) => void = () => {};
@@ -164,7 +164,7 @@ export class Fleet {
   /** Compiling a guard logs what is wrong with it, which should not wait for the first call. */
   private announceGuard(name: string): void {
     const agent = this.snapshot?.agents.get(name);
-    if (agent?.cards.current) agent.guardFor(agent.cards.current.security);
+    if (agent?.cards.current && !agent.guardFor(agent.cards.current.security).isPublic) this.publicAgents.delete(name);
   }
 
   private announcePublicAgents(): void {
