@@ -60,10 +60,11 @@ function examine(
 
   const config = withDefaults(prepare(typed, { folder, env, report, excuse }));
   const { data, error } = configSchema.safeParse(config, { error: explainIssue });
-  reportIssues(error?.issues ?? [], (path, message) => {
-    if (!excused.has(keyOf(writtenAt(path, typed)))) report(path, message);
-  });
-  for (const check of [checkGateway, checkCallers, checkAgents, checkFiles]) check(config, report);
+  const reportUnlessExcused: Report = (path, ...rest) => {
+    if (!excused.has(keyOf(writtenAt(path, typed)))) report(path, ...rest);
+  };
+  reportIssues(error?.issues ?? [], reportUnlessExcused);
+  for (const check of [checkGateway, checkCallers, checkAgents, checkFiles]) check(config, reportUnlessExcused);
   if (!data || mistakes.length > 0) return { mistakes };
 
   const { $schema: _schema, defaults: _defaults, agents, ...rest } = data;

@@ -17,7 +17,7 @@ export interface Surroundings {
   /** Without it, `${...}` is left as it is. */
   readonly env?: Environment;
   readonly report: Report;
-  /** Says that the schema's complaint about a key would only repeat a report of its misspelling. */
+  /** Says that a complaint about a key would only repeat a report of its misspelling. */
   excuse(path: KeyPath): void;
 }
 
