@@ -42,16 +42,17 @@ beforeAll(async () => {
   const nowhere = `http://127.0.0.1:${await freePort()}`;
   site = await gateway(({ url }) => ({
     admin: { traceUrl: 'http://localhost:16686/trace/{traceId}' },
-    consumers: { alice: { apiKeys: ['alice-secret-key'] }, bob: { apiKeys: ['bob-secret-key-0123'] } },
+    consumers: { alice: { apiKeys: ['alice-secret-key-0123'] }, bob: { apiKeys: ['bob-secret-key-0123'] } },
     agents: {
       echo: { url: echo.url, push: { mode: 'relay', allowPrivate: true, callbackUrl: url } },
-      slow: { url: slow.url, tasks: { stuckAfter: '300ms', followUp: '100ms' } },
-      odd: { url: [odd.url, nowhere] },
+      slow: { url: slow.url, security: { requirements: [] }, tasks: { stuckAfter: '300ms', followUp: '100ms' } },
+      // With `forward`, its 401 is about the caller's credential and is passed on.
+      odd: { url: [odd.url, nowhere], security: { requirements: [] }, upstreamAuth: 'forward' },
       gone: { url: nowhere },
     },
   }));
   openapi = await site.admin('/api/openapi.json');
-  const client = (name) => sdkClient(site.agentUrl('echo'), { headers: { 'x-api-key': `${name}-secret-key` } });
+  const client = (name) => sdkClient(site.agentUrl('echo'), { headers: { 'x-api-key': `${name}-secret-key-0123` } });
   [alice, bob] = [await client('alice'), await client('bob')];
   tasks.done = await alice.send('one');
   tasks.sibling = await alice.send('fail', { contextId: tasks.done.contextId });
@@ -172,7 +173,9 @@ describe('tasks', () => {
 
 describe('calls', () => {
   const send = (agent, method, requestId, headers = {}) =>
-    rpc(site.agentUrl(agent), method, { message, id: 't' }, { headers: { 'x-request-id': requestId, ...headers } });
+    rpc(site.agentUrl(agent), method, method === 'SendMessage' ? { message } : { id: 't' }, {
+      headers: { 'x-request-id': requestId, ...headers },
+    });
 
   test('a 401 is explained, whoever gave it', async () => {
     await send('echo', 'SendMessage', 'no-key');

@@ -59,12 +59,13 @@ test('other changes are adopted, logged and counted', async () => {
   expect(cards.seen.logs.at(-1)).toMatchObject({ from: [{ key: [] }], to: [{ token: [] }] });
 });
 
-test('an optional credential that goes, and takes ownership with it, is logged and counted', async () => {
+test('an optional credential that goes, and would take ownership with it, is held back, logged and counted', async () => {
   const agent = await cardServer(legacyCard({ ...NEEDS_KEY, security: [{ key: [] }, {}] }));
   const cards = await startCards({ url: agent.url, card: { refresh: '10ms' } });
   agent.card = PUBLIC;
-  await expect.poll(() => cards.seen.changes).toEqual(['adopted']);
-  expect(cards.seen.logs.at(-1)).toMatchObject({ from: [{ key: [] }, {}], to: [] });
+  await expect.poll(() => cards.seen.changes).toEqual(['held_back']);
+  expect(enforced(cards)).toEqual([['key'], []]);
+  expect(cards.seen.logs.at(-1)).toMatchObject({ remedy: expect.stringContaining('`requirements: []`') });
 });
 
 test('while the store is down, a public card that was never checked waits for it', async () => {

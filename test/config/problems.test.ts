@@ -17,7 +17,7 @@ test('every kind of problem is reported at once, as file:line, key and remedy', 
 agents:
   a:
     ulr: http://a
-    allow: [biling]
+    allow: ["corp:*"]
   b:
     url: \${NOPE}
     limits:
@@ -31,7 +31,7 @@ consumers:
   const lines = [
     '1: listen: write HOST:PORT, such as 127.0.0.1:8080, 0.0.0.0:8080 or "[::1]:8080"',
     '4: agents.a.ulr: unknown key; did you mean "url"?',
-    '5: agents.a.allow[0]: names no entry under `consumers`; did you mean "billing"?',
+    '5: agents.a.allow[0]: "*" is not a pattern; write { issuer: corp } for all of its callers',
     '7: agents.b.url: the environment variable NOPE is not set; set it, or write ${NOPE:-default}',
     '10: agents.b.limits[0].window: write a number with a unit, such as 500ms, 30s, 1m, 2h or 7d',
     '12: agents.b.heartbeat: is already set on line 11; merge the two, or remove one',
@@ -44,8 +44,8 @@ consumers:
 
 test('a mistake in defaults is reported once, where it was written', () => {
   const agents = `${AGENTS}    timeouts: { idle: 1s }\n  b: { url: "http://b" }\n`;
-  expect(problemsIn(`${agents}defaults:\n  allow: [x]\n  timeouts: { connect: soon }\n  host: a.example`)).toEqual([
-    expect.stringMatching(/^7 defaults.allow\[0\]: names no entry/),
+  expect(problemsIn(`${agents}defaults:\n  allow: ["*"]\n  timeouts: { connect: soon }\n  host: a.example`)).toEqual([
+    expect.stringMatching(/^7 defaults.allow\[0\]: "\*" is not a pattern/),
     expect.stringMatching(/^8 defaults.timeouts.connect: write a number/),
     '9 defaults.host: cannot be a default; set it on each agent',
   ]);
@@ -57,13 +57,9 @@ test.each([
   ['auth: delgate', 'auth', 'did you mean "delegate"'],
   ['listed: yes', 'listed', 'true or false'],
   ['allow: everyone', 'allow', 'a list'],
-  ['allow: ["corp:x"]', 'allow[0]', 'under `issuers`'],
-  ['seeAllTasks: [ghost]', 'seeAllTasks[0]', 'under `consumers`'],
-  ['issuers: [corp]', 'issuers[0]', 'under `issuers`'],
   ['limits: [{ requests: 1, window: 0s }]', 'limits[0].window', 'cannot be zero'],
   ['limits: [{ window: 1s }]', 'limits[0].requests', 'is required'],
   ['limits: [{ requests: 1.000, window: 1s }]', 'limits[0].requests', 'plain digits'],
-  ['limits: [{ requests: 1, window: 1s, overrides: { ghost: 2 } }]', 'limits[0].overrides.ghost', 'no entry'],
   ['limits: [{ requests: 1, window: 1s, operations: [sendMessage] }]', 'limits[0].operations[0]', '"SendMessage"?'],
   ['operationScopes: { GetTasks: [x] }', 'operationScopes.GetTasks', '"GetTask"?'],
   ['operationScopes: { GetTask: [read write] }', 'operationScopes.GetTask[0]', 'entry of its own'],
@@ -85,7 +81,7 @@ test.each([
   ['push: { allow: ["https://hooks.example"] }', 'push.allow[0]', 'no scheme'],
   ['push: { allow: [10.0.0.0/8] }', 'push.allow[0]', 'write a host'],
   ['security: { requirements: [{ key: [] }] }', 'security', 'not defined'],
-  ['upstreamAuth: froward', 'upstreamAuth', 'write forward, none'],
+  ['upstreamAuth: froward', 'upstreamAuth', 'write none, declared, forward'],
   ['upstreamAuth: { header: { A: b } }', 'upstreamAuth.header', '"headers"?'],
   ['upstreamAuth: { headers: { A: "" } }', 'upstreamAuth.headers.A', 'cannot be empty'],
   ['upstreamAuth: { headers: { Content-Length: "1" } }', 'upstreamAuth.headers.Content-Length', 'remove it'],
@@ -97,7 +93,25 @@ test.each([
   ],
 ])('on an agent, %s', (line, key, words) => expectOnly(`${AGENTS}    ${line}`, `agents.a.${key}`, words));
 
-const hash = createHash('sha256').update('k').digest('hex').toUpperCase();
+test.each([
+  ['    allow: ["corp:x"]', 'agents.a.allow[0]', 'under `issuers`'],
+  ['    seeAllTasks: [ghost]', 'agents.a.seeAllTasks[0]', 'under `consumers`'],
+  ['    issuers: [corp]', 'agents.a.issuers[0]', 'under `issuers`'],
+  [
+    '    limits: [{ requests: 1, window: 1s, overrides: { ghost: 2 } }]',
+    'agents.a.limits[0].overrides.ghost',
+    'no entry',
+  ],
+  ['    allow: [c]\nissuers: { c: { issuer: "https://c", audience: a } }', 'agents.a.allow[0]', 'c:SUBJECT'],
+  ['  b: { url: "http://b" }\ndefaults: { allow: [x] }', 'defaults.allow[0]', 'names no entry'],
+])('one warning is given for %s', (lines, key, words) => {
+  const { warnings } = load(AGENTS + lines);
+  expect(warnings).toEqual([expect.stringContaining(` ${key}: `)]);
+  expect(warnings[0]).toContain(words);
+});
+
+const KEY = 'a-key-that-two-consumers-share';
+const hash = createHash('sha256').update(KEY).digest('hex').toUpperCase();
 
 test.each([
   ['  _NONE: { url: "http://b" }', 'agents._NONE', 'choose a name'],
@@ -110,7 +124,7 @@ test.each([
   ['    host: A.example\n  b: { url: "http://b", host: a.example. }', 'agents.b.host', 'already the host of "a"'],
   ['consumers: { "a:b": {} }', 'consumers.a:b', 'cannot hold ":"'],
   [
-    `consumers: { x: { apiKeys: [k] }, y: { apiKeys: ["sha256:${hash}"] } }`,
+    `consumers: { x: { apiKeys: [${KEY}] }, y: { apiKeys: ["sha256:${hash}"] } }`,
     'consumers.y.apiKeys[0]',
     'identifies "x"',
   ],
@@ -125,7 +139,6 @@ test.each([
   ['store: { path: ~/tasks }', 'store.path', '${HOME}'],
   ['issuers: { c: { issuer: c, audience: a } }', 'issuers.c.issuer', 'set jwksUri'],
   ['issuers: { c: { issuer: "https://c", audience: a, algorithms: [HS256] } }', 'issuers.c.algorithms[0]', 'RS256'],
-  ['    allow: [c]\nissuers: { c: { issuer: "https://c", audience: a } }', 'agents.a.allow[0]', 'c:SUBJECT'],
   ['admin: { token:abc }', 'admin.token', 'a colon and a space'],
   ['listen: 0.0.0.0:9464', 'listen', 'share port 9464'],
   ['publicUrl: https://a.example/?x=1', 'publicUrl', 'only the scheme'],

@@ -61,8 +61,12 @@ describe.skipIf(!executablePath)('the console in a browser', () => {
       consumers: { 'booking-app': { apiKeys: [keyOf('booking-app')] } },
       agents: {
         travel: { url: demo.url },
-        marked: { url: marked.url },
-        echo: { url: echo.url, push: { mode: 'relay', allowPrivate: true, callbackUrl: url } },
+        marked: { url: marked.url, security: { requirements: [] } },
+        echo: {
+          url: echo.url,
+          security: { requirements: [] },
+          push: { mode: 'relay', allowPrivate: true, callbackUrl: url },
+        },
       },
     }));
   }, 180_000);
@@ -181,7 +185,7 @@ describe.skipIf(!executablePath)('the console in a browser', () => {
 
     await store.kill();
     await shows(page, 'The store cannot be read');
-    await textsOf(page, '.agents .badge').toEqual(['Up']);
+    await textsOf(page, '.agents .badge').toEqual(['Up', 'Public']);
     await page.keyboard.press('2');
     await shows(page, 'Run a2a-gateway doctor to test it');
     await shared.stop('SIGKILL');

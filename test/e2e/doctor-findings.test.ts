@@ -14,6 +14,8 @@ import { hasRedis, startRedis } from '../support/redis.js';
 import { agentWith, CONSUMERS } from './cards/support.js';
 
 const NEEDS_TOKEN = { securitySchemes: { oauth: { type: 'oauth2', flows: {} } } };
+const DECLARED = { upstreamAuth: 'declared' };
+const PUBLIC = { security: { requirements: [] } };
 
 const at = async (card, extra) => ({ url: (await agentWith(card)).url, ...extra });
 const nowhere = async () => `http://127.0.0.1:${await freePort()}`;
@@ -86,8 +88,10 @@ describe('reaching an agent', () => {
   });
 
   test.each([
-    [{}, {}, [/^error: .*401 without a credential.*card asks for none.*=> .*`upstreamAuth`/]],
-    [NEEDS_KEY, {}, []],
+    [{}, {}, [/^error: .*401 without a credential.*`upstreamAuth` is unset.*=> .*`upstreamAuth: forward`/]],
+    [{}, DECLARED, [/^error: .*401 without a credential.*card asks for none.*=> .*`upstreamAuth`/]],
+    [NEEDS_KEY, {}, [/^error: .*`upstreamAuth` is unset.*=> .*`upstreamAuth: declared`/]],
+    [NEEDS_KEY, DECLARED, []],
     [NEEDS_KEY, { upstreamAuth: 'none' }, [/^error: .*`upstreamAuth` is none/]],
     [NEEDS_KEY, { upstreamAuth: { headers: { 'x-api-key': 'stale' } } }, [/^error: .*gateway's own credential/]],
   ])('an agent that answers 401, with the card %j and %j', async (card, settings, findings) => {
@@ -148,7 +152,7 @@ describe('whether the config can satisfy the auth', () => {
   test.each([
     ['a token and no issuer', NEEDS_TOKEN, {}, /^error: Every call is refused.*"oauth"\. => Add .*`issuers`/],
     ['a dangling requirement', { security: [{ x: [] }] }, {}, /^error: .*not defined\. => .*`security`/],
-    ['`allow` on a public agent', {}, { allow: ['billing'] }, /^error: .*allow is set.*=> Remove it/],
+    ['`allow` on a public agent', {}, { ...PUBLIC, allow: ['billing'] }, /^error: .*allow is set.*=> Remove it/],
     ['one of two ways unverified', keyOrToken, {}, /^warning: Nothing verifies.*=> .*`issuers`/],
     ['a scope that nobody holds', scoped, {}, /^error: No caller has .*scope admin\. => .*`consumers`/],
     ['only a keyless caller allowed', NEEDS_KEY, { allow: ['keyless'] }, /^error: No caller in `allow`/],
@@ -164,12 +168,13 @@ describe('a forwarded credential', () => {
   test('that is a key opens the agents that allow its consumer, wherever they take it', async () => {
     const { agents } = await check({
       consumers: { ...CONSUMERS, other: { apiKeys: ['other-key-0123456789'] } },
+      defaults: DECLARED,
       agents: {
         header: await at(legacyCard(NEEDS_KEY), { allow: ['billing'] }),
         query: await at(legacyCard(inQuery), { allow: ['billing'] }),
         shielded: await at(legacyCard(NEEDS_KEY), { allow: ['billing'], upstreamAuth: 'none' }),
         apart: await at(legacyCard(NEEDS_KEY), { allow: ['other'] }),
-        open: await at(legacyCard()),
+        open: await at(legacyCard(), PUBLIC),
       },
     });
     expectFindings(agents[0], /^warning: .*API keys, which also open query and shielded\..*=> .*`upstreamAuth`/);
@@ -182,6 +187,7 @@ describe('a forwarded credential', () => {
     const trusting = (name) => at(legacyCard(NEEDS_TOKEN), { issuers: [name] });
     const { agents } = await check({
       issuers: { corp: settings, alias: settings, own: { ...settings, audience: 'own' } },
+      defaults: DECLARED,
       agents: { a: await trusting('corp'), b: await trusting('alias'), c: await trusting('own') },
     });
     expectFindings(agents[0], /tokens, which also open b\..*=> .*audience/);
@@ -258,7 +264,7 @@ test('a signing key that is too weak is an error', async () => {
 describe('the store', () => {
   test('cannot be made under a file', async () => {
     const { store } = await check({ store: { path: join(fileOf(''), 'store') } });
-    expectFindings(store, /^error: .*is not a folder\. => .*`store.path`/);
+    expectFindings(store, /^error: .*is not a folder\)\. => .*set store\.path/);
   });
 
   test.skipIf(!hasRedis)('on Redis is read and never written', async () => {

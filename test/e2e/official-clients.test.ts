@@ -29,7 +29,7 @@ describe.each([
   let gw = null;
 
   beforeAll(async () => {
-    const config = { consumers: { app: { apiKeys: ['the-key-of-the-app'] } }, agents: {} };
+    const config = { consumers: secured ? { app: { apiKeys: ['the-key-of-the-app'] } } : {}, agents: {} };
     const tls = scheme === 'https' ? authority.server(['IP:127.0.0.1', 'DNS:*.agents.test']) : undefined;
     if (tls) config.tls = { cert: tls.certFile, key: tls.keyFile };
     for (const [version, name] of Object.entries(NAMES)) {

@@ -20,10 +20,10 @@ import {
   MISCONFIGURED,
   MISSING,
   mirrorAgent,
+  PUBLIC,
   requiring,
 } from './setup.js';
 
-const PUBLIC = { security: { requirements: [] } };
 const cardOf = async (gw, name) => (await fetch(gw.agentUrl(name), { headers: { 'a2a-version': '1.0' } })).json();
 
 /** A mirror whose card's security a test can replace, behind a gateway that notices at once. */

@@ -30,8 +30,8 @@ async function company(agents) {
   async function admitted(agent, options) {
     const names = [];
     for (const [name, headers] of Object.entries(callers)) {
-      const { reason } = await gw.ask(agent, headers, options);
-      if (reason !== 'CALLER_NOT_ALLOWED') names.push(name);
+      const { text } = await gw.ask(agent, headers, options);
+      if (!text.includes('"CALLER_NOT_ALLOWED"')) names.push(name);
     }
     return names.join(' ');
   }

@@ -14,6 +14,7 @@ import {
   keyOf,
   MISCONFIGURED,
   MISSING,
+  PUBLIC,
   requiring,
   SCHEMES,
   skipTime,
@@ -93,7 +94,7 @@ describe('requirements', async () => {
       scoped: { declares: requiring({ oauth: ['read', 'write'] }, { key: ['write'] }) },
       optional: { declares: requiring('key', 'oauth', {}) },
       unlisted: { declares: { securitySchemes: { key: SCHEMES.key, basic: SCHEMES.basic } } },
-      open: {},
+      open: PUBLIC,
       opened: { security: { schemes: { key: SCHEMES.key }, requirements: [] } },
       stated: { declares: requiring('basic'), security: { schemes: { key: SCHEMES.key } } },
       allowing: { declares: requiring('key', 'oauth', {}), allow: ['alice', 'corp:svc'] },
@@ -268,9 +269,12 @@ describe('failing closed', async () => {
     issuerless: [{ declares: requiring('oauth') }, /`issuers`/],
     bearer: [{ declares: requiring('bearer') }, /`issuers`.*`consumers`/],
     plain: [{ declares: requiring('mtls') }, /tls\.clientCa/],
-    public: [{ allow: ['root'] }, /allow is set, but the agent is public/],
+    public: [{ ...PUBLIC, allow: ['root'] }, /allow is set, but the agent is public/],
     delegated: [{ declares: requiring('key'), auth: 'delegate', allow: ['root'] }, /auth: delegate.*Remove one/],
-    scoped: [{ operationScopes: { CancelTask: ['write'] } }, /operationScopes is set, but the agent is public/],
+    scoped: [
+      { ...PUBLIC, operationScopes: { CancelTask: ['write'] } },
+      /operationScopes is set, but the agent is public/,
+    ],
   };
   const agents = Object.entries(BROKEN).map(([name, [settings]]) => [name, settings]);
   const gw = await guarded(Object.fromEntries(agents), { consumers: { root: {} } });

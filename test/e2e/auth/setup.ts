@@ -10,6 +10,8 @@ export const CONSUMERS = {
   root: { apiKeys: [KEYS.root] },
 };
 
+export const PUBLIC = { security: { requirements: [] } };
+
 export const SCHEMES = {
   key: { type: 'apiKey', in: 'header', name: 'X-API-Key' },
   query: { type: 'apiKey', in: 'query', name: 'api_key' },

@@ -14,6 +14,7 @@ import {
   KEYS,
   keyOf,
   OUTAGE,
+  PUBLIC,
   requiring,
   SCHEMES,
   skipTime,
@@ -30,7 +31,7 @@ describe("the caller's credentials", async () => {
   const gw = await guarded(
     {
       ...Object.fromEntries(['key', 'query', 'cookie', 'bearer'].map((name) => [name, { declares: requiring(name) }])),
-      open: {},
+      open: PUBLIC,
       stated: { security: stated, passthrough: ['/files/*'] },
       behind: { declares: requiring('bearer'), security: stated },
       password: { declares: requiring('basic'), security: stated },
@@ -39,7 +40,7 @@ describe("the caller's credentials", async () => {
       delegate: { declares: requiring('key'), auth: 'delegate' },
       fixed: { declares: everywhere, upstreamAuth: { headers: { 'X-API-Key': 'own-key', 'X-Team': 'own-team' } } },
     },
-    { issuers: { corp: issuer.settings } },
+    { issuers: { corp: issuer.settings }, defaults: { upstreamAuth: 'declared' } },
   );
   const headers = { ...keyOf('alice'), ...bearer(token), cookie: `theme=dark; session=${KEYS.alice}` };
   const query = `a=%7e&api_key=${KEYS.alice}&b`;

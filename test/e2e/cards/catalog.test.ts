@@ -87,7 +87,7 @@ test('the linkset leads to each listed card', async () => {
 
 test('an unlisted agent is still served to those who know its name', async () => {
   expect((await cardOf(gw, 'hidden')).status).toBe(200);
-  expect((await send(gw.agentUrl('hidden'))).status).toBe(200);
+  expect((await send(gw.agentUrl('hidden'), WITH_KEY)).status).toBe(200);
 });
 
 test('a card that needs a credential is shown to allowed callers only, and kept out of shared caches', async () => {

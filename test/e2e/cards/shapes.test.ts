@@ -88,10 +88,12 @@ test.each(Object.entries(SERVED))('%s is served', async (name, { rpc, rest, need
   expect(json['x-own']).toEqual([1]);
 
   if (needs) expect((await send(url, needs === BEARER ? WITH_KEY : BEARER)).status).toBe(401);
-  const overRpc = await send(url, needs);
+  // A card that declares nothing gets the default, which takes this key.
+  const credential = needs ?? WITH_KEY;
+  const overRpc = await send(url, credential);
   const overRest = await fetch(`${url}rest/v1/message:send`, {
     method: 'POST',
-    headers: { ...needs, 'content-type': 'application/json' },
+    headers: { ...credential, 'content-type': 'application/json' },
     body: JSON.stringify({ message: { messageId: 'm' } }),
   });
   expect([overRpc.status, overRest.status]).toEqual([rpc, rest].map((path) => (path === undefined ? 404 : 200)));

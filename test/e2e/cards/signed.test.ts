@@ -130,7 +130,7 @@ describe('the extended card', () => {
   });
 
   test('that cannot be rewritten is a 502 that shows nothing of it', async () => {
-    const reply = await rpc(gw.agentUrl('garbled'), 'GetExtendedAgentCard');
+    const reply = await rpc(gw.agentUrl('garbled'), 'GetExtendedAgentCard', {}, { headers: WITH_KEY });
     expect(reply.status).toBe(502);
     expect(await reply.text()).not.toContain(agents.garbled.url);
   });

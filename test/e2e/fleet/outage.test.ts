@@ -34,6 +34,7 @@ const configFor = (redis, agent, timeout = '500ms') => ({
   agents: {
     owned: { url: agent.url, security: API_KEY_SECURITY },
     open: { url: agent.url },
+    public: { url: agent.url, security: { requirements: [] } },
     limited: { url: agent.url, security: { requirements: [] }, limits: [{ requests: 5, window: '1h' }] },
   },
 });
@@ -59,7 +60,7 @@ function startLoad(gateways) {
       const result = await call('ann', index, 'owned', 'SendMessage', saying('hi'));
       if (result) started.push(result.task.id);
       if (started.length > 0) await call('bob', index + 1, 'owned', 'GetTask', { id: started.at(-1) });
-      await call('anyone', index, 'open', 'SendMessage', saying('hi'));
+      await call('anyone', index, 'public', 'SendMessage', saying('hi'));
     }
   });
   return {

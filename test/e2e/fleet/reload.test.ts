@@ -29,12 +29,14 @@ async function streamingAgent() {
 
 const send = (gw, agent, options = as('ann')) => answerTo(gw.agentUrl(agent), 'SendMessage', saying('hi'), options);
 
-/** Resolves once the stream is open, to a function for the gist of all its events. */
+/** Resolves once the stream's first event has come, to a function for the gist of all its events. */
 async function openStream(gw, agent, options = as('ann')) {
   const response = await rpc(gw.agentUrl(agent), 'SendStreamingMessage', saying('hi'), options);
   expect(response.status).toBe(200);
-  const events = collect(sseEvents(response));
-  return async () => (await events).map(gist);
+  const events = sseEvents(response);
+  const { value: first } = await events.next();
+  const rest = collect(events);
+  return async () => [first, ...(await rest)].map(gist);
 }
 
 async function issuer() {

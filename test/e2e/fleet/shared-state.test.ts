@@ -43,9 +43,9 @@ describe.skipIf(!hasRedis).each([
       defaults: { limits, maxStreamsPerCaller: 50, maxOpenTasksPerCaller: 50, tasks: { followUp: '0s' } },
       agents: {
         owned: { url: order.map(({ url }) => url), security: API_KEY_SECURITY },
-        open: { url: order.map(({ url }) => url) },
-        counted: { url: replicas[0].url },
-        forgotten: { url: forgotten.url, tasks: { followUp: '1s' } },
+        open: { url: order.map(({ url }) => url), security: { requirements: [] } },
+        counted: { url: replicas[0].url, security: { requirements: [] } },
+        forgotten: { url: forgotten.url, security: { requirements: [] }, tasks: { followUp: '1s' } },
       },
     });
     gateways = await twoGateways(config(replicas));

@@ -139,5 +139,5 @@ it('serves a 0.1 agent, whose callers pick task ids and whose replies have no di
   expect(await gw.metric('stream_events_total', { kind: 'status' })).toBe(2);
   expect(await gw.metric('stream_events_total', { kind: 'artifact' })).toBe(1);
   expect(await gw.metric('tasks_started_total')).toBe(1);
-  expect(await gw.metric('tasks_finished_total', { state: 'completed' })).toBe(1);
+  await expect.poll(() => gw.metric('tasks_finished_total', { state: 'completed' })).toBe(1);
 });

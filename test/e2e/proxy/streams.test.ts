@@ -45,7 +45,7 @@ describe.each([
     expect(received.equals(Buffer.from(events.join('')))).toBe(true);
     await expectEnding(gw, 'completed');
     expect(await gw.metric('stream_events_total')).toBe(3);
-    expect(await gw.metric('tasks_finished_total', { state: 'completed' })).toBe(1);
+    await expect.poll(() => gw.metric('tasks_finished_total', { state: 'completed' })).toBe(1);
   });
 
   it.each([

@@ -5,6 +5,7 @@ import { gateway } from '../../support/gateway.js';
 import { collect } from '../../support/http.js';
 import { KEY_CARD, puppetAgent, taskMetrics } from './support.js';
 
+// A reply about a task that is already known does not wait for the store, so the metrics can trail it.
 describe.each(DIALECTS)('with the official $version SDK over $binding', ({ version, binding }) => {
   let [agent, gw] = [];
   beforeAll(async () => {
@@ -21,29 +22,31 @@ describe.each(DIALECTS)('with the official $version SDK over $binding', ({ versi
     await times(5, () => client.get(taskId));
     const subscribers = [client.subscribe(taskId), client.subscribe(taskId)];
     await Promise.all(subscribers.map((stream) => stream.next()));
-    expect(await taskMetrics(gw, 'watched')).toEqual({ started: 1, 'open working': 1 });
+    await expect.poll(() => taskMetrics(gw, 'watched')).toEqual({ started: 1, 'open working': 1 });
     agent.release(taskId);
     await Promise.all(subscribers.map(collect));
     await times(5, () => client.get(taskId));
     await client.send('fail');
     await client.cancel((await client.send('hold', { wait: false })).taskId);
-    expect(await taskMetrics(gw, 'watched')).toEqual({
-      started: 3,
-      'finished completed': 1,
-      'finished failed': 1,
-      'finished canceled': 1,
-    });
+    await expect
+      .poll(() => taskMetrics(gw, 'watched'))
+      .toEqual({
+        started: 3,
+        'finished completed': 1,
+        'finished failed': 1,
+        'finished canceled': 1,
+      });
     expect(await gw.metric('task_duration_seconds_count', { agent: 'watched' })).toBe(3);
   });
 
   it('reports waiting on the caller apart from work', async () => {
     const client = await connect('asking');
     const [{ taskId, contextId }] = await collect(client.stream('ask'));
-    expect(await taskMetrics(gw, 'asking')).toEqual({ started: 1, waiting: 1, 'open input_required': 1 });
+    await expect.poll(() => taskMetrics(gw, 'asking')).toEqual({ started: 1, waiting: 1, 'open input_required': 1 });
     await client.send('the answer', { taskId, contextId });
+    await expect.poll(() => taskMetrics(gw, 'asking')).toEqual({ started: 1, 'finished completed': 1 });
     const spells = (state) => gw.metric('task_state_duration_seconds_count', { agent: 'asking', state });
     expect([await spells('input_required'), await spells('working')]).toEqual([1, 2]);
-    expect(await taskMetrics(gw, 'asking')).toEqual({ started: 1, 'finished completed': 1 });
   });
 
   it('takes a disconnect for no outcome, and finds out the real one by itself', async () => {
@@ -80,7 +83,7 @@ it('tells stuck, waiting and abandoned tasks apart, and has the same gauges afte
   expect(await metrics()).toEqual(gauges);
   agent.move('stuck', 'FAILED');
   await call('GetTask', { id: 'stuck' });
-  expect(await metrics()).toEqual({ 'finished failed': 1, waiting: 1, 'open input_required': 1 });
+  await expect.poll(metrics).toEqual({ 'finished failed': 1, waiting: 1, 'open input_required': 1 });
 });
 
 it('does not call a task stuck while its artifacts grow', async () => {
@@ -88,8 +91,13 @@ it('does not call a task stuck while its artifacts grow', async () => {
   await call('SendMessage', saying('t'));
   const afterPoll = () => call('GetTask', { id: 't' }).then(metrics);
   await expect.poll(afterPoll).toMatchObject({ stuck: 1 });
-  agent.tasks.get('t').artifacts = [{ artifactId: 'report', parts: [{ text: 'Chapter 1' }] }];
-  expect(await afterPoll()).not.toHaveProperty('stuck');
+  const parts = [];
+  agent.tasks.get('t').artifacts = [{ artifactId: 'report', parts }];
+  function afterGrowth() {
+    parts.push({ text: 'Another chapter' });
+    return afterPoll();
+  }
+  await expect.poll(afterGrowth).toEqual({ started: 1, 'open working': 1 });
 });
 
 it("never asks with the caller's credential: the task is unobserved, and its slot is free", async () => {
@@ -125,7 +133,7 @@ it("times a task by the agent's timestamp, however late the poll", async () => {
   agent.move('t', 'COMPLETED', new Date(endedAt).toISOString());
   await expect.poll(() => Date.now()).toBeGreaterThan(endedAt + (endedAt - sentAt) + 50);
   await call('GetTask', { id: 't' });
-  expect(await gw.metric('task_duration_seconds_count')).toBe(1);
+  await expect.poll(() => gw.metric('task_duration_seconds_count')).toBe(1);
   expect(await gw.metric('task_duration_seconds_sum')).toBeLessThanOrEqual((endedAt - sentAt) / 1_000);
 });
 
@@ -146,5 +154,5 @@ it('counts each run of a 0.1 task that its client reopens', async () => {
   for (const method of ['tasks/send', 'tasks/get', 'tasks/send', 'tasks/get']) {
     await answerTo(gw.agentUrl('a'), method, params);
   }
-  expect(await taskMetrics(gw, 'a')).toEqual({ started: 2, 'finished completed': 2 });
+  await expect.poll(() => taskMetrics(gw, 'a')).toEqual({ started: 2, 'finished completed': 2 });
 });

@@ -82,7 +82,7 @@ it('stops counting tasks that the agent has forgotten', async () => {
     const { result } = await call('ListTasks', { pageSize });
     expect(result).toMatchObject({ tasks: [{ id: 'kept' }], totalSize: 1, nextPageToken: '' });
   }
-  expect(await taskMetrics(gw, 'a')).toMatchObject({ abandoned: 1, 'finished completed': 1 });
+  await expect.poll(() => taskMetrics(gw, 'a')).toMatchObject({ abandoned: 1, 'finished completed': 1 });
 });
 
 it('keeps a task that the agent hides from a caller who sees all', async () => {
