@@ -5,7 +5,7 @@ import type { Logger } from '../model/logger.js';
 import type { AgentGauges } from '../model/metrics-sink.js';
 import { agentAsker } from '../proxy/fetch-task.js';
 import type { Services, Snapshot } from '../proxy/snapshot.js';
-import { PushRelay } from '../push/relay.js';
+import { PushService } from '../push/service.js';
 import { openStores } from '../stores/open.js';
 import { Ledger } from '../tasks/ledger.js';
 import { startTelemetry } from '../telemetry/telemetry.js';
@@ -32,7 +32,7 @@ export async function assembleParts(settings: Settings, log: Logger): Promise<Pa
     agents: perSnapshot(fleet, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
     poll: agentAsker(() => fleet.current),
   });
-  const push = new PushRelay({
+  const push = new PushService({
     store: stores.push,
     ledger,
     monitor,

@@ -7,7 +7,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Awaitable } from '../model/awaitable.js';
 import { isSend } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
-import type { PushVisit } from '../push/relay.js';
+import type { PushFilter } from '../push/filter.js';
 import type { TaskTracker } from '../tasks/tracker.js';
 import type { Exchange } from './exchange.js';
 import { agentHeaders } from './request-headers.js';
@@ -23,7 +23,7 @@ export interface AdmittedCall {
   readonly outgoing: Outgoing;
   readonly admission: Admission;
   readonly tracker: TaskTracker;
-  readonly push: PushVisit | undefined;
+  readonly push: PushFilter | undefined;
   readonly sentText: string | undefined;
   /** The request may have reached the agent. */
   left: boolean;
@@ -49,7 +49,7 @@ export function observe({ exchange, tracker, push }: AdmittedCall, event: AgentE
   exchange.observer.event(event);
   const recording = tracker.observe(event);
   if (!push) return recording;
-  return recording ? recording.then(() => push.observe(event)) : push.observe(event);
+  return recording ? recording.then(() => push.observe?.(event)) : push.observe?.(event);
 }
 
 /** Whether the agent may be about to name a task whose owner is not yet recorded. */

@@ -44,7 +44,7 @@ export async function serveCall(exchange: Exchange, route: AgentRoute, open: Ope
   } finally {
     admitted.admission.release();
     admitted.tracker.close();
-    admitted.push?.close(admitted.left);
+    admitted.push?.close?.(admitted.left);
   }
 }
 

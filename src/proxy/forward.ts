@@ -41,7 +41,7 @@ async function forwardTo(replica: Replica, admitted: AdmittedCall, departure: De
       ? push
           .prepare(exchange.body, {
             replica: replica.id,
-            askable: pollable,
+            pollable,
             trace: tracker.origin ?? departure.trace,
             caller: identity.caller,
             access: accessRecord(admitted),

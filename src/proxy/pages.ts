@@ -44,5 +44,5 @@ async function cardPage(exchange: Exchange, route: AgentRoute): Promise<PlainRep
 /** Never shed under overload, because most agents send a notification only once. */
 async function receiveCallback(exchange: Exchange, token: string): Promise<PlainReply> {
   const { push } = exchange.context.services;
-  return push.receive(token, exchange.request.headers, (maxBytes) => readBody(exchange, maxBytes));
+  return push.receive({ token, headers: exchange.request.headers, readBody: (max) => readBody(exchange, max) });
 }

@@ -8,7 +8,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Arrival, CallReport } from '../model/call-report.js';
 import type { Logger } from '../model/logger.js';
 import type { DeclaredSecurity } from '../model/security.js';
-import type { PushRelay } from '../push/relay.js';
+import type { PushService } from '../push/service.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
@@ -43,7 +43,7 @@ export interface Snapshot {
 /** What outlives snapshots. */
 export interface Services {
   readonly ledger: Ledger;
-  readonly push: PushRelay;
+  readonly push: PushService;
   readonly telemetry: Telemetry;
   readonly history: { event(arrival: Arrival, event: AgentEvent): void; call(report: CallReport): void };
   readonly log: Logger;

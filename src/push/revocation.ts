@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RelayParts } from './parts.js';
+import type { PushRuntime } from './deps.js';
+import { problemOf } from './store.js';
 import type { Webhook } from './webhook.js';
-import { problemOf, type Webhooks } from './webhooks.js';
 
 /** How long another gateway may be ahead of this one with a new config or card. */
 const ROLLOUT_MS = 300_000;
@@ -9,32 +9,33 @@ const FIRST_RETRY_MS = 1_000;
 const MAX_RETRY_MS = 300_000;
 
 /** While it is `unknown`, nothing is delivered and nothing is dropped. */
-export type Access = 'admitted' | 'revoked' | 'unknown';
+type Access = 'admitted' | 'revoked' | 'unknown';
+type End = (webhook: Webhook, problem: string) => Promise<Webhook | undefined>;
 
 /** Ends the webhooks of callers who may no longer use their agent. */
 export class Revocation {
-  readonly #parts: RelayParts;
-  readonly #webhooks: Webhooks;
+  readonly #runtime: PushRuntime;
+  readonly #end: End;
   #changedAt = Date.now();
   #reviewing: Promise<void> | undefined;
   #isReviewDue = false;
   #pause = new AbortController();
   #closed = false;
 
-  constructor(parts: RelayParts, webhooks: Webhooks) {
-    this.#parts = parts;
-    this.#webhooks = webhooks;
+  constructor(runtime: PushRuntime, end: End) {
+    this.#runtime = runtime;
+    this.#end = end;
   }
 
   /** Ends the webhook if its caller is revoked, and rejects only if the store cannot record that. */
   async enforce(webhook: Webhook): Promise<Access> {
     const access = await this.#accessOf(webhook);
     if (access !== 'revoked') return access;
-    const before = await this.#webhooks.end(webhook, 'its caller may no longer use the agent');
+    const before = await this.#end(webhook, 'its caller may no longer use the agent');
     if (before) {
       const { agent, taskId, origin, registration, waiting } = before;
       const fields = { agent, taskId, caller: registration.caller?.name, webhook: origin, dropped: waiting.length };
-      this.#parts.log[waiting.length > 0 ? 'warn' : 'info'](fields, 'ended the webhook of a revoked caller');
+      this.#runtime.log[waiting.length > 0 ? 'warn' : 'info'](fields, 'ended the webhook of a revoked caller');
     }
     return access;
   }
@@ -43,9 +44,9 @@ export class Revocation {
    * Checks every stored webhook in the background, and `urgent` ones at once. Idle ones count too: they hold secrets,
    * and would work again if their caller's name came back.
    */
-  review(urgent: Iterable<Webhook> = []): void {
+  review(urgent: Webhook[]): void {
     this.#changedAt = Date.now();
-    // One that fails is met again in the store.
+    // After a failure, the pass over the store tries again.
     for (const webhook of urgent) this.enforce(webhook).catch(() => {});
     this.#isReviewDue = true;
     this.#pause.abort();
@@ -61,9 +62,9 @@ export class Revocation {
   async #accessOf({ agent, registration, createdAt }: Webhook): Promise<Access> {
     const { caller, tenant, access = { callerId: caller?.id, tenant } } = registration;
     try {
-      if (await this.#parts.stillAdmitted(agent, access)) return 'admitted';
+      if (await this.#runtime.stillAdmitted(agent, access)) return 'admitted';
     } catch (error) {
-      this.#parts.log.debug({ agent, problem: problemOf(error) }, "a webhook's caller could not be checked");
+      this.#runtime.log.debug({ agent, problem: problemOf(error) }, "a webhook's caller could not be checked");
       return 'unknown';
     }
     // A gateway with newer rules than this one's may have admitted the caller.
@@ -86,10 +87,10 @@ export class Revocation {
   async #reviewAll(): Promise<boolean> {
     let decided = true;
     const reviewOne = async (id: string) => {
-      const webhook = await this.#webhooks.read(id);
+      const webhook = await this.#runtime.webhooks.read(id);
       return webhook?.withheld === undefined ? undefined : this.enforce(webhook);
     };
-    for await (const ids of this.#parts.store.ids()) {
+    for await (const ids of this.#runtime.store.ids()) {
       const results = await Promise.all(ids.map((id) => reviewOne(id).catch(() => 'unknown')));
       if (results.includes('unknown')) decided = false;
       // The embedded store reads without yielding, and calls must get their turn.

@@ -1,10 +1,10 @@
 import type { LookupFunction } from 'node:net';
 import { unescape as percentDecode } from 'node:querystring';
 import { Agent } from 'undici';
-import { resolveName } from './dns.js';
+import { resolveName } from './url-guard.js';
 import { addressProblem, type UrlRules, urlProblem } from './url-rules.js';
 
-export interface Outgoing {
+export interface WebhookRequest {
   readonly url: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: Buffer;
@@ -14,7 +14,7 @@ export interface Outgoing {
   readonly signal?: AbortSignal;
 }
 
-export interface Sent {
+export interface SendResult {
   readonly status?: number;
   /** Set unless the webhook answered 2xx. It quotes nothing of the URL or the answer. */
   readonly failure?: { readonly code: string; readonly problem: string };
@@ -31,7 +31,7 @@ export class Sender {
   readonly #pools = new Map<string, Agent>();
 
   /** Never rejects. */
-  async send({ url: text, headers, body, rules, timeout, signal: stop }: Outgoing): Promise<Sent> {
+  async send({ url: text, headers, body, rules, timeout, signal: stop }: WebhookRequest): Promise<SendResult> {
     // This also covers a literal IP address, for which no lookup is made.
     const problem = urlProblem(text, rules);
     if (problem) return refused(problem);
@@ -40,6 +40,7 @@ export class Sender {
     const timer = setTimeout(() => deadline.abort(), timeout);
     const signal = AbortSignal.any(stop ? [stop, deadline.signal] : [deadline.signal]);
     try {
+      signal.throwIfAborted();
       const request = this.#poolFor(rules).request({
         origin: url.origin,
         path: url.pathname + url.search,
@@ -50,7 +51,7 @@ export class Sender {
       });
       const answer = await untilAborted(request, signal);
       await answer.body.dump({ limit: MAX_ANSWER_BYTES, signal }).catch(() => {});
-      return judge(answer.statusCode, answer.headers['retry-after']);
+      return resultOf(answer.statusCode, answer.headers['retry-after']);
     } catch (error) {
       if (error instanceof RefusedAddress) return refused(error.message);
       if (signal.aborted) return { failure: { code: 'timeout', problem: 'no answer within `push.timeout`' } };
@@ -77,16 +78,14 @@ export class Sender {
 /** The socket connects only to what this returns, so a name cannot resolve one way for the check and another after. */
 function guardedLookup(rules: UrlRules): LookupFunction {
   return (hostname, options, callback) => {
-    resolveName(hostname).then(
-      (addresses) => {
+    resolveName(hostname)
+      .then((addresses) => {
         const allowed = addresses.filter(({ address }) => !addressProblem(address, rules));
         const [first] = allowed;
-        if (!first) callback(new RefusedAddress(addressProblem(addresses[0]?.address ?? '', rules)), '');
-        else if (options.all) callback(null, allowed);
-        else callback(null, first.address, first.family);
-      },
-      (error) => callback(error, ''),
-    );
+        if (!first) throw new RefusedAddress(addressProblem(addresses[0]?.address ?? '', rules));
+        callback(null, options.all ? allowed : first.address, first.family);
+      })
+      .catch((error) => callback(error, ''));
   };
 }
 
@@ -103,13 +102,13 @@ function basicAuthorization({ username, password }: URL): { authorization?: stri
   return { authorization: `Basic ${Buffer.from(percentDecode(`${username}:${password}`)).toString('base64')}` };
 }
 
-function judge(status: number, retryAfter: string | string[] | undefined): Sent {
+function resultOf(status: number, retryAfter: string | string[] | undefined): SendResult {
   if (status >= 200 && status < 300) return { status };
   const problem = `the webhook answered ${status}${status < 400 ? ', and redirects are not followed' : ''}`;
   const retryAfterMs = Number(retryAfter) * 1000 || Date.parse(String(retryAfter)) - Date.now() || undefined;
   return { status, failure: { code: String(status), problem }, retryAfterMs };
 }
 
-function refused(problem: string): Sent {
+function refused(problem: string): SendResult {
   return { failure: { code: 'PUSH_URL_REFUSED', problem: `the webhook is refused: ${problem}` } };
 }

@@ -1,8 +1,15 @@
 import { createHash } from 'node:crypto';
 import type { TraceRef } from '../model/call-report.js';
-import type { Webhook } from './webhook.js';
+import type { AccessRecord } from '../model/caller.js';
+import { type Logger, messageOf } from '../model/logger.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
+import { Refusal } from '../model/refusal.js';
+import { keyedLimit } from './concurrency.js';
+import { settled, type Webhook } from './webhook.js';
 
 const FORMAT = 1;
+const MAX_COMMIT_TRIES = 50;
+const MAX_ACCESS_BYTES = 16 * 1024;
 
 export interface Notification {
   readonly body: Buffer;
@@ -37,6 +44,92 @@ export interface PushStore {
   ids(): AsyncIterable<string[]>;
   /** The sum of `backlogOf` over an agent's webhooks. */
   backlog(agent: string): Promise<number>;
+}
+
+/** Reads and changes stored webhooks. A store failure is counted, and becomes a Refusal. */
+export class WebhookRepository {
+  readonly #deps: { readonly store: PushStore; readonly monitor: MetricsSink; readonly log: Logger };
+  readonly #oneAtATime = keyedLimit(1);
+
+  constructor(deps: { store: PushStore; monitor: MetricsSink; log: Logger }) {
+    this.#deps = deps;
+  }
+
+  read(id: string): Promise<Webhook | undefined> {
+    return this.query((store) => store.read(id));
+  }
+
+  /** Oldest first. */
+  async ofTask(agent: string, taskId: string): Promise<Webhook[]> {
+    const webhooks = await this.query((store) => store.ofTask(agent, taskId));
+    return webhooks.sort((a, b) => a.createdAt - b.createdAt || a.id.localeCompare(b.id));
+  }
+
+  commit(change: WebhookChange): Promise<boolean> {
+    return this.query((store) => store.commit(change), 'write');
+  }
+
+  /**
+   * Applies `change` to the latest record, again if another gateway wrote first. Resolves to what it wrote: nothing if
+   * the webhook is gone or `change` returned nothing.
+   */
+  update(id: string, change: (webhook: Webhook) => Webhook | undefined, added?: Notification) {
+    return this.#oneAtATime(id, async (): Promise<Webhook | undefined> => {
+      for (let tries = 0; tries < MAX_COMMIT_TRIES; tries++) {
+        const before = await this.read(id);
+        const changed = before && change(before);
+        if (!changed) return undefined;
+        const after = { ...changed, revision: before.revision + 1 };
+        if (await this.commit({ id, before, after, added })) return after;
+      }
+      throw unavailable('other gateways kept changing the webhook');
+    });
+  }
+
+  /** Drops the notifications that wait, along with another change. Resolves to the webhook as it was. */
+  async cancel(id: string, change: Partial<Webhook>, problem?: string): Promise<Webhook | undefined> {
+    let before: Webhook | undefined;
+    const after = await this.update(id, (webhook) => {
+      before = webhook;
+      return { ...settled({ ...webhook, problem: problem ?? webhook.problem }, 'canceled', Date.now()), ...change };
+    });
+    if (after) for (const _ of before?.waiting ?? []) this.#deps.monitor.pushNotification(after.agent, 'canceled');
+    return after && before;
+  }
+
+  /** Logs a failure in place of rejecting, so that the caller still gets the agent's reply. */
+  async bestEffort(work: Promise<unknown>): Promise<void> {
+    const { log } = this.#deps;
+    await work.catch((error) => log.warn({ problem: problemOf(error) }, 'a webhook record could not be updated'));
+  }
+
+  async query<T>(work: (store: PushStore) => Promise<T>, operation: 'read' | 'write' = 'read'): Promise<T> {
+    try {
+      return await work(this.#deps.store);
+    } catch (error) {
+      this.#deps.monitor.storeError(operation);
+      throw unavailable(messageOf(error));
+    }
+  }
+}
+
+/** An error as the operator should read it. */
+export function problemOf(error: unknown): string {
+  return (error instanceof Refusal && error.detail) || messageOf(error);
+}
+
+function unavailable(detail: string): Refusal {
+  return new Refusal('STORE_UNAVAILABLE', "The gateway's store of push notifications is unavailable. Try again.", {
+    headers: { 'retry-after': '1' },
+    detail,
+  });
+}
+
+/** Throws a Refusal. Keeping only some of the claims would let a later check reach a wrong result. */
+export function checkAccessSize(access: AccessRecord = {}): void {
+  if (Buffer.byteLength(JSON.stringify(access)) <= MAX_ACCESS_BYTES) return;
+  const limit = `A webhook is stored with its caller's claims, which may take at most ${MAX_ACCESS_BYTES} bytes.`;
+  throw new Refusal('INVALID_PARAMS', `${limit} Use a token with fewer claims.`);
 }
 
 export function encodeWebhook(webhook: Webhook): string {

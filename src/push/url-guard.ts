@@ -1,11 +1,21 @@
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
 import { LRUCache } from 'lru-cache';
 import type { AgentSettings } from '../config/settings.js';
 import { Refusal } from '../model/refusal.js';
-import { resolveName } from './dns.js';
-import { keyedLimit } from './keyed-limit.js';
+import { keyedLimit } from './concurrency.js';
 import { addressProblem, hostNameIn, urlProblem } from './url-rules.js';
 
 const LOOKUP_TIMEOUT_MS = 5_000;
+
+const pending = new Map<string, Promise<LookupAddress[]>>();
+
+/** One lookup at a time for a name: lookups share a few threads, which one slow name would otherwise fill. */
+export async function resolveName(hostname: string): Promise<LookupAddress[]> {
+  const result = pending.get(hostname) ?? lookup(hostname, { all: true }).finally(() => pending.delete(hostname));
+  pending.set(hostname, result);
+  return result;
+}
 
 /** Applies the URL rules to a webhook that a caller names, and to the addresses of its host name. */
 export class UrlGuard {

@@ -1,23 +1,32 @@
+import { createHash } from 'node:crypto';
+import type { AgentSettings } from '../config/settings.js';
 import type { EventKind } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
-import type { TaskState } from '../model/task-state.js';
+import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
+import { readWithheld } from '../protocol/push-callback.js';
+import type { PushConfig } from '../protocol/push-config.js';
 
 const HISTORY_LENGTH = 50;
 
 /** Each notification counts for this much beyond its body, so that small ones are bounded too. */
 const OVERHEAD_BYTES = 512;
 
-/** What the call that registered a webhook knew of its task, for when a notification is the first sight of it. */
+/** The shares of `maxQueueSize` that one webhook may fill, and that failing ones may fill between them. */
+const WEBHOOK_SHARE = 1 / 8;
+const FAILING_SHARE = 1 / 2;
+
+/** The call that set a webhook. A notification that arrives before the call's reply creates the task from this. */
 export interface Registration {
   readonly caller?: Caller;
-  /** What the caller is judged by from then on. Unset in webhooks that were stored before it was kept. */
+  /** For checking the caller's access again. Older records lack it. */
   readonly access?: AccessRecord;
   /** The span that started the task, else that of the call. */
   readonly trace?: TraceRef;
   readonly replica?: string;
+  /** Whether the gateway can poll the agent for the task. */
   readonly askable: boolean;
   readonly hasOwnership: boolean;
   /** Set when the call was a send that named no task, and so started one. */
@@ -27,7 +36,7 @@ export interface Registration {
   readonly contextId?: string;
 }
 
-export interface Waiting {
+export interface QueueEntry {
   readonly receivedAt: number;
   readonly size: number;
   readonly kind: EventKind;
@@ -54,17 +63,27 @@ export interface Webhook {
   readonly expiresAt: number;
   /** The sequence number of `waiting[0]`. Bodies are stored beside the record under these numbers. */
   readonly first: number;
-  readonly waiting: readonly Waiting[];
+  readonly waiting: readonly QueueEntry[];
   /** Attempts made at `waiting[0]`, and why the last one failed. */
   readonly attempts: number;
   readonly problem?: string;
-  /** How many of those attempts the webhook answered by faulting the body. */
+  /** How many of those attempts the webhook answered by rejecting the body. */
   readonly rejections?: number;
   /** No attempt starts before this: another is under way, or the last one failed. */
   readonly holdUntil: number;
   /** When some gateway should next look at the queue. */
   readonly wakeAt: number;
   readonly history: readonly Delivery[];
+}
+
+/** Only this hash is stored, so a copy of the store is not enough to forge a callback. */
+export function webhookIdOf(token: string): string {
+  return createHash('sha256').update(token).digest('hex');
+}
+
+/** The expiry of a webhook that was used just now. */
+export function renewedExpiry({ tasks, push }: AgentSettings): number {
+  return Date.now() + Math.max(tasks.retention, push.giveUpAfter);
 }
 
 /** When a webhook next needs work: a delivery, or else its removal. */
@@ -76,12 +95,37 @@ export function backlogOf({ waiting }: Pick<Webhook, 'waiting'>): number {
   return waiting.reduce((bytes, { size }) => bytes + size + OVERHEAD_BYTES, 0);
 }
 
+/** The caller's own config. A deleted webhook has none. */
+export function configOf({ withheld }: Webhook): PushConfig | undefined {
+  return withheld === undefined ? undefined : readWithheld(withheld);
+}
+
 /** Most agents give a config with no id the id of its task. */
 export function configIdOf(webhook: Webhook): string | undefined {
   return webhook.configId ?? webhook.taskId;
 }
 
-export function enqueued(webhook: Webhook, notification: Waiting): Webhook {
+/** Why a webhook's queue has no room for a notification. `backlog` is what waits for all of the agent's webhooks. */
+export function queueProblem(
+  webhook: Webhook,
+  { size, state }: QueueEntry,
+  backlog: number,
+  { maxQueued, maxQueueSize }: AgentSettings['push'],
+): string | undefined {
+  const full = (key: string) => `Too many notifications wait for delivery (push.${key}). Send this one again later.`;
+  const { waiting, problem } = webhook;
+  if (backlog + size > maxQueueSize) return full('maxQueueSize');
+  if (waiting.length === 0) return undefined;
+  // Most agents never resend, and a caller must learn that its task has ended or needs input.
+  for (const isVital of [isTerminal, isWaitingOnCaller]) {
+    if (state && isVital(state) && !waiting.some((other) => other.state && isVital(other.state))) return undefined;
+  }
+  if (waiting.length >= maxQueued) return full('maxQueued');
+  if (backlogOf(webhook) + size > maxQueueSize * WEBHOOK_SHARE) return full('maxQueueSize');
+  return problem && backlog + size > maxQueueSize * FAILING_SHARE ? full('maxQueueSize') : undefined;
+}
+
+export function enqueued(webhook: Webhook, notification: QueueEntry): Webhook {
   const wakeAt = webhook.waiting.length > 0 ? webhook.wakeAt : notification.receivedAt;
   return { ...webhook, waiting: [...webhook.waiting, notification], wakeAt };
 }

@@ -3,13 +3,13 @@ import { describe, expect, it } from 'vitest';
 import { gateway } from '../../support/gateway.js';
 import { rpc, sendJson } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
-import { ANN, BOB, byHand, message, notify, relayConfig, stores, update, webhook } from './setup.js';
+import { ANN, BOB, message, notify, relayConfig, scriptedPush, stores, update, webhook } from './setup.js';
 
 describe.each(stores())('on $store', ({ fresh }) => {
   it('refuses forged, cross-task and garbled callbacks', async () => {
     const [hook, { site, send, count }] = [
       await webhook(),
-      await byHand({ ...fresh(), settings: { maxBodySize: '8KiB' } }),
+      await scriptedPush({ ...fresh(), settings: { maxBodySize: '8KiB' } }),
     ];
     const [mine, other] = [await send({ url: hook.url }), await send({ url: hook.url })];
     const ending = update(mine.taskId, 'failed');
@@ -30,7 +30,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it("takes a notification that overtakes the send's reply, as the caller's task", async () => {
-    const [hook, { agent, site, send, call }] = [await webhook(), await byHand(fresh())];
+    const [hook, { agent, site, send, call }] = [await webhook(), await scriptedPush(fresh())];
     const seen = {};
     agent.before = async ({ callback, taskId }) => {
       agent.before = undefined;
@@ -50,7 +50,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it('does not let an early notification claim a task that another send started', async () => {
-    const [hook, { agent, site, send }] = [await webhook(), await byHand(fresh())];
+    const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(fresh())];
     const older = [await send(undefined, {}, BOB), await send(undefined)];
     let statuses = [];
     agent.before = async ({ callback }) => {
@@ -64,7 +64,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
 });
 
 it('drops what an early notification queued for a task that the reply then disowns', async () => {
-  const [hook, { agent, send, count }] = [await webhook(), await byHand()];
+  const [hook, { agent, send, count }] = [await webhook(), await scriptedPush()];
   hook.answer = ({ taskId }) => (taskId === 'wrong' ? 503 : 200);
   agent.before = ({ callback }) => notify(callback, update('wrong', 'working'));
   const { callback, push } = await send({ url: hook.url });
@@ -74,7 +74,7 @@ it('drops what an early notification queued for a task that the reply then disow
 });
 
 it('relays for a 0.1 caller, who chooses the task id', async () => {
-  const [hook, { agent, site, call }] = [await webhook(), await byHand()];
+  const [hook, { agent, site, call }] = [await webhook(), await scriptedPush()];
   const task = (state) => ({ id: 'chosen', sessionId: 'session', status: { state } });
   const config = { url: hook.url, token: 'secret', authentication: { schemes: ['Bearer'], credentials: 'secret' } };
   let saved = null;
@@ -93,7 +93,7 @@ it('relays for a 0.1 caller, who chooses the task id', async () => {
 });
 
 it("lets nobody put a webhook on someone else's task", async () => {
-  const { agent, site, send, call } = await byHand();
+  const { agent, site, send, call } = await scriptedPush();
   const [theirs, own] = [await send(undefined), await send(undefined, {}, BOB)];
   const config = { url: 'https://hooks.example.test/' };
   const created = await call('CreateTaskPushNotificationConfig', { taskId: theirs.taskId, ...config }, BOB);
@@ -109,7 +109,7 @@ it("lets nobody put a webhook on someone else's task", async () => {
 });
 
 it("shows the caller's URL where an error or an event quotes the callback", async () => {
-  const { agent, site, send, call } = await byHand();
+  const { agent, site, send, call } = await scriptedPush();
   const url = 'https://hooks.example.test/$&?a=b';
   const { taskId } = await send(undefined);
   const failure = (callback) => ({
@@ -133,7 +133,7 @@ it("shows the caller's URL where an error or an event quotes the callback", asyn
 });
 
 it("shows neither the config nor the callback of another task's webhook", async () => {
-  const { agent, send, call } = await byHand();
+  const { agent, send, call } = await scriptedPush();
   const { callback } = await send({ url: 'https://hooks.example.test/', token: 'secret' });
   const { taskId } = await send(undefined, {}, BOB);
   agent.before = ({ result }) => result({ configs: [{ id: 'a', url: callback }] });
@@ -142,7 +142,7 @@ it("shows neither the config nor the callback of another task's webhook", async 
 });
 
 it("bounds a task's configs, but not how often one is repeated", async () => {
-  const { send, call } = await byHand();
+  const { send, call } = await scriptedPush();
   const { taskId } = await send(undefined);
   const create = (id) => call('CreateTaskPushNotificationConfig', { taskId, id, url: 'https://hooks.example.test/' });
   for (let turn = 0; turn < 55; turn++) expect((await create('same')).error).toBeUndefined();
@@ -153,7 +153,7 @@ it("bounds a task's configs, but not how often one is repeated", async () => {
 });
 
 it('makes room among the repeats of a config, and not at the cost of another webhook', async () => {
-  const [hook, { send }] = [await webhook(), await byHand()];
+  const [hook, { send }] = [await webhook(), await scriptedPush()];
   const { taskId, push } = await send({ url: `${hook.url}/once` });
   for (let turn = 0; turn < 50; turn++) await send({ url: `${hook.url}/every-turn` }, { taskId });
   expect(await push('completed')).toBe(200);
@@ -163,7 +163,7 @@ describe.skipIf(!hasRedis)('in a fleet', () => {
   it('takes callbacks at any gateway, and delivers each once and in order', async () => {
     const [hook, redis] = [await webhook(), await startRedis()];
     const options = { store: { ...redis.store, timeout: '20s' } };
-    const { agent, site, send } = await byHand(options);
+    const { agent, site, send } = await scriptedPush(options);
     const second = await gateway(relayConfig(agent, options));
     const numbers = Array.from({ length: 20 }, (_, n) => n);
     agent.before = ({ callback, taskId }) =>
@@ -182,7 +182,7 @@ describe.skipIf(!hasRedis)('in a fleet', () => {
 
   it("stores no callback token, and erases a deleted config's secrets", async () => {
     const redis = await startRedis({ config: ['rdbcompression no'] });
-    const { send, call } = await byHand({ store: { ...redis.store, timeout: '20s' } });
+    const { send, call } = await scriptedPush({ store: { ...redis.store, timeout: '20s' } });
     const stored = async () => {
       const values = Object.keys(await redis.keys()).map(async (key) => key + (await redis.command('DUMP', key)));
       return (await Promise.all(values)).join();
@@ -196,7 +196,7 @@ describe.skipIf(!hasRedis)('in a fleet', () => {
 
   it('acknowledges nothing while Redis is down, and carries on when it is back', async () => {
     const [hook, redis] = [await webhook(), await startRedis()];
-    const { agent, send, count } = await byHand({
+    const { agent, send, count } = await scriptedPush({
       store: { ...redis.store, timeout: '20s' },
       settings: { ownership: 'off' },
     });

@@ -1,13 +1,13 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { resolving } from '../../support/dns.js';
 import { sendJson, server } from '../../support/http.js';
-import { BOB, byHand, notify, relayConfig, stores, webhook } from './setup.js';
+import { BOB, notify, relayConfig, scriptedPush, stores, webhook } from './setup.js';
 
 const never = () => new Promise(() => {});
 
 describe.each(stores())('on $store', ({ fresh }) => {
   it('retries in order, with the body unchanged and no credential of the agent', async () => {
-    const [hook, { send, count, deliveries }] = [await webhook(), await byHand(fresh())];
+    const [hook, { send, count, deliveries }] = [await webhook(), await scriptedPush(fresh())];
     const { taskId, callback } = await send({ url: hook.url });
     const bodies = [1, 2, 3].map(
       (n) => `{ "artifactUpdate": {"taskId":"${taskId}",\n"artifact":{"n":900719925474099${n}0,"t":"é\\u00e9"}}}\n`,
@@ -34,7 +34,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   it('stops at once when the config is deleted, but not when the agent refuses the deletion', async () => {
     const [hook, { agent, send, call, count, deliveries }] = [
       await webhook(),
-      await byHand({ ...fresh(), push: { timeout: '5m' } }),
+      await scriptedPush({ ...fresh(), push: { timeout: '5m' } }),
     ];
     hook.answer = never;
     const { taskId, push } = await send({ id: 'mine', url: hook.url });
@@ -59,7 +59,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   it('gives up visibly, and goes on to the next notification', async () => {
     const [hook, { site, send, count, deliveries }] = [
       await webhook(),
-      await byHand({ ...fresh(), push: { giveUpAfter: '200ms' } }),
+      await scriptedPush({ ...fresh(), push: { giveUpAfter: '200ms' } }),
     ];
     hook.answer = ({ state }) => (state === 'working' ? 500 : 200);
     const { taskId, push } = await send({ url: `${hook.url}/secret` });
@@ -74,7 +74,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it('refuses what a full queue cannot hold, except the ending', async () => {
-    const [hook, { send, count }] = [await webhook(), await byHand({ ...fresh(), push: { maxQueued: 2 } })];
+    const [hook, { send, count }] = [await webhook(), await scriptedPush({ ...fresh(), push: { maxQueued: 2 } })];
     hook.answer = () => 503;
     const { push } = await send({ url: hook.url });
     const statuses = [];
@@ -86,7 +86,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it('delivers to one webhook while another on the same host hangs with many tasks', async () => {
-    const [hook, { send }] = [await webhook(), await byHand({ ...fresh(), push: { timeout: '5m' } })];
+    const [hook, { send }] = [await webhook(), await scriptedPush({ ...fresh(), push: { timeout: '5m' } })];
     const hung = [];
     hook.answer = ({ url }) => (url === '/slow' ? new Promise((resolve) => hung.push(resolve)) : 200);
     for (let task = 0; task < 34; task++) await (await send({ url: `${hook.url}/slow` })).push('working');
@@ -100,7 +100,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it('keeps the order when a later turn repeats the config, and retries with its new token', async () => {
-    const [hook, { send }] = [await webhook(), await byHand(fresh())];
+    const [hook, { send }] = [await webhook(), await scriptedPush(fresh())];
     hook.answer = ({ headers }) => (headers['x-a2a-notification-token'] === 'new' ? 200 : 401);
     const first = await send({ id: 'mine', url: hook.url, token: 'old' });
     await first.push('input_required');
@@ -113,7 +113,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
 
   it('forgets a webhook after the retention', async () => {
     const options = { push: { giveUpAfter: '1ms' }, settings: { tasks: { retention: '1s', followUp: '0s' } } };
-    const [hook, { site, send }] = [await webhook(), await byHand({ ...fresh(), ...options })];
+    const [hook, { site, send }] = [await webhook(), await scriptedPush({ ...fresh(), ...options })];
     const { callback } = await send({ url: hook.url });
     await expect.poll(() => notify(callback, '{}')).toBe(404);
     // Once the record is gone, nothing says whose the callback was.
@@ -125,7 +125,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   it("goes straight on to a later turn's notification once the earlier one is delivered", async () => {
-    const [hook, { send, deliveries }] = [await webhook(), await byHand({ ...fresh(), push: { timeout: '5m' } })];
+    const [hook, { send, deliveries }] = [await webhook(), await scriptedPush({ ...fresh(), push: { timeout: '5m' } })];
     const held = [];
     hook.answer = ({ state }) => (state === 'input_required' ? new Promise((resolve) => held.push(resolve)) : 200);
     const first = await send({ url: hook.url });
@@ -139,7 +139,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
 });
 
 it('lets a caller stop the retries for a task that its agent has forgotten', async () => {
-  const [hook, { agent, send, call, count }] = [await webhook(), await byHand()];
+  const [hook, { agent, send, call, count }] = [await webhook(), await scriptedPush()];
   hook.answer = () => 503;
   const { taskId, push } = await send({ id: 'mine', url: hook.url });
   await push('working');
@@ -150,7 +150,7 @@ it('lets a caller stop the retries for a task that its agent has forgotten', asy
 });
 
 it('goes straight on to another config for the same URL when the one ahead of it is deleted', async () => {
-  const [hook, { send, call }] = [await webhook(), await byHand({ push: { timeout: '5m' } })];
+  const [hook, { send, call }] = [await webhook(), await scriptedPush({ push: { timeout: '5m' } })];
   hook.answer = ({ state }) => (state === 'working' ? never() : 200);
   const { taskId, push } = await send({ id: 'old', url: hook.url });
   await push('working');
@@ -161,7 +161,7 @@ it('goes straight on to another config for the same URL when the one ahead of it
 });
 
 it("keeps the relay's default against private addresses after a change to passthrough", async () => {
-  const [hook, { agent, site, send, deliveries }] = [await webhook(), await byHand()];
+  const [hook, { agent, site, send, deliveries }] = [await webhook(), await scriptedPush()];
   const { taskId, push } = await send({ url: hook.url });
   await site.reload(relayConfig(agent, { push: { mode: 'passthrough', allowPrivate: undefined } }));
   await push('working');
@@ -172,7 +172,7 @@ it("keeps the relay's default against private addresses after a change to passth
 });
 
 it('sends under the rules in force, and keeps relaying old configs after a change of mode', async () => {
-  const [hook, { agent, site, send, call, deliveries }] = [await webhook(), await byHand()];
+  const [hook, { agent, site, send, call, deliveries }] = [await webhook(), await scriptedPush()];
   const { taskId, callback, push } = await send({ url: hook.url });
   await site.reload(relayConfig(agent, { push: { allowPrivate: false } }));
   await push('working');
@@ -191,7 +191,7 @@ it('sends under the rules in force, and keeps relaying old configs after a chang
 });
 
 it('does not make a first attempt wait for the connections that retries hold', async () => {
-  const [hook, { send }] = [await webhook(), await byHand({ push: { timeout: '5m' } })];
+  const [hook, { send }] = [await webhook(), await scriptedPush({ push: { timeout: '5m' } })];
   const [failed, hung] = [new Set(), []];
   hook.answer = ({ taskId, state }) => {
     if (state === 'completed') return 200;
@@ -212,14 +212,14 @@ it('delivers past the proxy that the environment names', async () => {
   for (const name of ['HTTP_PROXY', 'HTTPS_PROXY', 'http_proxy', 'https_proxy']) vi.stubEnv(name, proxy.url);
   for (const name of ['NO_PROXY', 'no_proxy']) vi.stubEnv(name, '');
   onTestFinished(() => vi.unstubAllEnvs());
-  const { send } = await byHand();
+  const { send } = await scriptedPush();
   await (await send({ url: hook.url.replace('127.0.0.1', 'hooks.example.test') })).push('completed');
   await expect.poll(hook.states).toEqual(['completed']);
   expect(proxy.requests).toEqual([]);
 });
 
 it('follows no redirect', async () => {
-  const [elsewhere, { send, deliveries }] = [await webhook(), await byHand()];
+  const [elsewhere, { send, deliveries }] = [await webhook(), await scriptedPush()];
   const hook = await server((_request, response) => response.writeHead(307, { location: elsewhere.url }).end());
   const { taskId, push } = await send({ url: hook.url });
   await push('completed');

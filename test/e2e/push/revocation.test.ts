@@ -3,7 +3,7 @@ import { API_KEY_SECURITY } from '../../support/agents.js';
 import { gateway } from '../../support/gateway.js';
 import { GATEWAY_CLIENT, scriptedIssuer } from '../../support/oidc.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
-import { ANN, BOB, byHand, notify, relayConfig, stores, update, webhook } from './setup.js';
+import { ANN, BOB, notify, relayConfig, scriptedPush, stores, update, webhook } from './setup.js';
 
 const ONLY_BOB = { consumers: { bob: { apiKeys: [BOB['x-api-key']] } } };
 const BEARER = { schemes: { token: { type: 'http', scheme: 'bearer' } }, requirements: [{ token: [] }] };
@@ -16,7 +16,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
     ['is taken out of allow', { settings: { allow: ['bob'] } }],
   ])('a consumer that %s loses its webhooks: in flight, retrying and idle', async (_, change) => {
     const options = { ...fresh(), push: { timeout: '5m' } };
-    const [hook, { agent, site, send, count, deliveries }] = [await webhook(), await byHand(options)];
+    const [hook, { agent, site, send, count, deliveries }] = [await webhook(), await scriptedPush(options)];
     hook.answer = ({ url }) => ({ '/hanging': new Promise(() => {}), '/failing': 503 })[url] ?? 200;
     const hanging = await send({ url: `${hook.url}/hanging` });
     const failing = await send({ url: `${hook.url}/failing` });
@@ -50,7 +50,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
 
   it('a consumer that is removed while the gateway is down gets nothing that waited', async () => {
     const options = fresh();
-    const [hook, { agent, site, send, count }] = [await webhook(), await byHand(options)];
+    const [hook, { agent, site, send, count }] = [await webhook(), await scriptedPush(options)];
     hook.answer = () => 503;
     const [anns, bobs] = [await send({ url: `${hook.url}/ann` }), await send({ url: `${hook.url}/bob` }, {}, BOB)];
     for (const { push } of [anns, bobs]) expect(await push('working')).toBe(200);
@@ -70,7 +70,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
       settings: { security: BEARER },
       issuers: { gone: gone.settings, kept: kept.settings },
     };
-    const [hook, { agent, site, send }] = [await webhook(), await byHand(options)];
+    const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(options)];
     const sendAs = async (issuer) => send({ url: hook.url }, {}, { authorization: `Bearer ${await issuer.token()}` });
     const webhooks = [await sendAs(gone), await sendAs(kept)];
     const pushAll = (state) => Promise.all(webhooks.map(({ push }) => push(state)));
@@ -86,7 +86,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   it("an anonymous caller's webhook ends once the agent is protected", async () => {
     const options = fresh();
     const open = { ...options, consumers: {}, settings: { security: undefined } };
-    const [hook, { agent, site, send }] = [await webhook(), await byHand(open)];
+    const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(open)];
     const { push } = await send({ url: hook.url }, {}, {});
     expect(await push('working')).toBe(200);
     await expect.poll(hook.states).toEqual(['working']);
@@ -100,7 +100,7 @@ it('judges a caller by the claims that its token had, and refuses more claims th
   issuer.opaque.set('large', { sub: 'alice', aud: issuer.settings.audience, team: 'a', note: 'x'.repeat(20_000) });
   const corp = { ...issuer.settings, introspection: GATEWAY_CLIENT };
   const requiring = (require) => ({ issuers: { corp }, settings: { security: BEARER, require } });
-  const [hook, { agent, site, send }] = [await webhook(), await byHand(requiring('claims.team != ""'))];
+  const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(requiring('claims.team != ""'))];
   const sendWith = (token) => send({ url: hook.url }, {}, { authorization: `Bearer ${token}` });
   expect((await sendWith('large')).reply.error.message).toContain('fewer claims');
   expect(agent.calls()).toEqual([]);
@@ -120,7 +120,7 @@ describe.skipIf(!hasRedis)('in a fleet', () => {
       issuers: { corp: issuer.settings },
       settings: { security },
     };
-    const { agent, site, send } = await byHand(options);
+    const { agent, site, send } = await scriptedPush(options);
     const webhooks = [];
     for (const headers of [ANN, BOB, { authorization: `Bearer ${await issuer.token()}` }]) {
       webhooks.push(await send({ url: hook.url }, {}, headers));
@@ -145,7 +145,7 @@ describe.skipIf(!hasRedis)('in a fleet', () => {
   it("loses nothing of a new consumer's at a gateway that has yet to get the new config", async () => {
     const [hook, redis] = [await webhook(), await startRedis()];
     const options = { store: { ...redis.store, timeout: '20s' } };
-    const { agent, site, send } = await byHand(options);
+    const { agent, site, send } = await scriptedPush(options);
     const behind = await gateway(relayConfig(agent, { ...options, ...ONLY_BOB }));
     const { callback, taskId } = await send({ url: hook.url });
     expect(await notify(callback.replace(site.url, behind.url), update(taskId, 'completed'))).toBe(200);

@@ -76,7 +76,7 @@ export async function notify(url, body, headers) {
  * A gateway before a 1.0 agent that pushes nothing itself, so that the test can. `agent.before(request)` runs ahead of
  * each answer, and replaces it by answering first.
  */
-export async function byHand(options, start = gateway) {
+export async function scriptedPush(options, start = gateway) {
   const agent = await scriptedAgent(async (request) => {
     const { json, result, response } = request;
     const taskId = json.params.message?.taskId ?? randomUUID();

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { connectionLimits } from '../../src/push/connection-limits.js';
+import { connectionLimits } from '../../src/push/concurrency.js';
 
 it.each([
   ['another query', () => '/hook?team=slow', '/hook?team=quick', 32],

@@ -1,30 +1,36 @@
 import type { AgentSettings } from '../config/settings.js';
 import { type PushConfig, webhookHeaders } from '../protocol/push-config.js';
-import { agentNamed, type RelayParts } from './parts.js';
-import { rejectsBody, retryAt } from './retry.js';
-import type { Sender, Sent } from './sender.js';
+import { agentNamed, type PushRuntime } from './deps.js';
+import type { Sender, SendResult } from './sender.js';
 import type { Notification } from './store.js';
 import { held, settled, type Webhook } from './webhook.js';
-import type { Webhooks } from './webhooks.js';
+
+const FIRST_DELAY_MS = 1_000;
+const MAX_DELAY_MS = 300_000;
+
+/** Answers that reject this one body. Retrying it for a day would only hold back the notifications behind it. */
+const BODY_REJECTED = new Set([400, 413, 415, 422]);
+const MAX_REJECTIONS = 3;
 
 /** Beyond `push.timeout`: time to record the result before another gateway takes the notification over. */
 const LEASE_MARGIN_MS = 3_000;
 
 /** For an agent that is no longer in the config. During a rollout, another gateway may still have it. */
-const ORPHAN = { timeout: 0, giveUpAfter: 86_400_000 };
+const REMOVED_AGENT = { timeout: 0, giveUpAfter: 86_400_000 };
 
-export interface Attempt {
+interface DeliveryJob {
   readonly webhook: Webhook;
   readonly config: PushConfig;
-  /** Aborted when the config is deleted or the gateway stops. */
+  /** Aborted when the webhook is ended or the gateway stops. */
   readonly signal: AbortSignal;
 }
 
 /** Leases the notification at the head of a queue, sends it, and records how that went. */
-export async function attempt(parts: RelayParts, webhooks: Webhooks, sender: Sender, job: Attempt): Promise<void> {
+export async function deliverNext(runtime: PushRuntime, sender: Sender, job: DeliveryJob): Promise<void> {
+  const { webhooks, log } = runtime;
   const { id, first, agent: name, taskId, origin } = job.webhook;
-  const agent = agentNamed(parts.settings(), name);
-  const { timeout, giveUpAfter } = agent?.push ?? ORPHAN;
+  const agent = agentNamed(runtime.settings(), name);
+  const { timeout, giveUpAfter } = agent?.push ?? REMOVED_AGENT;
   const leased = await webhooks.update(id, (webhook) => {
     const now = Date.now();
     if (webhook.first !== first || webhook.holdUntil > now || job.signal.aborted) return undefined;
@@ -34,8 +40,8 @@ export async function attempt(parts: RelayParts, webhooks: Webhooks, sender: Sen
   if (!head) return;
   const { attempts, holdUntil } = leased;
 
-  const notification = await webhooks.head(leased);
-  const span = parts.sideSpans.start({ name: 'push.deliver', agent: name, taskId, parent: notification?.trace });
+  const notification = await webhooks.query((store) => store.notification(id, first));
+  const span = runtime.sideSpans.start({ name: 'push.deliver', agent: name, taskId, parent: notification?.trace });
   const sent = await send(sender, job, agent, notification, span.headers);
   span.end({ status: sent.status, error: sent.failure?.code, attempt: attempts });
 
@@ -57,19 +63,36 @@ export async function attempt(parts: RelayParts, webhooks: Webhooks, sender: Sen
   if (!recorded) return;
 
   const result = !problem ? 'delivered' : next === undefined ? 'gave_up' : 'retried';
-  parts.monitor.pushNotification(name, result);
+  runtime.monitor.pushNotification(name, result);
   const fields = { agent: name, taskId, webhook: origin, attempts, problem };
-  if (result === 'gave_up') parts.log.error(fields, 'gave up on a push notification');
-  else if (result === 'retried' && problem !== leased.problem) parts.log.warn(fields, 'push delivery failed; retrying');
+  if (result === 'gave_up') log.error(fields, 'gave up on a push notification');
+  else if (result === 'retried' && problem !== leased.problem) log.warn(fields, 'push delivery failed; retrying');
+}
+
+export function rejectsBody({ status = 0 }: SendResult): boolean {
+  return BODY_REJECTED.has(status);
+}
+
+/** When to try a failed delivery again, or undefined to give up. The last attempt falls on the deadline. */
+export function retryAt(
+  sent: SendResult,
+  { attempts, rejections }: { attempts: number; rejections: number },
+  deadline: number,
+  now: number,
+): number | undefined {
+  if (now >= deadline || rejections >= MAX_REJECTIONS) return undefined;
+  const backoff = Math.min(FIRST_DELAY_MS * 2 ** (attempts - 1), MAX_DELAY_MS) * (1 - Math.random() / 4);
+  const delay = Math.max(backoff, Math.min(sent.retryAfterMs ?? 0, MAX_DELAY_MS));
+  return Math.min(now + Math.round(delay), deadline);
 }
 
 async function send(
   sender: Sender,
-  { webhook, config, signal }: Attempt,
+  { webhook, config, signal }: DeliveryJob,
   agent: AgentSettings | undefined,
   notification: Notification | undefined,
   traceHeaders: Readonly<Record<string, string>>,
-): Promise<Sent> {
+): Promise<SendResult> {
   if (!notification) return { failure: { code: 'missing', problem: 'its body is missing from the store' } };
   if (!agent || agent.push.mode === 'off') {
     return {

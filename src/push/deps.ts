@@ -4,10 +4,9 @@ import type { Logger } from '../model/logger.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { SideSpans } from '../model/side-span.js';
 import type { Ledger } from '../tasks/ledger.js';
-import type { PushStore } from './store.js';
+import type { PushStore, WebhookRepository } from './store.js';
 
-/** What the relay is built from. */
-export interface RelayParts {
+export interface PushDeps {
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
   readonly monitor: MetricsSink;
@@ -18,6 +17,8 @@ export interface RelayParts {
   /** Whether a call like the recorded one would be let in now. Rejects while that cannot be told. */
   readonly stillAdmitted: (agent: string, access: AccessRecord) => Promise<boolean>;
 }
+
+export type PushRuntime = PushDeps & { readonly webhooks: WebhookRepository };
 
 /** A stored name may be one that a reload has since removed. */
 export function agentNamed({ agents }: Settings, name: string): AgentSettings | undefined {

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { rejectsBody, retryAt } from '../../src/push/retry.js';
+import { rejectsBody, retryAt } from '../../src/push/delivery.js';
 
 const DAY = 86_400_000;
 const after = (attempts, rejections = 0) => ({ attempts, rejections });

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { queueProblem } from '../../src/push/queue-bounds.js';
+import { queueProblem } from '../../src/push/webhook.js';
 
 const bounds = { maxQueued: 2, maxQueueSize: 80_000 };
 const working = { size: 100, state: 'working' };

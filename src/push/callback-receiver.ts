@@ -1,0 +1,155 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { AgentSettings } from '../config/settings.js';
+import type { AgentEvent } from '../model/agent-event.js';
+import { NO_AGENT } from '../model/call-report.js';
+import { Refusal } from '../model/refusal.js';
+import { parseReply, readReply } from '../protocol/reply.js';
+import { keyedLimit } from './concurrency.js';
+import { agentNamed, type PushRuntime } from './deps.js';
+import type { Revocation } from './revocation.js';
+import { type Notification, problemOf } from './store.js';
+import { enqueued, type QueueEntry, queueProblem, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
+
+/** The agent's other headers may hold its credentials, which the webhook must not see. */
+const FORWARDED_HEADERS = ['content-type', 'a2a-version', 'a2a-extensions', 'x-a2a-extensions'];
+
+const BIND_WAIT_MS = 1_000;
+const BIND_POLL_MS = 100;
+
+/** An agent's POST to a callback URL. */
+export interface CallbackRequest {
+  readonly token: string;
+  /** By lower-case name. */
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** Called only once the token is known to be good. */
+  readBody(maxBytes: number): Promise<Buffer>;
+}
+
+/** Checks agents' notifications, records their task's state, and queues them. */
+export class CallbackReceiver {
+  readonly #runtime: PushRuntime;
+  readonly #revocation: Revocation;
+  readonly #inArrivalOrder = keyedLimit(1);
+
+  constructor(runtime: PushRuntime, revocation: Revocation) {
+    this.#runtime = runtime;
+    this.#revocation = revocation;
+  }
+
+  /** Resolves to the webhook's id once the notification is stored. Rejects with a Refusal. */
+  async receive({ token, headers, readBody }: CallbackRequest): Promise<string> {
+    const { monitor, log } = this.#runtime;
+    const { webhook, agent } = await this.#find(token);
+    try {
+      const body = await readBody(agent.maxBodySize);
+      await this.#inArrivalOrder(token, async () => {
+        if ((await this.#revocation.enforce(webhook)) === 'revoked') throw unknownCallback();
+        await this.#store(webhook, agent, { body, headers: forwardedHeaders(headers) });
+      });
+    } catch (error) {
+      const reason = error instanceof Refusal ? error.reason : undefined;
+      const fields = { agent: agent.name, taskId: webhook.taskId, reason, problem: problemOf(error) };
+      const isRefused = error instanceof Refusal && error.status !== 503;
+      monitor.pushNotification(agent.name, isRefused ? 'refused' : 'not_stored');
+      log.warn(fields, isRefused ? 'push notification refused' : 'push notification not stored');
+      throw error;
+    }
+    monitor.pushNotification(agent.name, 'queued');
+    return webhook.id;
+  }
+
+  async #find(token: string): Promise<{ webhook: Webhook; agent: AgentSettings }> {
+    const { webhooks, monitor, settings } = this.#runtime;
+    const reading = /^[\w-]{43}$/.test(token) ? webhooks.read(webhookIdOf(token)) : undefined;
+    const webhook = await reading?.catch((error) => {
+      // Without the record, the agent is unknown.
+      monitor.pushNotification(NO_AGENT, 'not_stored');
+      throw error;
+    });
+    const agent = webhook && agentNamed(settings(), webhook.agent);
+    if (agent && agent.push.mode !== 'off' && webhook.withheld !== undefined && webhook.expiresAt > Date.now()) {
+      return { webhook, agent };
+    }
+    monitor.pushNotification(agent?.name ?? NO_AGENT, 'refused');
+    throw unknownCallback();
+  }
+
+  async #store(webhook: Webhook, agent: AgentSettings, { body, headers }: Notification): Promise<void> {
+    const { replica, trace } = webhook.registration;
+    const event = readReply(parseReply(body), body.length);
+    const taskId = webhook.taskId ?? event.taskId;
+    const span = this.#runtime.sideSpans.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
+    try {
+      await this.#checkTask(webhook, event);
+      await this.#runtime.ledger.observe(agent.name, event, { replica, trace, call: webhook.registration });
+      await this.#enqueue(webhook.id, agent, event, { body, headers, trace: span.trace });
+      span.end({ status: 200 });
+    } catch (error) {
+      const refusal = error instanceof Refusal ? error : undefined;
+      span.end({ status: refusal?.status ?? 500, error: refusal?.reason ?? 'INTERNAL_ERROR' });
+      throw error;
+    }
+  }
+
+  /** A notification that arrives before the send's reply binds the webhook, if that send may have started its task. */
+  async #checkTask(webhook: Webhook, { kind, taskId }: AgentEvent): Promise<void> {
+    if (taskId === undefined || kind === 'error') {
+      throw new Refusal(
+        'INVALID_REQUEST',
+        'A notification must be JSON that names its task: a Task or a StreamResponse.',
+      );
+    }
+    let own = webhook.taskId;
+    if (own === undefined && (await this.#mayHaveStarted(webhook, taskId))) {
+      await this.#runtime.webhooks.update(webhook.id, (latest) => {
+        own = latest.taskId ?? taskId;
+        return latest.taskId === undefined ? { ...latest, taskId } : undefined;
+      });
+    }
+    // With clock skew between gateways the send's own task can look older. Its reply is then about to bind the webhook.
+    for (let waited = 0; own === undefined && waited < BIND_WAIT_MS; waited += BIND_POLL_MS) {
+      await sleep(BIND_POLL_MS);
+      own = (await this.#runtime.webhooks.read(webhook.id))?.taskId;
+    }
+    if (own !== taskId) {
+      throw new Refusal(
+        'CALLER_NOT_ALLOWED',
+        'This callback URL belongs to another task. Use the one set for this task.',
+      );
+    }
+  }
+
+  async #mayHaveStarted({ agent, createdAt, registration }: Webhook, taskId: string): Promise<boolean> {
+    const task = await this.#runtime.webhooks.query(async () => this.#runtime.ledger.get(agent, taskId));
+    if (!task) return true;
+    if (task.owner !== undefined && task.owner !== registration.caller?.name) return false;
+    // Some agents answer a message that names only a context by continuing that context's task.
+    return task.startedAt >= createdAt || (task.contextId !== undefined && task.contextId === registration.contextId);
+  }
+
+  async #enqueue(id: string, agent: AgentSettings, event: AgentEvent, notification: Notification): Promise<void> {
+    const backlog = await this.#runtime.webhooks.query((store) => store.backlog(agent.name));
+    const { kind, state, size } = event;
+    const append = (webhook: Webhook) => {
+      if (webhook.withheld === undefined || webhook.taskId !== event.taskId) return undefined;
+      const waiting: QueueEntry = { receivedAt: Date.now(), size, kind, state };
+      const problem = queueProblem(webhook, waiting, backlog, agent.push);
+      if (problem) throw new Refusal('OVERLOADED', problem, { headers: { 'retry-after': '30' } });
+      return { ...enqueued(webhook, waiting), accepted: true, expiresAt: renewedExpiry(agent) };
+    };
+    if (!(await this.#runtime.webhooks.update(id, append, notification))) throw unknownCallback();
+  }
+}
+
+function forwardedHeaders(headers: CallbackRequest['headers']): Record<string, string> {
+  const forwarded: Record<string, string> = { 'content-type': 'application/json' };
+  for (const name of FORWARDED_HEADERS) if (headers[name]) forwarded[name] = String(headers[name]);
+  return forwarded;
+}
+
+function unknownCallback(): Refusal {
+  return new Refusal(
+    'ROUTE_NOT_FOUND',
+    'No push notification config has this URL. It may have been deleted or expired.',
+  );
+}
