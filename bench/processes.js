@@ -88,7 +88,7 @@ export class Pinned {
   async cpuOf(work) {
     const before = this.cpu();
     const result = await work();
-    // The embedded store writes a batch a quarter of a second after its first task.
+    // Buffered work, such as log lines, belongs to this turn.
     await sleep(300);
     for (let step = 0; step < SETTLING.maxSteps; step++) {
       const last = this.cpu();

@@ -7,6 +7,9 @@ import { applyJournal } from './migration.js';
 
 /** About 32 MB. The rest of a larger file is checked by `doctor`. */
 const PAGES_CHECKED = 8_000;
+// A transaction starts when the event loop's turn ends, however many writes wait. `eventTurnBatching` does the same,
+// but on a failed commit it rejects a promise that nobody holds, which would end the process.
+const BATCHING = { eventTurnBatching: false, txnStartThreshold: Number.MAX_SAFE_INTEGER };
 const WRITE_TIMEOUT_MS = 10_000;
 const RETRY_MS = 1_000;
 /** A write of a few bytes can fit the file's free pages while the disk is still full. */
@@ -113,8 +116,7 @@ export class EmbeddedDatabase {
   }
 
   #openData(): RootDatabase {
-    // With eventTurnBatching, a failed commit rejects a promise that nobody holds, which would end the process.
-    const options = { path: this.#path, noSubdir: false, maxDbs: 16, eventTurnBatching: false, ...MAPPING };
+    const options = { path: this.#path, noSubdir: false, maxDbs: 16, ...BATCHING, ...MAPPING };
     const mayBeTorn = checkDataFile(this.#path, PAGES_CHECKED, (file) => file.mayBeTorn);
     // Only in this mode, which version 0.1.0 used, does lmdb go back to the last flushed commit after a reboot.
     if (mayBeTorn) void open({ ...options, overlappingSync: true }).close();
