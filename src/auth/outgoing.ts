@@ -24,8 +24,9 @@ function hyphenated(name: string): string {
   return name.includes('_') ? name.replaceAll('_', '-') : name;
 }
 
+/** `declared` under `defaults` must not take credentials from an agent that checks them itself. */
 export function forwardsAll({ upstreamAuth, auth }: AgentSettings): boolean {
-  return upstreamAuth === 'forward' || (upstreamAuth === undefined && auth === 'delegate');
+  return upstreamAuth === 'forward' || (auth === 'delegate' && (upstreamAuth ?? 'declared') === 'declared');
 }
 
 /** Decides which of a caller's credentials one agent is shown. */
