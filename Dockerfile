@@ -21,7 +21,7 @@ ENV NODE_ENV=production
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
-RUN ln -s /app/dist/app/main.js /usr/local/bin/a2a-gateway && install -d -o node -g node /data
+RUN ln -s /app/dist/cli/main.js /usr/local/bin/a2a-gateway && install -d -o node -g node /data
 # The embedded store is kept in the working directory.
 WORKDIR /data
 VOLUME /data

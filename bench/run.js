@@ -77,7 +77,7 @@ const chosen = (program.args.length > 0 ? program.args : [options.profile ? 'cal
 function build() {
   const inRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
   execFileSync(process.execPath, [inRoot('scripts/build.js')], { stdio: ['ignore', 2, 2] });
-  return inRoot('dist/app/main.js');
+  return inRoot('dist/cli/main.js');
 }
 
 async function run() {

@@ -15,7 +15,7 @@ const options = program
   .name('npm run demo --')
   .option('--port <port>', "the gateway's port; another is picked if it is taken", Number, 8080)
   .option('--admin-port <port>', "the console's port; another is picked if it is taken", Number, 9464)
-  .option('--binary <file>', 'the built gateway', fileURLToPath(new URL('../dist/app/main.js', import.meta.url)))
+  .option('--binary <file>', 'the built gateway', fileURLToPath(new URL('../dist/cli/main.js', import.meta.url)))
   .option('--gateway-url <url>', 'start no gateway, and call this one, which has examples/gateway.yaml as its config')
   .option('--host <name>', 'with --gateway-url: the name under which that gateway reaches this machine', '127.0.0.1')
   .parse()

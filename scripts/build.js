@@ -15,7 +15,7 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck', 
   cwd: root,
   stdio: 'inherit',
 });
-chmodSync(join(outDir, 'app/main.js'), 0o755);
+chmodSync(join(outDir, 'cli/main.js'), 0o755);
 
 await build({
   absWorkingDir: join(root, 'src/admin/console'),

@@ -2,8 +2,8 @@ import type { Readable } from 'node:stream';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Delivery } from '../model/delivery.js';
-import type { Logger } from '../model/logger.js';
 import type { Ledger } from '../tasks/ledger.js';
+import type { Logger } from '../util/logger.js';
 import type { History } from './history/history.js';
 
 interface AdminReplica {

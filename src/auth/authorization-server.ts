@@ -2,11 +2,10 @@ import { LRUCache } from 'lru-cache';
 import * as oauth from 'openid-client';
 import type { Dispatcher } from 'undici';
 import type { ClientSettings, IssuerSettings } from '../config/settings.js';
-import type { Awaitable } from '../model/awaitable.js';
-import { isObject } from '../model/json.js';
-import { messageOf } from '../model/logger.js';
-import { outboundDispatcher } from '../model/outbound-proxy.js';
 import { Refusal } from '../model/refusal.js';
+import { isObject } from '../util/json.js';
+import { messageOf } from '../util/logger.js';
+import { outboundDispatcher } from '../util/outbound-proxy.js';
 import { clientAuthentication, readText } from './client-authentication.js';
 import { RETRY_AFTER_MS, sharedAttempt } from './shared-attempt.js';
 
@@ -30,7 +29,7 @@ export function oauthClient(
   endpoint: 'token_endpoint' | 'introspection_endpoint',
   { issuer, ca, url }: Pick<Server, 'issuer' | 'ca'> & { url: string | undefined },
   settings: ClientSettings,
-): () => Awaitable<oauth.Configuration> {
+): () => Promise<oauth.Configuration> {
   let client: oauth.Configuration | undefined;
   const send = issuerFetch({ issuer, ca });
   const connect = sharedAttempt(async () => {
@@ -50,7 +49,7 @@ export function oauthClient(
     if (new URL(url ?? issuer).protocol === 'http:') oauth.allowInsecureRequests(client);
     return client;
   });
-  return () => client ?? connect();
+  return async () => client ?? connect();
 }
 
 /** The gateway has no use for an ID token, and the library would fail the grant over one that it cannot validate. */

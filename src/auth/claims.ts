@@ -1,5 +1,5 @@
 import type { IssuerSettings } from '../config/settings.js';
-import { isObject, type JsonObject } from '../model/json.js';
+import { isObject, type JsonObject } from '../util/json.js';
 import { BadCredential, tokenCaller } from './proof.js';
 
 /** An issuer's clock may run this far ahead. Expiry gets no such grace. */

@@ -1,4 +1,3 @@
-import type { Awaitable } from '../model/awaitable.js';
 import { Refusal } from '../model/refusal.js';
 import type { KeyPlace } from '../model/security.js';
 import { verifyBasic } from './basic.js';
@@ -49,8 +48,8 @@ export class CredentialReader {
     this.#readsAuthorization = this.#takesTokens || this.#forms.has('basic') || this.#forms.has(KEY_IN_AUTHORIZATION);
   }
 
-  /** Throws BadCredential if any one of them is bad, and a Refusal if one cannot be judged. */
-  read(presented: Presented): Awaitable<Shown[]> {
+  /** Rejects with BadCredential if any one of them is bad, and with a Refusal if one cannot be judged. */
+  async read(presented: Presented): Promise<Shown[]> {
     const shown: Shown[] = [];
     for (const { place, form } of this.#keyPlaces) {
       const key = valueAt(presented, place);
@@ -63,10 +62,7 @@ export class CredentialReader {
     }
     // Last, as the only check that can cost a request to an issuer.
     const header = this.#readsAuthorization ? valueAt(presented, AUTHORIZATION) : undefined;
-    if (header === undefined) return shown;
-    const last = this.#authorization(header, presented.address);
-    if (last instanceof Promise) return last.then((verified) => [...shown, verified]);
-    shown.push(last);
+    if (header !== undefined) shown.push(await this.#authorization(header, presented.address));
     return shown;
   }
 
@@ -81,11 +77,11 @@ export class CredentialReader {
     return undefined;
   }
 
-  #authorization(header: string, address: string): Awaitable<Shown> {
+  async #authorization(header: string, address: string): Promise<Shown> {
     const space = header.indexOf(' ');
     const word = (space < 0 ? header : header.slice(0, space)).toLowerCase();
     const value = space < 0 ? '' : header.slice(space + 1).trimStart();
-    if (word === 'bearer' && this.#takesTokens) return this.#bearer(value, address);
+    if (word === 'bearer' && this.#takesTokens) return await this.#bearer(value, address);
     if (word === 'basic' && this.#forms.has('basic')) {
       this.#needVerifier('basic');
       return { proof: verifyBasic(value, this.#verifiers.apiKeys), forms: ['basic'] };
@@ -98,7 +94,7 @@ export class CredentialReader {
     return { proof, forms: [KEY_IN_AUTHORIZATION] };
   }
 
-  #bearer(value: string, address: string): Awaitable<Shown> {
+  async #bearer(value: string, address: string): Promise<Shown> {
     const cached = cachedToken(value, this.#issuers);
     if (cached) return { proof: cached, forms: AS_TOKEN };
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { addressKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
-import { SlidingWindow } from '../model/sliding-window.js';
+import { SlidingWindow } from '../util/sliding-window.js';
 
 const MAX_FAILURES = 60;
 const WINDOW_MS = 60_000;

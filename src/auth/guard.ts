@@ -1,12 +1,12 @@
 import type { AgentSettings } from '../config/settings.js';
 import { type AccessRule, compileRule, GET_CARD } from '../model/access-rule.js';
-import type { Awaitable } from '../model/awaitable.js';
 import type { Method } from '../model/call.js';
 import { type AccessRecord, type Caller, isSelected } from '../model/caller.js';
-import type { JsonObject } from '../model/json.js';
-import { type Logger, messageOf } from '../model/logger.js';
-import { Refusal, type ReplyHeaders } from '../model/refusal.js';
+import type { ReplyHeaders } from '../model/http.js';
+import { Refusal } from '../model/refusal.js';
 import type { DeclaredSecurity } from '../model/security.js';
+import type { JsonObject } from '../util/json.js';
+import { type Logger, messageOf } from '../util/logger.js';
 import { challenges, scopeChallenge } from './challenges.js';
 import { BadToken, CredentialReader, misconfigured } from './credential-reader.js';
 import type { KnownPlaces } from './known-places.js';
@@ -88,12 +88,10 @@ export class Guard {
   }
 
   /** Decides all that can be decided before the body is read. */
-  authenticate(presented: Presented): Awaitable<Identity> {
+  async authenticate(presented: Presented): Promise<Identity> {
     if (this.problem) throw misconfigured(this.problem);
     try {
-      const shown = this.reader.read(presented);
-      if (!(shown instanceof Promise)) return this.admit(shown);
-      return shown.then((verified) => this.admit(verified)).catch((error: unknown) => this.refuse(error, presented));
+      return this.admit(await this.reader.read(presented));
     } catch (error) {
       return this.refuse(error, presented);
     }

@@ -1,7 +1,7 @@
 import { decodeJwt, decodeProtectedHeader, errors, jwtVerify } from 'jose';
 import type { IssuerSettings } from '../config/settings.js';
-import type { JsonObject } from '../model/json.js';
 import { Refusal } from '../model/refusal.js';
+import type { JsonObject } from '../util/json.js';
 import { CLOCK_SKEW_SECONDS, checkType, EXPIRED, NOT_YET_VALID, quote } from './claims.js';
 import type { KeyFor, KeySet } from './key-set.js';
 import { BadCredential } from './proof.js';

@@ -8,7 +8,7 @@ import {
   type JWSHeaderParameters,
 } from 'jose';
 import type { IssuerSettings } from '../config/settings.js';
-import type { Logger } from '../model/logger.js';
+import type { Logger } from '../util/logger.js';
 import { describeFailure, discover, issuerFetch, issuerUnavailable } from './authorization-server.js';
 import { readText } from './client-authentication.js';
 import { sharedAttempt } from './shared-attempt.js';

@@ -1,12 +1,12 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import type { Socket } from 'node:net';
 import { parseCookie } from 'cookie';
+import type { RequestHeaders } from '../model/http.js';
 import type { KeyPlace } from '../model/security.js';
 import { BadCredential } from './proof.js';
 
 /** The parts of a request that can hold a credential. */
 export interface Presented {
-  readonly headers: IncomingHttpHeaders;
+  readonly headers: RequestHeaders;
   readonly rawHeaders: readonly string[];
   /** Raw, with no `?`. */
   readonly query: string;

@@ -1,6 +1,6 @@
 import type { IssuerSettings, Settings } from '../config/settings.js';
 import type { Caller } from '../model/caller.js';
-import type { JsonObject } from '../model/json.js';
+import type { JsonObject } from '../util/json.js';
 
 interface Proven {
   readonly caller: Caller;

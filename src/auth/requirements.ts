@@ -1,5 +1,5 @@
-import { isObject } from '../model/json.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../model/security.js';
+import { isObject } from '../util/json.js';
 import { quote, scopesOf } from './claims.js';
 import { normalPlace } from './presented.js';
 import type { Proof } from './proof.js';

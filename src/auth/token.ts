@@ -1,4 +1,4 @@
-import type { JsonObject } from '../model/json.js';
+import type { JsonObject } from '../util/json.js';
 import { issuerNames, quote } from './claims.js';
 import type { Issuer } from './issuer.js';
 import { peekClaims } from './jwt.js';

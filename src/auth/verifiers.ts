@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AgentSettings, IssuerSettings, Settings } from '../config/settings.js';
 import type { AccessRecord, Caller } from '../model/caller.js';
-import type { Logger } from '../model/logger.js';
+import type { Logger } from '../util/logger.js';
 import { ApiKeys } from './api-key.js';
 import { ClientCertificates } from './certificate.js';
 import { FailureThrottle } from './failure-throttle.js';

@@ -1,4 +1,4 @@
-import type { PlainReply } from '../model/plain-reply.js';
+import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { AgentCards } from './agent-cards.js';
 import type { Edition } from './edition.js';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { JsonObject } from '../model/json.js';
-import { readDeclarations } from '../protocol/card/declaration.js';
-import { BINDING_LABELS, readInterfaces } from '../protocol/card/interfaces.js';
-import { entriesFor, valuesFor } from '../protocol/card/spelling.js';
+import { readDeclarations } from '../a2a/card/declaration.js';
+import { BINDING_LABELS, readInterfaces } from '../a2a/card/interfaces.js';
+import { entriesFor, valuesFor } from '../a2a/card/spelling.js';
+import type { JsonObject } from '../util/json.js';
 import type { Edition } from './edition.js';
 
 /** How the published card differs from the agent's own, in words. */

@@ -1,9 +1,9 @@
-import { messageOf } from '../model/logger.js';
+import { readInterfaces } from '../a2a/card/interfaces.js';
+import { GENERATION_HEADERS, GENERATIONS, type Generation } from '../a2a/card/shape.js';
 import { Refusal } from '../model/refusal.js';
-import { readInterfaces } from '../protocol/card/interfaces.js';
-import { GENERATION_HEADERS, GENERATIONS, type Generation } from '../protocol/card/shape.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Replica } from '../upstream/upstream.js';
+import { messageOf } from '../util/logger.js';
 import { CardError } from './advice.js';
 import { type CardDocument, toDocument } from './document.js';
 import { type Download, download, shown } from './download.js';

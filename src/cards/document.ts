@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
-import type { JsonObject } from '../model/json.js';
-import { messageOf } from '../model/logger.js';
-import { assertCard, type Generation } from '../protocol/card/shape.js';
+import { assertCard, type Generation } from '../a2a/card/shape.js';
+import type { JsonObject } from '../util/json.js';
+import { messageOf } from '../util/logger.js';
 
 export const MAX_CARD_BYTES = 2 ** 20;
 

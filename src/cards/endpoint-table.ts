@@ -1,12 +1,7 @@
+import { BINDING_LABELS, type CardInterface, SERVED_BINDINGS, type ServedBinding } from '../a2a/card/interfaces.js';
+import { type Generation, generationOf } from '../a2a/card/shape.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Dialect } from '../model/call.js';
-import {
-  BINDING_LABELS,
-  type CardInterface,
-  SERVED_BINDINGS,
-  type ServedBinding,
-} from '../protocol/card/interfaces.js';
-import { type Generation, generationOf } from '../protocol/card/shape.js';
 import type { Replica } from '../upstream/upstream.js';
 import { type Advice, CardError } from './advice.js';
 import { basePath, configuredUrl, pathBelow } from './paths.js';

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { type Declaration, statedDeclaration } from '../a2a/card/declaration.js';
+import { resolveSecurity } from '../a2a/card/security.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
-import { type Logger, messageOf } from '../model/logger.js';
-import { type Declaration, statedDeclaration } from '../protocol/card/declaration.js';
-import { resolveSecurity } from '../protocol/card/security.js';
+import { type Logger, messageOf } from '../util/logger.js';
 import { CardError } from './advice.js';
 
 const DAY_MS = 86_400_000;

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { JsonObject } from '../model/json.js';
-import type { Generation } from '../protocol/card/shape.js';
+import type { Generation } from '../a2a/card/shape.js';
+import type { JsonObject } from '../util/json.js';
 import type { Edition } from './edition.js';
 import type { CardSigner } from './signer.js';
 

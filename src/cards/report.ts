@@ -1,7 +1,7 @@
-import type { JsonObject } from '../model/json.js';
-import { BINDING_LABELS } from '../protocol/card/interfaces.js';
-import type { Generation } from '../protocol/card/shape.js';
-import type { CardSummary } from '../protocol/card/summary.js';
+import { BINDING_LABELS } from '../a2a/card/interfaces.js';
+import type { Generation } from '../a2a/card/shape.js';
+import type { CardSummary } from '../a2a/card/summary.js';
+import type { JsonObject } from '../util/json.js';
 import type { Advice } from './advice.js';
 import type { Edition } from './edition.js';
 

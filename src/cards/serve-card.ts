@@ -1,6 +1,5 @@
-import type { IncomingHttpHeaders } from 'node:http';
-import type { PlainReply } from '../model/plain-reply.js';
-import { requestedGeneration } from '../protocol/card/shape.js';
+import { requestedGeneration } from '../a2a/card/shape.js';
+import type { PlainReply, RequestHeaders } from '../model/http.js';
 import type { AgentCards } from './agent-cards.js';
 import type { Publication } from './publisher.js';
 
@@ -9,12 +8,12 @@ const LONGEST_MAX_AGE_S = 300;
 export interface CardRequest {
   /** The agent's public base URL, with no trailing slash. */
   readonly publicBase: string;
-  readonly headers: IncomingHttpHeaders;
+  readonly headers: RequestHeaders;
   /** Raw, without the `?`. */
   readonly query: string;
 }
 
-function isFresh({ etag, modifiedAt }: Publication, headers: IncomingHttpHeaders): boolean {
+function isFresh({ etag, modifiedAt }: Publication, headers: RequestHeaders): boolean {
   const strong = (tag: string) => tag.trim().replace(/^W\//, '');
   const tags = headers['if-none-match']?.split(',').map(strong);
   if (tags) return tags.includes(strong(etag)) || tags.includes('*');

@@ -1,9 +1,9 @@
 import { createPrivateKey, createPublicKey, type KeyObject } from 'node:crypto';
 import { calculateJwkThumbprint, exportJWK, FlattenedSign, type JSONWebKeySet } from 'jose';
-import { asText, type JsonObject } from '../model/json.js';
-import { messageOf } from '../model/logger.js';
-import { payloadsOf, sdkForms, specificationForm } from '../protocol/card/canonical.js';
-import { hasModernShape } from '../protocol/card/shape.js';
+import { payloadsOf, sdkForms, specificationForm } from '../a2a/card/canonical.js';
+import { hasModernShape } from '../a2a/card/shape.js';
+import { asText, type JsonObject } from '../util/json.js';
+import { messageOf } from '../util/logger.js';
 import { readTextFile } from './document.js';
 
 const ALGORITHMS = new Map([

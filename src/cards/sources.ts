@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import type { AgentSettings } from '../config/settings.js';
-import { messageOf } from '../model/logger.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Upstream } from '../upstream/upstream.js';
+import { messageOf } from '../util/logger.js';
 import { CardError } from './advice.js';
 import { ReplicaSource } from './discovery.js';
 import { type CardDocument, toDocument } from './document.js';

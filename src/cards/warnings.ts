@@ -1,6 +1,6 @@
-import { isObject } from '../model/json.js';
-import { skillsWithRequirements } from '../protocol/card/declaration.js';
-import { strictestDeclaration } from '../protocol/card/security.js';
+import { skillsWithRequirements } from '../a2a/card/declaration.js';
+import { strictestDeclaration } from '../a2a/card/security.js';
+import { isObject } from '../util/json.js';
 import type { Advice } from './advice.js';
 import type { Edition } from './edition.js';
 

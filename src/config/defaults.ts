@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../model/json.js';
+import { isObject, type JsonObject } from '../util/json.js';
 import type { KeyPath } from './problems.js';
 import { at, entriesOf } from './tree.js';
 

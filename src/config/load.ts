@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { isObject } from '../model/json.js';
+import { isObject } from '../util/json.js';
 import { checkAgents } from './checks/agents.js';
 import { checkCallers } from './checks/callers.js';
 import { checkFiles } from './checks/files.js';

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { isObject, type JsonObject } from '../model/json.js';
+import { isObject, type JsonObject } from '../util/json.js';
 import { isHttpUrl } from './addresses.js';
 import { type KeyPath, type Report, SPECIAL_SPACE } from './problems.js';
 import { configSchema } from './schema.js';

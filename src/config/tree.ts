@@ -1,5 +1,5 @@
 // Reads a config that may not fit the schema, so that one mistake does not hide the others.
-import { isObject } from '../model/json.js';
+import { isObject } from '../util/json.js';
 import type { KeyPath } from './problems.js';
 
 export function at(value: unknown, ...path: KeyPath): unknown {

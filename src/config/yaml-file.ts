@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own syntax for variables
 import { readFileSync } from 'node:fs';
 import { type ErrorCode, LineCounter, parseDocument } from 'yaml';
-import { messageOf } from '../model/logger.js';
+import { messageOf } from '../util/logger.js';
 import { ConfigError, type KeyPath, keyOf, type Problem, SPECIAL_SPACE } from './problems.js';
 import { indexDocument } from './yaml-index.js';
 

@@ -1,4 +1,4 @@
-import type { WindowUsage } from '../model/sliding-window.js';
+import type { WindowUsage } from '../util/sliding-window.js';
 
 /** At most `max` of something under one key. The keys of one agent all start with its name in braces. */
 export interface Limit {

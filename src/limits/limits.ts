@@ -2,7 +2,8 @@ import type { AgentSettings } from '../config/settings.js';
 import { isStreaming, type Method } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import { clientKey } from '../model/client-key.js';
-import { Refusal, type ReplyHeaders } from '../model/refusal.js';
+import type { ReplyHeaders } from '../model/http.js';
+import { Refusal } from '../model/refusal.js';
 import type { LimitResult, LimitStore, Rate } from './limit-store.js';
 import { type Rule, rulesByMethod } from './rules.js';
 

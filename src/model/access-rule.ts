@@ -1,8 +1,8 @@
 import { type ASTNode, Environment } from '@marcbachmann/cel-js';
+import type { JsonObject } from '../util/json.js';
+import { messageOf } from '../util/logger.js';
 import { OPERATIONS } from './call.js';
 import type { Caller } from './caller.js';
-import type { JsonObject } from './json.js';
-import { messageOf } from './logger.js';
 
 /** The `operation` of a request for a card that needs a credential. */
 export const GET_CARD = 'GetAgentCard';

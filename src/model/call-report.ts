@@ -27,7 +27,7 @@ export interface TraceRef {
 }
 
 /** What is known of a request from its head alone. */
-export interface Arrival {
+export interface RequestInfo {
   readonly agent: string;
   readonly requestId: string;
   /** Epoch milliseconds. */
@@ -40,6 +40,8 @@ export interface Arrival {
   readonly host: string;
   /** The client's address, after `trustedProxies`. */
   readonly address: string;
+  /** The peer is among `trustedProxies`, so its X-Forwarded-* headers are believed. */
+  readonly viaTrustedProxy: boolean;
   readonly userAgent?: string;
 }
 
@@ -52,7 +54,7 @@ export interface StreamReport {
 
 /** How one call went. Made exactly once for every call, refusals and disconnects included. */
 export interface CallReport {
-  readonly arrival: Arrival;
+  readonly info: RequestInfo;
   /** A best guess when the request was not decoded. */
   readonly dialect: Dialect;
   readonly call?: Call;

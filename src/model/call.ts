@@ -24,7 +24,7 @@ export type Binding = 'jsonrpc' | 'rest' | 'http';
 
 export type Version = '0.1' | '0.2' | '0.3' | '1.0';
 
-/** How a call is spelled on the wire. Outside `protocol` it is only a label. */
+/** How a call is spelled on the wire. Outside `a2a` it is only a label. */
 export interface Dialect {
   readonly binding: Binding;
   readonly version: Version;

@@ -1,5 +1,5 @@
+import type { JsonObject } from '../util/json.js';
 import type { Method } from './call.js';
-import type { JsonObject } from './json.js';
 
 /** Someone who proved who they are. An anonymous caller is `undefined`. */
 export interface Caller {

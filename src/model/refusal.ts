@@ -1,3 +1,5 @@
+import type { ReplyHeaders } from './http.js';
+
 export const OUTCOMES = [
   'ok',
   'agent_error',
@@ -52,9 +54,7 @@ export const REASONS = {
 
 export type Reason = keyof typeof REASONS;
 
-export type ReplyHeaders = Record<string, string | string[]>;
-
-interface RefusalOptions {
+interface RefusalOptions extends ErrorOptions {
   /** Extra response headers, in lower case. */
   readonly headers?: ReplyHeaders;
   /** For the operator alone (log, span, console). It may name an internal address, but never a credential. */
@@ -73,7 +73,7 @@ export class Refusal extends Error {
     message: string,
     options: RefusalOptions = {},
   ) {
-    super(message);
+    super(message, options);
     [this.status, this.outcome] = REASONS[reason];
     this.headers = options.headers;
     this.detail = options.detail;

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseReply, readReply } from '../a2a/json/reply.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
 import { Refusal } from '../model/refusal.js';
-import { parseReply, readReply } from '../protocol/reply.js';
 import { keyedLimit } from './concurrency.js';
 import { agentNamed, type PushRuntime } from './deps.js';
 import type { Revocation } from './revocation.js';

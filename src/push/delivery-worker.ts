@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { PushConfig } from '../protocol/push-config.js';
+import type { PushConfig } from '../a2a/json/push-config.js';
 import { connectionLimits } from './concurrency.js';
 import { deliverNext } from './delivery.js';
 import type { PushRuntime } from './deps.js';

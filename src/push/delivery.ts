@@ -1,5 +1,5 @@
+import { type PushConfig, webhookHeaders } from '../a2a/json/push-config.js';
 import type { AgentSettings } from '../config/settings.js';
-import { type PushConfig, webhookHeaders } from '../protocol/push-config.js';
 import { agentNamed, type PushRuntime } from './deps.js';
 import type { Sender, SendResult } from './sender.js';
 import type { Notification } from './store.js';

@@ -1,9 +1,9 @@
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
-import type { Logger } from '../model/logger.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { SideSpans } from '../model/side-span.js';
 import type { Ledger } from '../tasks/ledger.js';
+import type { Logger } from '../util/logger.js';
 import type { PushStore, WebhookRepository } from './store.js';
 
 export interface PushDeps {

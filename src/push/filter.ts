@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
+import { callbackTokensIn, replaceCallbackUrls, restoreCallerConfigs } from '../a2a/json/push-callback.js';
+import { errorInReply, type FoundPushConfig, readPushConfig, webhookHeaders } from '../a2a/json/push-config.js';
+import { swapPushConfig } from '../a2a/json/push-rewrite.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
-import { callbackTokensIn, replaceCallbackUrls, restoreCallerConfigs } from '../protocol/push-callback.js';
-import { errorInReply, type FoundPushConfig, readPushConfig, webhookHeaders } from '../protocol/push-config.js';
-import { swapPushConfig } from '../protocol/push-rewrite.js';
 import { checkAccessSize, type WebhookRepository } from './store.js';
 import { configIdOf, configOf, type Registration, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
 

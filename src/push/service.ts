@@ -1,10 +1,10 @@
+import { findPushConfig } from '../a2a/json/push-config.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
-import type { PlainReply } from '../model/plain-reply.js';
+import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
-import { findPushConfig } from '../protocol/push-config.js';
 import { CallbackReceiver, type CallbackRequest } from './callback-receiver.js';
 import { DeliveryWorker } from './delivery-worker.js';
 import type { PushDeps, PushRuntime } from './deps.js';

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord } from '../model/caller.js';
-import { type Logger, messageOf } from '../model/logger.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
+import { type Logger, messageOf } from '../util/logger.js';
 import { keyedLimit } from './concurrency.js';
 import { settled, type Webhook } from './webhook.js';
 

@@ -1,4 +1,6 @@
 import { createHash } from 'node:crypto';
+import { readWithheld } from '../a2a/json/push-callback.js';
+import type { PushConfig } from '../a2a/json/push-config.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { EventKind } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';
@@ -6,8 +8,6 @@ import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
-import { readWithheld } from '../protocol/push-callback.js';
-import type { PushConfig } from '../protocol/push-config.js';
 
 const HISTORY_LENGTH = 50;
 

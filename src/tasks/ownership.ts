@@ -1,8 +1,8 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
 import { type Caller, isSelected } from '../model/caller.js';
-import { messageOf } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
+import { messageOf } from '../util/logger.js';
 import { ANONYMOUS, type ContextRecord, type TaskRecord } from './lifecycle/records.js';
 
 export interface TaskAgent {

@@ -11,6 +11,7 @@ export interface TaskAddress {
   readonly replica?: string;
   readonly dialect: Dialect;
   readonly tenant?: string;
+  readonly ownerName?: string;
 }
 
 /** Fetches tasks and reports them to the ledger, as far as it can. */

@@ -1,9 +1,9 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { type Span, SpanKind } from '@opentelemetry/api';
 import type { AgentEvent } from '../model/agent-event.js';
 import type { Call } from '../model/call.js';
-import type { Arrival, CallReport, TraceRef } from '../model/call-report.js';
-import type { Logger } from '../model/logger.js';
+import type { CallReport, RequestInfo, TraceRef } from '../model/call-report.js';
+import type { RequestHeaders } from '../model/http.js';
+import type { Logger } from '../util/logger.js';
 import { logCall } from './log/access-log.js';
 import type { AgentMetrics } from './metrics/agent-metrics.js';
 import { observe } from './metrics/definitions.js';
@@ -25,17 +25,17 @@ export interface ObserverDeps {
 export class CallObserver {
   readonly #deps: ObserverDeps;
   readonly #metrics: AgentMetrics;
-  readonly #arrival: Arrival;
-  readonly #headers: IncomingHttpHeaders;
+  readonly #info: RequestInfo;
+  readonly #headers: RequestHeaders;
   #started: StartedSpan | undefined;
   #streaming = false;
   #hasEvent = false;
   #sample: EventSample | undefined;
 
-  constructor(deps: ObserverDeps, metrics: AgentMetrics, arrival: Arrival, headers: IncomingHttpHeaders) {
+  constructor(deps: ObserverDeps, metrics: AgentMetrics, info: RequestInfo, headers: RequestHeaders) {
     this.#deps = deps;
     this.#metrics = metrics;
-    this.#arrival = arrival;
+    this.#info = info;
     this.#headers = headers;
   }
 
@@ -69,7 +69,7 @@ export class CallObserver {
     this.#sample?.add(event);
     if (this.#hasEvent) return;
     this.#hasEvent = true;
-    observe(firstEvent, {}, (Date.now() - this.#arrival.startedAt) / 1000, span?.spanContext().traceId);
+    observe(firstEvent, {}, (Date.now() - this.#info.startedAt) / 1000, span?.spanContext().traceId);
   }
 
   finish(report: CallReport): TraceRef | undefined {
@@ -91,7 +91,7 @@ export class CallObserver {
       this.#started ??= this.#deps.tracing.start({
         name: call?.method ?? '_OTHER',
         kind: SpanKind.SERVER,
-        at: this.#arrival.startedAt,
+        at: this.#info.startedAt,
         headers: this.#headers,
         link,
       });
@@ -103,7 +103,7 @@ export class CallObserver {
   }
 
   #endSpan(span: Span, report: CallReport): void {
-    const endedAt = this.#arrival.startedAt + report.durationMs;
+    const endedAt = this.#info.startedAt + report.durationMs;
     describeCall(span, report);
     this.#sample?.writeTo(span, endedAt);
     span.end(endedAt);

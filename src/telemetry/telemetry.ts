@@ -1,9 +1,9 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import type { Settings } from '../config/settings.js';
-import type { Arrival } from '../model/call-report.js';
-import { type Logger, messageOf } from '../model/logger.js';
+import type { RequestInfo } from '../model/call-report.js';
+import type { RequestHeaders } from '../model/http.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { SideSpans } from '../model/side-span.js';
+import { type Logger, messageOf } from '../util/logger.js';
 import { CallObserver, type ObserverDeps } from './call-observer.js';
 import { type GaugeSources, Metrics, type Scrape } from './metrics/metrics.js';
 import { createMetricsSink } from './metrics/sink.js';
@@ -21,7 +21,7 @@ export interface Telemetry {
   readonly sideSpans: SideSpans;
   /** Takes the agents and `log.access` from a reloaded config. `tracing` is read only at start-up. */
   configure(settings: Settings): void;
-  observeCall(arrival: Arrival, headers: IncomingHttpHeaders): CallObserver;
+  observeCall(info: RequestInfo, headers: RequestHeaders): CallObserver;
   /** `accept` is the request's header, which picks OpenMetrics or the Prometheus text format. */
   scrape(accept?: string): Promise<Scrape>;
   shutdown(): Promise<void>;
@@ -38,7 +38,7 @@ export async function startTelemetry(settings: Settings, sources: GaugeSources, 
       metrics.configure(next.agents);
       deps.accessLog = next.log.access ? log : undefined;
     },
-    observeCall: (arrival, headers) => new CallObserver(deps, metrics.of(arrival.agent), arrival, headers),
+    observeCall: (info, headers) => new CallObserver(deps, metrics.of(info.agent), info, headers),
     scrape: (accept) => metrics.scrape(accept),
     shutdown: () => tracing.shutdown(),
   };

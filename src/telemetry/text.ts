@@ -13,6 +13,6 @@ export function copyOf(text: string | undefined): string | undefined {
 }
 
 /** A push callback that misses its route still holds its token. */
-export function pathOf({ arrival, refusal }: CallReport): string | undefined {
-  return clip(refusal ? arrival.path.replace(/\/push\/.+/, '/push/TOKEN') : arrival.path);
+export function pathOf({ info, refusal }: CallReport): string | undefined {
+  return clip(refusal ? info.path.replace(/\/push\/.+/, '/push/TOKEN') : info.path);
 }

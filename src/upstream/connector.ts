@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { buildConnector, type Client } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
-import { messageOf } from '../model/logger.js';
-import { outboundConnector } from '../model/outbound-proxy.js';
+import { messageOf } from '../util/logger.js';
+import { outboundConnector } from '../util/outbound-proxy.js';
 
 /** How every connection to an agent is opened and timed. */
 export interface Connector {

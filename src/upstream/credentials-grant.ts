@@ -3,9 +3,8 @@ import * as oauth from 'openid-client';
 import { describeFailure, issuerUnavailable, oauthClient, statusOf } from '../auth/authorization-server.js';
 import { RETRY_AFTER_MS, sharedAttempt } from '../auth/shared-attempt.js';
 import type { GrantKind, GrantSettings, Settings } from '../config/settings.js';
-import type { Awaitable } from '../model/awaitable.js';
-import type { Logger } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
+import type { Logger } from '../util/logger.js';
 
 export type CredentialHeaders = Readonly<Record<string, string>>;
 
@@ -23,7 +22,7 @@ interface Slot {
 
 /** Tokens for one agent: the gateway's own (client credentials), or one for each caller's token. */
 export class GrantedTokens {
-  readonly #client: () => Awaitable<oauth.Configuration>;
+  readonly #client: () => Promise<oauth.Configuration>;
   readonly #slots = new LRUCache<string, Slot>({
     maxSize: MAX_CACHE_BYTES,
     // The granted token is not known yet, so a generous one is allowed for.
@@ -46,7 +45,7 @@ export class GrantedTokens {
     this.#client = oauthClient('token_endpoint', { issuer, ca, url: grant.tokenUrl }, grant);
   }
 
-  headers(subjectToken = ''): Awaitable<CredentialHeaders> {
+  async headers(subjectToken = ''): Promise<CredentialHeaders> {
     const { token, renew } = this.#slots.get(subjectToken) ?? this.#open(subjectToken);
     const now = Date.now();
     if (!token || now >= token.usableUntil) return renew();

@@ -1,16 +1,15 @@
 import { forwardsAll } from '../auth/outgoing.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
-import type { Awaitable } from '../model/awaitable.js';
-import type { Logger } from '../model/logger.js';
 import { Refusal } from '../model/refusal.js';
+import type { Logger } from '../util/logger.js';
 import { type CredentialHeaders, GrantedTokens } from './credentials-grant.js';
 
 /** What the gateway itself shows an agent. Header names are in lower case. */
 export interface UpstreamCredentials {
-  /** For a call, given its caller's verified token. Throws a Refusal when no token can be had. */
-  headers(subjectToken?: string): Awaitable<CredentialHeaders>;
+  /** For a call, given its caller's verified token. Rejects with a Refusal when no token can be had. */
+  headers(subjectToken?: string): Promise<CredentialHeaders>;
   /** For a request of the gateway's own, such as a card fetch. */
-  own(): Awaitable<CredentialHeaders>;
+  own(): Promise<CredentialHeaders>;
   /** The agent's token is made from the caller's, so nothing can be asked on a caller's behalf later. */
   readonly needsCaller: boolean;
   /**
@@ -59,9 +58,9 @@ export function upstreamCredentials(
       : new GrantedTokens(agent.name, auth.tokenExchange, issuers, log, 'tokenExchange');
   return {
     // A caller with no token gets none: lending it the gateway's own would raise its rights.
-    headers: (subjectToken) => (subjectToken ? tokens.headers(subjectToken) : {}),
+    headers: async (subjectToken) => (subjectToken ? tokens.headers(subjectToken) : {}),
     // A client may be allowed to exchange tokens and nothing else, and most cards are public anyway.
-    own: async () => Promise.resolve(tokens.headers()).catch(() => ({})),
+    own: () => tokens.headers().catch(() => ({})),
     needsCaller: true,
     rejected(subjectToken) {
       tokens.drop(subjectToken);
@@ -80,5 +79,5 @@ function sentNone({ name }: AgentSettings): Refusal {
 }
 
 function fixed(headers: CredentialHeaders, rejected: UpstreamCredentials['rejected']): UpstreamCredentials {
-  return { headers: () => headers, own: () => headers, needsCaller: false, rejected };
+  return { headers: async () => headers, own: async () => headers, needsCaller: false, rejected };
 }

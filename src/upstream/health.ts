@@ -1,4 +1,4 @@
-import { messageOf } from '../model/logger.js';
+import { messageOf } from '../util/logger.js';
 
 const FAILED_CALLS_UNTIL_DOWN = 3;
 const FIRST_RECHECK_MS = 250;

@@ -1,9 +1,11 @@
 import type { Dispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
-import { type Logger, messageOf } from '../model/logger.js';
+import { type Logger, messageOf } from '../util/logger.js';
 import type { Connector } from './connector.js';
 import { Health } from './health.js';
 import { type HostShare, Hosts } from './hosts.js';
+import { http1Transport } from './http1-transport.js';
+import type { Transport } from './transport.js';
 
 /** A healthy replica accepts a connection check of its host that is no older than this part of its interval. */
 const SHARED_CHECK_AGE = 0.1;
@@ -53,13 +55,16 @@ export class Replica {
     this.#health.inherit(previous.#health);
   }
 
-  /** Calls in flight from this gateway. The proxy adds and subtracts. */
+  /** Calls in flight from this gateway. */
   get busy(): number {
     return this.#load.calls;
   }
 
-  set busy(calls: number) {
-    this.#load.calls = calls;
+  /** Counts one more call in flight, until the function returned is called. */
+  acquire(): () => void {
+    const load = this.#load;
+    load.calls++;
+    return () => load.calls--;
   }
 
   get healthy(): boolean {
@@ -74,6 +79,10 @@ export class Replica {
   /** Never retries, and never queues a request behind another. `origin` must come from the config, not a card. */
   dispatcher(origin = this.#origin): Dispatcher {
     return this.#shareOf(origin);
+  }
+
+  transport(origin: string): Transport {
+    return http1Transport(this.#shareOf(origin));
   }
 
   /** One health check. Rejects with the cause. */

@@ -1,5 +1,5 @@
 import type { AgentSettings } from '../config/settings.js';
-import type { Logger } from '../model/logger.js';
+import type { Logger } from '../util/logger.js';
 import { connectorFor } from './connector.js';
 import type { Hosts } from './hosts.js';
 import { Replica, replicaId } from './replica.js';

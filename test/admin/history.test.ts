@@ -5,7 +5,7 @@ import { History } from '../../src/admin/history/history.js';
 afterEach(() => vi.useRealTimers());
 
 const report = (fields = {}) => ({
-  arrival: { agent: 'a', requestId: 'r', startedAt: Date.now() },
+  info: { agent: 'a', requestId: 'r', startedAt: Date.now() },
   dialect: { binding: 'jsonrpc', version: '1.0' },
   outcome: 'ok',
   durationMs: 10,

@@ -1,8 +1,8 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { examine } from '../../src/app/doctor/examine.js';
-import { reportText } from '../../src/app/doctor/text.js';
+import { examine } from '../../src/cli/doctor/examine.js';
+import { reportText } from '../../src/cli/doctor/text.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { fileOf, KEY, keyPair, legacyCard, modernCard, NEEDS_KEY } from '../cards/support.js';
 import { scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';

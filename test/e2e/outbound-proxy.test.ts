@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from 'vitest';
-import { examine } from '../../src/app/doctor/examine.js';
+import { examine } from '../../src/cli/doctor/examine.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { plainCard, scriptedAgent, sdkAgent } from '../support/agents.js';
 import { testCa } from '../support/certificates.js';

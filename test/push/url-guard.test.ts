@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { sourceOf } from '../../src/app/commands/source.js';
+import { sourceOf } from '../../src/cli/source.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { UrlGuard } from '../../src/push/url-guard.js';
 import { resolving } from '../support/dns.js';

@@ -5,10 +5,14 @@ import { expect, it } from 'vitest';
 import { tempFolder } from '../support/cleanup.js';
 
 it.each([
-  ['proxy', "import { a } from '../auth/a.js';", 0],
+  ['pipeline', "import { a } from '../auth/a.js';", 0],
   ['auth', "import type { A } from '../config/settings.js';", 0],
-  ['auth', "import { a } from '../proxy/a.js';", 1],
-  ['proxy', "await import('../stores/a.js');", 1],
+  ['auth', "import { a } from '../pipeline/a.js';", 1],
+  ['pipeline', "await import('../stores/a.js');", 1],
+  ['server', "import { a } from 'node:http';", 0],
+  ['auth', "import type { A } from 'node:http';", 1],
+  ['pipeline', "import { a } from '../a2a/bindings/sse.js';", 1],
+  ['auth', "import type { A } from './file.js';", 1],
   ['unheard-of', "export * from '../auth/a.js';", 1],
 ])('judges, in src/%s, %s', (folder, line, status) => {
   const source = tempFolder();

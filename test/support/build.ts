@@ -23,4 +23,4 @@ async function builtFolder() {
   return folder;
 }
 
-export const builtBinary = async () => join(await builtFolder(), 'app/main.js');
+export const builtBinary = async () => join(await builtFolder(), 'cli/main.js');

@@ -16,7 +16,7 @@ const PATIENCE = { timeout: 40_000, interval: 25 };
  */
 export async function gateway(config) {
   const [{ startGateway }, { createLog }, { settingsFrom }] = await Promise.all([
-    import('../../src/app/gateway.js'),
+    import('../../src/cli/serve/gateway.js'),
     import('../../src/telemetry/log/log.js'),
     import('../../src/config/load.js'),
   ]);

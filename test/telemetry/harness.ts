@@ -34,16 +34,16 @@ export async function telemetry(config = {}, sources = {}) {
     },
     /** Plays one call, and returns what `forwarding` did. With `events` it is a stream. The rest goes in its report. */
     call({ agent = 'echo', headers = {}, head, call: fields, origin, sentText, events, reply, ...report } = {}) {
-      const arrival = arrivalAt(agent, head);
+      const info = arrivalAt(agent, head);
       const call = { method: events ? 'SendStreamingMessage' : 'SendMessage', dialect: DIALECT, ...fields };
-      const observer = running.observeCall(arrival, headers);
+      const observer = running.observeCall(info, headers);
       const forwarded = observer.forwarding(call, origin, sentText);
       if (reply) observer.event(reply);
       if (events) observer.streamOpened();
       for (const event of events ?? []) observer.event({ size: 10, ...event });
       const stream = events && { events: events.length, firstEventMs: 2, end: 'completed' };
       observer.finish({
-        arrival,
+        info,
         dialect: DIALECT,
         call,
         status: 200,

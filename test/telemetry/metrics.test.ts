@@ -43,8 +43,8 @@ describe('metrics', () => {
 
   it('shows a stream and its first event while it is still open', async () => {
     const t = await telemetry();
-    const arrival = arrivalAt('echo');
-    const observer = t.observeCall(arrival, {});
+    const info = arrivalAt('echo');
+    const observer = t.observeCall(info, {});
     observer.streamOpened();
     for (const kind of ['task', 'artifact', 'artifact']) observer.event({ kind, size: 1 });
     expect(await t.metric('streams_active')).toBe(1);
@@ -52,7 +52,7 @@ describe('metrics', () => {
     expect(await t.metric('stream_events_total', { kind: 'artifact' })).toBe(2);
 
     const dialect = { binding: 'rest', version: '0.3' };
-    observer.finish({ arrival, dialect, outcome: 'client_closed', durationMs: 5, stream: { end: 'client_closed' } });
+    observer.finish({ info, dialect, outcome: 'client_closed', durationMs: 5, stream: { end: 'client_closed' } });
     expect(await t.metric('streams_active')).toBe(0);
     expect(await t.metric('streams_ended_total', { reason: 'client_closed' })).toBe(1);
   });

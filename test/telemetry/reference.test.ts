@@ -39,7 +39,7 @@ function metricRows(list, ...ownLabels) {
 
 function logFields() {
   const fields = [];
-  logCall({ info: (line) => fields.push(...Object.keys(line)) }, { arrival: arrivalAt('echo'), dialect: {} });
+  logCall({ info: (line) => fields.push(...Object.keys(line)) }, { info: arrivalAt('echo'), dialect: {} });
   return fields;
 }
 

@@ -33,9 +33,9 @@ test('the least busy replica is picked, and equals take turns', () => {
   const [a, b, c] = upstream.replicas;
   const picks = (count) => Array.from({ length: count }, () => upstream.pick().id[7]).join('');
   expect(picks(6)).toBe('abcabc');
-  b.busy = 1;
+  b.acquire();
   expect(picks(4)).toBe('acac');
-  [a.busy, c.busy] = [3, 2];
+  for (const replica of [a, a, a, c, c]) replica.acquire();
   expect(picks(2)).toBe('bb');
   expect(upstream.pick([b])).toBe(c);
   expect(upstream.pick([a, b, c])).toBeUndefined();
@@ -45,7 +45,7 @@ test('three failed calls in a row make a replica the last resort, until it answe
   const upstream = upstreamTo({ url: THREE.slice(0, 2) });
   const [a, b] = upstream.replicas;
   const fail = () => a.failed(new Error('reset'));
-  b.busy = 100;
+  for (let call = 0; call < 100; call++) b.acquire();
   for (const step of [fail, fail, () => a.succeeded(), fail, fail]) step();
   expect(upstream.pick()).toBe(a);
   fail();

@@ -1,6 +1,6 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
-import { type Logger, messageOf } from '../../model/logger.js';
 import { Refusal } from '../../model/refusal.js';
+import { type Logger, messageOf } from '../../util/logger.js';
 
 export class NotFound extends Error {
   readonly statusCode = 404;

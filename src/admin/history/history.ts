@@ -1,5 +1,5 @@
 import type { AgentEvent } from '../../model/agent-event.js';
-import type { Arrival, CallReport } from '../../model/call-report.js';
+import type { CallReport, RequestInfo } from '../../model/call-report.js';
 import { Callers, type CallerUse } from './callers.js';
 import { type CallRecord, callRecord, type EventRecord, eventRecord } from './records.js';
 import { Ring } from './ring.js';
@@ -22,18 +22,18 @@ export class History {
   #sequence = 0;
 
   /** One event of a stream. */
-  event(arrival: Arrival, event: AgentEvent): void {
-    if (event.taskId) this.#events.add(eventRecord(arrival, event, Date.now()));
+  event(info: RequestInfo, event: AgentEvent): void {
+    if (event.taskId) this.#events.add(eventRecord(info, event, Date.now()));
   }
 
   call(report: CallReport): void {
     const now = Date.now();
     const isError = verdictOf(report) !== 'ok';
     (isError ? this.#errors : this.#successes).add(callRecord(report, ++this.#sequence));
-    let agent = this.#agents.get(report.arrival.agent);
+    let agent = this.#agents.get(report.info.agent);
     if (!agent) {
       agent = { traffic: new Traffic(), callers: new Callers() };
-      this.#agents.set(report.arrival.agent, agent);
+      this.#agents.set(report.info.agent, agent);
     }
     this.#fleet.add(report, now);
     agent.traffic.add(report, now);

@@ -1,19 +1,19 @@
 import type { AgentEvent } from '../../model/agent-event.js';
-import type { Arrival, CallReport } from '../../model/call-report.js';
+import type { CallReport, RequestInfo } from '../../model/call-report.js';
 
 // Records copy the few fields that are shown. Keeping a report itself could keep its request's body alive.
 
 export function callRecord(report: CallReport, sequence: number) {
-  const { arrival, call, refusal, stream, trace } = report;
+  const { info, call, refusal, stream, trace } = report;
   return {
     sequence,
-    requestId: arrival.requestId,
-    at: arrival.startedAt,
-    agent: arrival.agent,
-    httpMethod: arrival.httpMethod,
-    path: arrival.path,
-    address: arrival.address,
-    userAgent: arrival.userAgent,
+    requestId: info.requestId,
+    at: info.startedAt,
+    agent: info.agent,
+    httpMethod: info.httpMethod,
+    path: info.path,
+    address: info.address,
+    userAgent: info.userAgent,
     method: call?.method,
     binding: report.dialect.binding,
     version: report.dialect.version,
@@ -34,7 +34,7 @@ export function callRecord(report: CallReport, sequence: number) {
   };
 }
 
-export function eventRecord({ agent, requestId }: Arrival, event: AgentEvent, at: number) {
+export function eventRecord({ agent, requestId }: RequestInfo, event: AgentEvent, at: number) {
   const { taskId, kind, state, artifactId, size } = event;
   return { agent, requestId, at, taskId, kind, state, artifactId, size };
 }

@@ -1,6 +1,6 @@
+import { securitySettingProblem } from '../../a2a/card/security.js';
 import { ruleProblem } from '../../model/access-rule.js';
-import { isObject, type JsonObject } from '../../model/json.js';
-import { securitySettingProblem } from '../../protocol/card/security.js';
+import { isObject, type JsonObject } from '../../util/json.js';
 import { agentSchema } from '../agent-schema.js';
 import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';

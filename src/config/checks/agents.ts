@@ -1,5 +1,5 @@
-import { isA2aMethod } from '../../protocol/methods.js';
-import { isA2aPath } from '../../protocol/rest-routes.js';
+import { isA2aPath } from '../../a2a/bindings/rest-routes.js';
+import { isA2aMethod } from '../../a2a/json/methods.js';
 import { hostNameOf } from '../addresses.js';
 import { nameProblem } from '../names.js';
 import type { Report } from '../problems.js';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { isObject } from '../../model/json.js';
+import { isObject } from '../../util/json.js';
 import { httpUrl } from '../addresses.js';
 import { consumerNameProblem, nameProblem } from '../names.js';
 import { GRANT_KINDS } from '../oauth-schema.js';

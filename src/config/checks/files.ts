@@ -1,9 +1,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
-import { isObject } from '../../model/json.js';
-import { messageOf } from '../../model/logger.js';
-import { signingAlgorithm } from '../../model/signing-algorithm.js';
+import { isObject } from '../../util/json.js';
+import { messageOf } from '../../util/logger.js';
+import { signingAlgorithm } from '../../util/signing-algorithm.js';
 import type { KeyPath, Report } from '../problems.js';
 import type { Settings } from '../settings.js';
 import { at, entriesOf } from '../tree.js';

@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { type Database, type Key, open, type RootDatabase, type Transaction } from 'lmdb';
-import type { Logger } from '../../model/logger.js';
+import type { Logger } from '../../util/logger.js';
 import { checkDataFile, checkFolder, FORMAT, inUse, MAPPING, openLock, StoreError, storeError } from './folder.js';
 import { applyJournal } from './migration.js';
 

@@ -2,7 +2,7 @@
 import { accessSync, constants, existsSync, statfsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { messageOf } from '../../model/logger.js';
+import { messageOf } from '../../util/logger.js';
 import { DataFile } from './data-file.js';
 
 export const FORMAT = 1;

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Limit, LimitResult, LimitStore, Rate } from '../../limits/limit-store.js';
-import { SlidingWindow } from '../../model/sliding-window.js';
+import { SlidingWindow } from '../../util/sliding-window.js';
 
 const MAX_WINDOWS = 100_000;
 

@@ -1,6 +1,6 @@
 import { Cluster, type Command, type Redis } from 'ioredis';
 import type { StoreSettings } from '../../config/settings.js';
-import { type Logger, messageOf } from '../../model/logger.js';
+import { type Logger, messageOf } from '../../util/logger.js';
 import { createClient } from './client.js';
 import { startWatchdog } from './watchdog.js';
 

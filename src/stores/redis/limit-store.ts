@@ -1,6 +1,6 @@
 import type { Limit, LimitResult, LimitStore, Rate } from '../../limits/limit-store.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
-import { SlidingWindow, WINDOW_PARTS } from '../../model/sliding-window.js';
+import { SlidingWindow, WINDOW_PARTS } from '../../util/sliding-window.js';
 import { MemoryLimitStore } from '../embedded/limit-store.js';
 import type { RedisConnection, RedisScript } from './connection.js';
 import { LUA_NOW, SlotLeases } from './slot-leases.js';

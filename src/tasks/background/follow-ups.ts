@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../../config/settings.js';
 import type { AgentEvent } from '../../model/agent-event.js';
-import { type Logger, messageOf } from '../../model/logger.js';
+import { type Logger, messageOf } from '../../util/logger.js';
 import { applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
 import { observationOf } from '../lifecycle/observation.js';
 import { isOpen } from '../lifecycle/records.js';
@@ -95,10 +95,10 @@ export class FollowUps {
 
   async #followUp(agent: AgentSettings, transaction: TaskTransaction): Promise<void> {
     if (!(await this.#lease(agent, transaction)) || !transaction.task?.dialect) return;
-    const { id, replica, dialect, tenant } = transaction.task;
+    const { id, replica, dialect, tenant, ownerName } = transaction.task;
     const { repository, recorder, poll, log } = this.#deps;
     const requestedAt = Date.now();
-    const result = await poll(agent.name, { id, replica, dialect, tenant }).then(
+    const result = await poll(agent.name, { id, replica, dialect, tenant, ownerName }).then(
       (reply) => resultOf(reply, id),
       (error): Result => {
         log.debug({ agent: agent.name, taskId: id, error: messageOf(error) }, 'a follow-up failed');

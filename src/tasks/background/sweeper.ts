@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { AgentSettings } from '../../config/settings.js';
-import { messageOf } from '../../model/logger.js';
+import { messageOf } from '../../util/logger.js';
 import { applyDue, type Decision } from '../lifecycle/decisions.js';
 import { isOwnerRecord } from '../lifecycle/records.js';
 import { silenceTimeout, type Timing } from '../lifecycle/schedule.js';

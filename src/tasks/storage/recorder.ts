@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../../config/settings.js';
-import { type Logger, messageOf } from '../../model/logger.js';
 import { Refusal } from '../../model/refusal.js';
+import { type Logger, messageOf } from '../../util/logger.js';
 import { applyNotFound, applyObservation } from '../lifecycle/decisions.js';
 import type { Observation } from '../lifecycle/observation.js';
 import { needsRenewal } from '../lifecycle/schedule.js';

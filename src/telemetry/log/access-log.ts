@@ -1,14 +1,14 @@
 import type { CallReport, TraceRef } from '../../model/call-report.js';
-import type { Logger } from '../../model/logger.js';
+import type { Logger } from '../../util/logger.js';
 import { clip, pathOf } from '../text.js';
 
 /** One line for a call. Fields that are undefined are left out of it. */
 export function logCall(log: Logger, report: CallReport, trace: TraceRef | undefined): void {
-  const { arrival, call, dialect, refusal, stream } = report;
+  const { info, call, dialect, refusal, stream } = report;
   const method = call?.method ?? '_OTHER';
   log.info(
     {
-      agent: arrival.agent,
+      agent: info.agent,
       method,
       binding: dialect.binding,
       version: dialect.version,
@@ -20,14 +20,14 @@ export function logCall(log: Logger, report: CallReport, trace: TraceRef | undef
       errorCode: report.errorCode,
       durationMs: Math.round(report.durationMs * 10) / 10,
       caller: clip(report.caller?.name),
-      address: arrival.address,
+      address: info.address,
       replica: report.replica,
       taskId: report.taskId ?? call?.taskId,
       contextId: report.contextId ?? call?.contextId,
       state: report.state,
       events: stream?.events,
       streamEnd: stream?.end,
-      requestId: clip(arrival.requestId),
+      requestId: clip(info.requestId),
       traceId: trace?.traceId,
     },
     'call',

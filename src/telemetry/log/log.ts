@@ -1,7 +1,7 @@
 import { type DestinationStream, pino } from 'pino';
 import { prettyFactory } from 'pino-pretty';
 import type { Settings } from '../../config/settings.js';
-import type { Logger } from '../../model/logger.js';
+import type { Logger } from '../../util/logger.js';
 import { LogWriter } from './log-writer.js';
 
 export interface Log extends Logger {

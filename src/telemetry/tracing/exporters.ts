@@ -2,7 +2,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { ExportResultCode, getBooleanFromEnv, getStringListFromEnv } from '@opentelemetry/core';
 import { ConsoleSpanExporter, type SpanExporter } from '@opentelemetry/sdk-trace';
-import type { Logger } from '../../model/logger.js';
+import type { Logger } from '../../util/logger.js';
 import { withProxy } from './proxy.js';
 import type { Exporter } from './span-processor.js';
 

@@ -10,7 +10,7 @@ import {
   TraceExporterMetricsHelper,
 } from '@opentelemetry/otlp-transformer';
 import type { ReadableSpan } from '@opentelemetry/sdk-trace';
-import type { Logger } from '../../model/logger.js';
+import type { Logger } from '../../util/logger.js';
 import { checkProxy, setGrpcProxy, withProxy } from './proxy.js';
 import type { Exporter, PartialSuccess } from './span-processor.js';
 

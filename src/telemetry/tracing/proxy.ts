@@ -2,7 +2,7 @@
 import type { Agent, ClientRequestArgs } from 'node:http';
 import { isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { openTunnel, ProxyError, proxyFor } from '../../model/outbound-proxy.js';
+import { openTunnel, ProxyError, proxyFor } from '../../util/outbound-proxy.js';
 
 /** Makes an agent open its connections by way of the environment's proxy, and close those that time out. */
 export function withProxy<A extends Agent>(agent: A, protocol: string): A {

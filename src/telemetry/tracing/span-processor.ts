@@ -3,7 +3,7 @@ import type { Attributes } from '@opentelemetry/api';
 import { ExportResultCode, getNumberFromEnv } from '@opentelemetry/core';
 import { BatchSpanProcessor, type ReadableSpan, type SpanProcessor } from '@opentelemetry/sdk-trace';
 import pLimit from 'p-limit';
-import { type Logger, messageOf } from '../../model/logger.js';
+import { type Logger, messageOf } from '../../util/logger.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { clip } from '../text.js';
 

@@ -1,6 +1,6 @@
 import { type Span, SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import type { Call } from '../../model/call.js';
-import type { Arrival, CallReport, StreamReport } from '../../model/call-report.js';
+import type { CallReport, RequestInfo, StreamReport } from '../../model/call-report.js';
 import type { SideSpans } from '../../model/side-span.js';
 import { clip, pathOf } from '../text.js';
 import { ATTRIBUTE, STATE_NAME } from './attributes.js';
@@ -10,8 +10,8 @@ const MAX_REFERENCES = 16;
 
 /** Writes how a call went onto its span. An attribute whose value is undefined is left out. */
 export function describeCall(span: Span, report: CallReport): void {
-  const { arrival, call, dialect, state } = report;
-  set(span, ATTRIBUTE.agent, arrival.agent);
+  const { info, call, dialect, state } = report;
+  set(span, ATTRIBUTE.agent, info.agent);
   if (dialect.binding !== 'http') {
     set(span, ATTRIBUTE.method, call?.method ?? '_OTHER');
     set(span, ATTRIBUTE.version, dialect.version);
@@ -21,7 +21,7 @@ export function describeCall(span: Span, report: CallReport): void {
   if (state && !report.severalStates) set(span, ATTRIBUTE.taskState, STATE_NAME[state]);
   if (call) describeRequest(span, call);
 
-  describeHttp(span, arrival);
+  describeHttp(span, info);
   set(span, ATTRIBUTE.path, pathOf(report));
   set(span, ATTRIBUTE.httpStatus, report.status);
 
@@ -56,17 +56,17 @@ function describeRequest(span: Span, call: Call): void {
   }
 }
 
-function describeHttp(span: Span, arrival: Arrival): void {
-  const { host } = arrival;
+function describeHttp(span: Span, info: RequestInfo): void {
+  const { host } = info;
   const colon = host.endsWith(']') ? -1 : host.lastIndexOf(':');
-  set(span, ATTRIBUTE.httpMethod, arrival.httpMethod);
-  set(span, ATTRIBUTE.httpVersion, arrival.httpVersion);
-  set(span, ATTRIBUTE.scheme, arrival.scheme);
+  set(span, ATTRIBUTE.httpMethod, info.httpMethod);
+  set(span, ATTRIBUTE.httpVersion, info.httpVersion);
+  set(span, ATTRIBUTE.scheme, info.scheme);
   set(span, ATTRIBUTE.host, clip(colon < 0 ? host : host.slice(0, colon)));
   if (colon >= 0) set(span, ATTRIBUTE.port, Number(host.slice(colon + 1)) || undefined);
-  set(span, ATTRIBUTE.clientAddress, arrival.address);
-  set(span, ATTRIBUTE.userAgent, clip(arrival.userAgent));
-  set(span, ATTRIBUTE.requestId, clip(arrival.requestId));
+  set(span, ATTRIBUTE.clientAddress, info.address);
+  set(span, ATTRIBUTE.userAgent, clip(info.userAgent));
+  set(span, ATTRIBUTE.requestId, clip(info.requestId));
 }
 
 function describeStream(span: Span, { events, firstEventMs, end }: StreamReport): void {

@@ -1,4 +1,3 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import {
   defaultTextMapGetter,
   defaultTextMapSetter,
@@ -12,6 +11,7 @@ import {
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
 import { RandomIdGenerator } from '@opentelemetry/sdk-trace';
 import type { TraceRef } from '../../model/call-report.js';
+import type { RequestHeaders } from '../../model/http.js';
 
 export interface SpanStart {
   readonly name: string;
@@ -19,7 +19,7 @@ export interface SpanStart {
   /** Epoch milliseconds. */
   readonly at: number;
   /** The headers of a request that may continue a trace. */
-  readonly headers?: IncomingHttpHeaders;
+  readonly headers?: RequestHeaders;
   /** A stored span to continue, in place of `headers`. */
   readonly parent?: TraceRef;
   readonly link?: TraceRef;

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { examine } from '../../../src/app/doctor/examine.js';
+import { examine } from '../../../src/cli/doctor/examine.js';
 import { settingsFrom } from '../../../src/config/load.js';
 import { DIALECTS, plainCard, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
 import { builtBinary } from '../../support/build.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import { beforeAll } from 'vitest';
-import { parseReply, readReply } from '../../../src/protocol/reply.js';
+import { parseReply, readReply } from '../../../src/a2a/json/reply.js';
 import { API_KEY_SECURITY, scriptedAgent } from '../../support/agents.js';
 import { gateway } from '../../support/gateway.js';
 import { rpc, server } from '../../support/http.js';

@@ -1,0 +1,92 @@
+import { STATUS_CODES } from 'node:http';
+import { type Call, type Dialect, isStreaming } from '../../model/call.js';
+import { Refusal } from '../../model/refusal.js';
+import { isObject } from '../../util/json.js';
+import type { Codec, RequestHead } from '../codec.js';
+import { DIALECTS, namedVersion, versionHeaders } from '../dialects.js';
+import { parseBody, refuseRepeatedKey, requireJsonEncoding } from '../json/body.js';
+import { readCall } from '../json/call-params.js';
+import { jsonReply, RPC_CODES, rpcError } from '../json/errors.js';
+import { field } from '../json/fields.js';
+import { RPC_METHODS, type RpcMethod } from '../json/methods.js';
+import { decodeReply } from '../json/reply.js';
+import { parseJson, scanJson } from '../json/scan.js';
+import { errorEvent, sseFormat } from './sse.js';
+
+export const jsonRpcCodec: Codec = {
+  checkHead: requireJsonEncoding,
+  streamFormat: sseFormat(errorJson),
+  decodeReply,
+
+  guessCall: (head) => ({ method: '_OTHER', dialect: dialectOf(undefined, head) }),
+
+  guessFromBody(head, start) {
+    const { methods, idToken, envelopeCollision } = scanJson(start.toString());
+    const method = RPC_METHODS.get(methods[0] ?? '');
+    const isOneId = idToken !== undefined && envelopeCollision !== 'id' && parseJson(idToken) !== undefined;
+    const isBatch = /^\s*\[/.test(start.toString('latin1', 0, 64));
+    const rpcId = isOneId && !isBatch ? Buffer.from(idToken).toString() : undefined;
+    return { method: method?.operation ?? '_OTHER', dialect: dialectOf(method, head), rpcId };
+  },
+
+  decodeRequest(head, bytes, { extraMethods }) {
+    const { value, scan } = parseBody(bytes);
+    if (!isObject(value)) throw invalid('Send one JSON-RPC request object. Batches are not supported.');
+    refuseRepeatedKey(scan.envelopeCollision);
+    if (scan.idToken === undefined) throw invalid('The request needs an id: a number, or a string of at most 4 KiB.');
+    const name = field(value, 'method');
+    if (typeof name !== 'string') throw invalid('The request needs a method, as a string.');
+
+    // Copied, because a slice would keep the whole body's text alive for as long as the call.
+    const rpcId = Buffer.from(scan.idToken).toString();
+    const method = RPC_METHODS.get(name);
+    const dialect = dialectOf(method, head);
+    if (!method) {
+      if (extraMethods?.includes(name)) return { facts: { method: '_OTHER', dialect, rpcId }, bytes, value };
+      throw new Refusal('METHOD_NOT_FOUND', "This is no A2A method, and it is not among the agent's extraMethods.");
+    }
+    refuseRepeatedKey(scan.innerCollision);
+    const facts = readCall({ operation: method.operation, dialect, rpcId, json: value, query: head.query });
+    return { facts, bytes, value };
+  },
+
+  encodeRefusal(refusal, call) {
+    const { reason, status, headers } = refusal;
+    // Some clients show the message and hide the status.
+    if (!RPC_CODES[reason]) {
+      return jsonReply(status, errorJson(refusal, call, `HTTP ${status} ${STATUS_CODES[status]}: `), headers);
+    }
+    const json = errorJson(refusal, call);
+    if (call.dialect.version === '1.0' || !isStreaming(call.method)) return jsonReply(200, json, headers);
+    // 0.x clients report a JSON answer to a streaming call as a content-type error.
+    return { status: 200, headers: { ...headers, 'content-type': 'text/event-stream' }, body: errorEvent(json) };
+  },
+
+  encodeResult: (result, call) => jsonReply(200, responseJson(call, 'result', result)),
+
+  encodeGetTask({ id, dialect, tenant, historyLength }) {
+    const method = dialect.version === '1.0' ? 'GetTask' : 'tasks/get';
+    const request = { jsonrpc: '2.0', id: 'a2a-gateway', method, params: { id, tenant, historyLength } };
+    const headers = { ...versionHeaders(dialect), 'content-type': 'application/json' };
+    return { method: 'POST', path: '', query: '', headers, body: Buffer.from(JSON.stringify(request)) };
+  },
+};
+
+function dialectOf(method: RpcMethod | undefined, { headers }: RequestHead): Dialect {
+  if (method?.version) return DIALECTS.jsonrpc[method.version];
+  const named = namedVersion(headers['a2a-version']);
+  return DIALECTS.jsonrpc[method && named === '1.0' ? '0.3' : named];
+}
+
+/** The id is repeated as the caller wrote it, since parsing rounds large numbers. */
+function responseJson({ rpcId }: Call, key: 'result' | 'error', value: object): string {
+  return `{"jsonrpc":"2.0","id":${rpcId ?? null},"${key}":${JSON.stringify(value)}}`;
+}
+
+function errorJson(refusal: Refusal, call: Call, prefix?: string): string {
+  return responseJson(call, 'error', rpcError(refusal, call.dialect.version, prefix));
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal('INVALID_REQUEST', message);
+}

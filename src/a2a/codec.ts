@@ -1,0 +1,87 @@
+import type { AgentEvent } from '../model/agent-event.js';
+import type { Call, Dialect } from '../model/call.js';
+import type { HeaderMap, PlainReply, RequestHeaders } from '../model/http.js';
+import type { Refusal } from '../model/refusal.js';
+
+/** A message as it came, with the facts read from it. Unless a filter replaces them, these bytes are passed on. */
+export interface Envelope<Facts> {
+  readonly facts: Facts;
+  readonly bytes: Buffer;
+  /** The parsed message, for functions of this folder. Undefined when it could not be parsed. */
+  readonly value: unknown;
+}
+
+export interface RequestHead {
+  readonly method: string;
+  /** Below the binding's base, still percent-encoded. */
+  readonly path: string;
+  /** Without the question mark. */
+  readonly query: string;
+  readonly headers: RequestHeaders;
+}
+
+/** A request of the gateway's own. Its path is appended to the endpoint's. */
+export interface EncodedRequest extends RequestHead {
+  readonly body?: Buffer;
+}
+
+export interface TaskQuery {
+  readonly id: string;
+  readonly dialect: Dialect;
+  readonly tenant?: string;
+  readonly historyLength?: number;
+}
+
+/** The agent's settings that decoding depends on. */
+export interface DecodeOptions {
+  readonly extraMethods?: readonly string[];
+  readonly recordContent?: boolean;
+}
+
+export interface Frame {
+  readonly bytes: Buffer;
+  /** `whole` is an event or padding. The others are pieces of an event too large to hold. */
+  readonly part: 'whole' | 'piece' | 'last_piece';
+}
+
+/** Cuts one stream where its events end. */
+export interface Splitter {
+  /** The size of the unfinished event. */
+  readonly heldBytes: number;
+  /** An unfinished event that grows past `maxBytes` is given out in pieces from then on. */
+  push(chunk: Buffer, maxBytes: number): Frame[];
+  /** Takes the unfinished event, if there is one. */
+  takeHeld(): Buffer | undefined;
+}
+
+/** How the events of a stream are framed. */
+export interface StreamFormat {
+  /** Added to the agent's reply headers. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** Keeps a quiet stream open, and means nothing to a client. */
+  readonly heartbeat: Buffer;
+  splitter(): Splitter;
+  /** Undefined for padding. */
+  decodeEvent(frame: Buffer, options: DecodeOptions): Envelope<AgentEvent> | undefined;
+  /** The last event of a stream that cannot go on. `midEvent`: part of another event has been written. */
+  encodeRefusal(refusal: Refusal, call: Call, midEvent: boolean): Buffer;
+}
+
+/** One binding, in all its versions. Every method is pure, and refuses by throwing a Refusal. */
+export interface Codec {
+  /** What the head says of the call: enough to refuse it in the caller's dialect. Never throws. */
+  guessCall(head: RequestHead): Call;
+  /** The same from the start of the body, for a binding whose refusals repeat part of the request. */
+  guessFromBody?(head: RequestHead, start: Buffer): Call;
+  /** Runs before the body is read. */
+  checkHead(head: RequestHead): void;
+  /** Refuses whatever two agents could read differently. */
+  decodeRequest(head: RequestHead, body: Buffer, options: DecodeOptions): Envelope<Call>;
+  /** Undefined when a reply with these headers is no stream. */
+  streamFormat(headers: HeaderMap): StreamFormat | undefined;
+  /** Never throws: what cannot be read is an event of the kind `unknown`. */
+  decodeReply(status: number, body: Buffer, options: DecodeOptions): Envelope<AgentEvent>;
+  encodeRefusal(refusal: Refusal, call: Call): PlainReply;
+  encodeResult(result: object, call: Call): PlainReply;
+  encodeGetTask(query: TaskQuery): EncodedRequest;
+}

@@ -1,0 +1,25 @@
+import type { Binding, Dialect, Version } from '../model/call.js';
+
+function dialectsOf(binding: Binding): Record<Version, Dialect> {
+  return {
+    '0.1': { binding, version: '0.1' },
+    '0.2': { binding, version: '0.2' },
+    '0.3': { binding, version: '0.3' },
+    '1.0': { binding, version: '1.0' },
+  };
+}
+
+export const DIALECTS = { jsonrpc: dialectsOf('jsonrpc'), rest: dialectsOf('rest'), http: dialectsOf('http') };
+
+/** The version that an `A2A-Version` value names. Without one, the protocol says 0.3. */
+export function namedVersion(named: unknown): Version {
+  if (typeof named !== 'string') return '0.3';
+  if (named.startsWith('1')) return '1.0';
+  if (named.startsWith('0.1')) return '0.1';
+  return named.startsWith('0.2') ? '0.2' : '0.3';
+}
+
+/** For a request of the gateway's own. */
+export function versionHeaders({ version }: Dialect): Record<string, string> {
+  return { accept: 'application/json', 'a2a-version': version === '1.0' ? version : '0.3' };
+}

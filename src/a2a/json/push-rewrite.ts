@@ -1,0 +1,150 @@
+import { applyEdits, type Edit, parseTree, visit } from 'jsonc-parser';
+import type { Version } from '../../model/call.js';
+import { Refusal } from '../../model/refusal.js';
+import { foldKey } from './fields.js';
+import { readPushConfig } from './push-config.js';
+
+// Configs are cut out of the text and spliced back in, so that no other byte changes: parsing rounds large numbers.
+
+const MAX_CONFIG_BYTES = 32 * 1024;
+
+/** The members that an agent needs. Any other, a vendor's included, may be a secret. */
+const SHARED = new Set(['id', 'taskId', 'tenant'].map(foldKey));
+const SECRET = ['url', 'token', 'authentication'].map(foldKey);
+
+interface Member {
+  readonly name: string;
+  readonly text: string;
+  readonly value: unknown;
+}
+
+/** The part of a push config that is kept from the agent. */
+interface WithheldConfig {
+  /** A JSON object, its members as the caller wrote them. */
+  readonly json: string;
+  readonly version: Version;
+}
+
+/** A push config in an agent's reply. */
+interface EchoedConfig {
+  readonly url: string;
+  /** The config's id as the agent knows it. */
+  readonly id?: string;
+}
+
+interface Swapped {
+  readonly body: Buffer;
+  readonly withheld: string;
+}
+
+/** An object or array that a scan is inside. */
+interface Container {
+  readonly offset: number;
+  /** The member being read. */
+  key?: string;
+  url?: string;
+  id?: string;
+}
+
+type Range = Pick<Edit, 'offset' | 'length'>;
+
+/**
+ * Points the config at `path` to another URL, and takes out everything else that the agent has no need of. Throws a
+ * Refusal if the config is too large to keep.
+ */
+export function swapPushConfig(body: Buffer, path: readonly string[], url: string): Swapped {
+  const text = body.toString();
+  let range: Range | undefined;
+  eachObject(text, (found, _, parents) => {
+    if (parents.length === path.length && parents.every(({ key }, depth) => key === path[depth])) range = found;
+  });
+  if (!range) throw new Refusal('INVALID_REQUEST', 'The push notification config could not be read. Send plain JSON.');
+  const config = cut(text, range);
+  if (Buffer.byteLength(config) > MAX_CONFIG_BYTES) {
+    throw new Refusal('INVALID_PARAMS', `A push notification config may be at most ${MAX_CONFIG_BYTES} bytes long.`);
+  }
+  const members = membersOf(config);
+  const shared = members.filter(({ name }) => SHARED.has(name));
+  return {
+    body: Buffer.from(applyEdits(text, [{ ...range, content: objectOf([...shared, member('url', url)]) }])),
+    withheld: objectOf(members.filter(({ name }) => !SHARED.has(name))),
+  };
+}
+
+/** Puts back, in each config of a reply, what `withheldFrom` says was kept from the agent. */
+export function restorePushConfigs(
+  text: string,
+  version: Version,
+  withheldFrom: (echoed: EchoedConfig) => WithheldConfig | undefined,
+): string {
+  let edits: Edit[] = [];
+  eachObject(text, (range, { url, id }) => {
+    const withheld = url && withheldFrom({ url, id });
+    if (!withheld) return;
+    const own = callerMembers(withheld, version);
+    const replaced = new Set([...SECRET, ...own.map(({ name }) => name)]);
+    const kept = membersOf(cut(text, range)).filter(({ name }) => !replaced.has(name));
+    // Edits may not overlap, so an object takes the place of any that it holds.
+    edits = [
+      ...edits.filter(({ offset }) => offset < range.offset),
+      { ...range, content: objectOf([...kept, ...own]) },
+    ];
+  });
+  return applyEdits(text, edits);
+}
+
+/** Reports each object as it closes. It builds no tree, which for a large message takes a gigabyte and many seconds. */
+function eachObject(text: string, report: (range: Range, object: Container, parents: Container[]) => void): void {
+  const open: Container[] = [];
+  const enter = (offset: number) => void open.push({ offset });
+  visit(text, {
+    onObjectBegin: enter,
+    onArrayBegin: enter,
+    onArrayEnd: () => void open.pop(),
+    onObjectProperty(key) {
+      const object = open.at(-1);
+      if (object) object.key = key;
+    },
+    onLiteralValue(value) {
+      const object = typeof value === 'string' ? open.at(-1) : undefined;
+      if (object?.key === undefined) return;
+      const name = foldKey(object.key);
+      if (name === 'url' || name === 'id') object[name] ||= value;
+    },
+    onObjectEnd(end) {
+      const object = open.pop();
+      if (object) report({ offset: object.offset, length: end + 1 - object.offset }, object, open);
+    },
+  });
+}
+
+/** A config set in one version can be read in another, and 1.0 spells `authentication` differently. */
+function callerMembers({ json, version }: WithheldConfig, readIn: Version): Member[] {
+  const members = membersOf(json);
+  if ((version === '1.0') === (readIn === '1.0')) return members;
+  const { schemes, credentials } = readPushConfig(JSON.parse(json));
+  const authentication = readIn === '1.0' ? { scheme: schemes[0], credentials } : { schemes, credentials };
+  return members.map((own) =>
+    own.name === 'authentication' && own.value !== null ? member(own.name, authentication) : own,
+  );
+}
+
+function membersOf(object: string): Member[] {
+  return (parseTree(object)?.children ?? []).map((property) => ({
+    name: foldKey(String(property.children?.[0]?.value)),
+    text: cut(object, property),
+    value: property.children?.[1]?.value,
+  }));
+}
+
+function member(name: string, value: unknown): Member {
+  return { name, text: `"${name}":${JSON.stringify(value)}`, value };
+}
+
+function objectOf(members: readonly Member[]): string {
+  return `{${members.map(({ text }) => text).join(',')}}`;
+}
+
+function cut(text: string, { offset, length }: Range): string {
+  return text.slice(offset, offset + length);
+}

@@ -1,0 +1,131 @@
+import type { AgentEvent, EventKind } from '../../model/agent-event.js';
+import { asText, isObject, type JsonObject } from '../../util/json.js';
+import type { DecodeOptions, Envelope } from '../codec.js';
+import { isUsableId } from './ids.js';
+import { messageText } from './message-text.js';
+import { parseJson } from './scan.js';
+import { readTaskState } from './task-states.js';
+
+const TASK_NOT_FOUND_CODE = -32001;
+const WRAPPERS: readonly (readonly [key: string, EventKind])[] = [
+  ['task', 'task'],
+  ['statusUpdate', 'status'],
+  ['artifactUpdate', 'artifact'],
+  ['message', 'message'],
+  ['status_update', 'status'],
+  ['artifact_update', 'artifact'],
+  ['msg', 'message'],
+];
+const utf8 = new TextDecoder();
+
+/** `undefined` when the bytes are not JSON. */
+export function parseReply(body: Buffer): unknown {
+  return parseJson(utf8.decode(body));
+}
+
+export function decodeReply(status: number, bytes: Buffer, options?: DecodeOptions): Envelope<AgentEvent> {
+  const value = parseReply(bytes);
+  const isError = status >= 300 && status !== 304;
+  return {
+    facts: isError ? readError(value, bytes.length, status) : readReply(value, bytes.length, options),
+    bytes,
+    value,
+  };
+}
+
+/** What one reply, stream event or webhook body says: any version, with or without its JSON-RPC envelope. */
+export function readReply(json: unknown, size: number, options?: DecodeOptions): AgentEvent {
+  if (!isObject(json)) return { kind: 'unknown', size };
+  if (json.error && !json.result && !json.status) return readError(json, size);
+  const result = resultOf(json);
+  if (!isObject(result)) return { kind: 'unknown', size };
+  const kind = kindByShape(result);
+  if (kind) return readEvent(kind, result, size, options);
+  for (const [key, wrappedKind] of WRAPPERS) {
+    const wrapped = result[key];
+    if (isObject(wrapped)) return readEvent(wrappedKind, wrapped, size, options);
+  }
+  return { kind: 'unknown', size };
+}
+
+/** An error, known to be one from its HTTP status or SSE event name. The body may be anything. */
+export function readError(json: unknown, size: number, status?: number): AgentEvent {
+  const body = isObject(json) ? json : {};
+  const error = isObject(body.error) ? body.error : body;
+  const code = Number.isInteger(error.code) ? Number(error.code) : undefined;
+  const details = [error.details, error.data].flat();
+  const taskNotFound =
+    code === TASK_NOT_FOUND_CODE ||
+    details.some((detail) => isObject(detail) && detail.reason === 'TASK_NOT_FOUND') ||
+    // Python's 0.3 HTTP+JSON server gives only a message. A bare 404 may come from a proxy on the way.
+    (status === 404 && /^task\b.*not found/i.test(asText(error.message)?.slice(0, 1024) ?? ''));
+  return { kind: 'error', size, errorCode: code !== undefined && code < 0 ? code : (status ?? code), taskNotFound };
+}
+
+/** The tasks in a ListTasks reply. */
+export function readListedTasks(json: unknown): AgentEvent[] {
+  const result = isObject(json) ? resultOf(json) : json;
+  const tasks = isObject(result) ? result.tasks : result;
+  return Array.isArray(tasks) ? tasks.filter(isObject).map((task) => readEvent('task', task, 0)) : [];
+}
+
+export function resultOf(json: JsonObject): unknown {
+  return json.result === undefined ? json : json.result;
+}
+
+/** Version labels and discriminators are often missing or wrong, so the shape decides. */
+function kindByShape(result: JsonObject): EventKind | undefined {
+  if (isObject(result.artifact)) return 'artifact';
+  if (isObject(result.status)) {
+    const isUpdate = result.id === undefined || result.final !== undefined || result.kind === 'status-update';
+    return isUpdate && result.kind !== 'task' ? 'status' : 'task';
+  }
+  if (result.kind === 'task') return 'task';
+  return result.kind === 'message' || result.role !== undefined ? 'message' : undefined;
+}
+
+function readEvent(kind: EventKind, source: JsonObject, size: number, options?: DecodeOptions): AgentEvent {
+  const status = isObject(source.status) ? source.status : undefined;
+  const artifact = isObject(source.artifact) ? source.artifact : undefined;
+  const namedTask = source.taskId ?? source.task_id;
+  const state = kind === 'task' || kind === 'status' ? (readTaskState(status?.state) ?? 'unknown') : undefined;
+  return {
+    kind,
+    size,
+    // 0.1 events, like tasks, hold the task's id in `id`.
+    taskId: idOf(kind === 'task' ? source.id : kind === 'message' ? namedTask : (namedTask ?? source.id)),
+    contextId: idOf(source.contextId ?? source.context_id ?? source.sessionId),
+    state,
+    statusAt: timeOf(status?.timestamp),
+    outputSize: state === 'working' || state === 'submitted' ? sizeOfOutput(source.artifacts) : undefined,
+    artifactId: artifact && idOf(artifact.artifactId ?? artifact.artifact_id),
+    final: source.final === true,
+    content: options?.recordContent
+      ? messageText(artifact ?? lastArtifact(source) ?? status?.message ?? source)
+      : undefined,
+  };
+}
+
+function lastArtifact({ artifacts }: JsonObject): unknown {
+  return Array.isArray(artifacts) ? artifacts.at(-1) : undefined;
+}
+
+function sizeOfOutput(artifacts: unknown): number | undefined {
+  if (!Array.isArray(artifacts)) return undefined;
+  const parts = artifacts.flatMap((artifact) =>
+    isObject(artifact) && Array.isArray(artifact.parts) ? artifact.parts : [],
+  );
+  return parts.reduce((size, part) => size + 1 + (isObject(part) ? (asText(part.text)?.length ?? 0) : 0), 0);
+}
+
+function idOf(value: unknown): string | undefined {
+  const id = typeof value === 'number' ? String(value) : value;
+  return typeof id === 'string' && isUsableId(id) ? id : undefined;
+}
+
+function timeOf(value: unknown): number | undefined {
+  if (typeof value !== 'string' || value.length > 64) return undefined;
+  // Python agents write UTC with no zone, which Date.parse would take for local time.
+  const hasZone = value.endsWith('Z') || /[+-]\d\d:?\d\d$/.test(value);
+  return Date.parse(hasZone ? value : `${value}Z`) || undefined;
+}

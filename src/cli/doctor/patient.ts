@@ -1,0 +1,68 @@
+import { type Policy, policyOf } from '../../auth/policy.js';
+import type { Verifiers } from '../../auth/verifiers.js';
+import { AgentCards } from '../../cards/agent-cards.js';
+import type { DefaultSecurity } from '../../cards/hold-back.js';
+import type { CardSigner } from '../../cards/signer.js';
+import type { AgentSettings, Settings } from '../../config/settings.js';
+import type { KeyValueStore } from '../../model/key-value-store.js';
+import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/credentials.js';
+import { Hosts } from '../../upstream/hosts.js';
+import { Upstream } from '../../upstream/upstream.js';
+import { type Logger, messageOf } from '../../util/logger.js';
+
+/** What the gateway would log, doctor asks for and reports as findings. */
+export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
+
+/** What the examinations of all agents share. */
+export interface Clinic {
+  readonly settings: Settings;
+  readonly defaultSecurity: DefaultSecurity;
+  readonly verifiers: Verifiers;
+  readonly signer: CardSigner | undefined;
+  readonly readNote: KeyValueStore['read'];
+}
+
+export interface ReplicaState {
+  readonly url: string;
+  readonly reachable: boolean;
+  readonly problem?: string;
+}
+
+/** One agent as a gateway that had just started would see it. */
+export interface Patient {
+  readonly settings: AgentSettings;
+  readonly upstream: Upstream;
+  readonly credentials: UpstreamCredentials;
+  readonly cards: AgentCards;
+  readonly replicas: readonly ReplicaState[];
+  /** Undefined while there is no card. */
+  readonly policy: Policy | undefined;
+}
+
+/** Contacts each replica and fetches the card, once. Close `upstream` afterwards. */
+export async function admit(settings: AgentSettings, clinic: Clinic): Promise<Patient> {
+  const upstream = new Upstream(settings, new Hosts(), SILENT);
+  const credentials = upstreamCredentials(settings, clinic.settings.issuers, SILENT);
+  const cards = new AgentCards({
+    settings,
+    defaultSecurity: clinic.defaultSecurity,
+    upstream,
+    credentials,
+    notes: { read: clinic.readNote, write: async () => {} },
+    monitor: { cardFetched() {}, securityChanged() {} },
+    log: SILENT,
+    signer: () => clinic.signer,
+    onSecurityChange() {},
+    publicUrl: clinic.settings.publicUrl,
+  });
+  const checks = upstream.replicas.map((replica) =>
+    replica.check().then(
+      () => ({ url: replica.id, reachable: true }),
+      (error: unknown) => ({ url: replica.id, reachable: false, problem: messageOf(error).trim() }),
+    ),
+  );
+  await cards.start();
+  cards.stop();
+  const policy = cards.current && policyOf(settings, cards.current.security, clinic.verifiers);
+  return { settings, upstream, credentials, cards, replicas: await Promise.all(checks), policy };
+}

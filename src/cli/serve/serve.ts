@@ -1,0 +1,50 @@
+import { filesOf } from '../../config/load.js';
+import type { Settings } from '../../config/settings.js';
+import { createLog } from '../../telemetry/log/log.js';
+import { FileWatch } from './file-watch.js';
+import { startGateway } from './gateway.js';
+
+const MAX_AGENTS_ANNOUNCED = 20;
+
+/** Runs the gateway as a process, until a signal ends it. */
+export async function serve({ load, file }: { load: () => Settings; file?: string }): Promise<void> {
+  const watch = new FileWatch();
+  const configFiles = file === undefined ? [] : [file];
+  function loadAndFollow(): Settings {
+    watch.mark();
+    try {
+      const settings = load();
+      watch.follow([...configFiles, ...filesOf(settings)]);
+      return settings;
+    } catch (error) {
+      // Kubernetes may update a ConfigMap before the Secret whose file it names.
+      watch.keepTrying(load);
+      throw error;
+    }
+  }
+
+  watch.follow(configFiles);
+  const settings = loadAndFollow();
+  const log = createLog(settings.log);
+  const starting = startGateway(settings, log);
+  // Listening for signals before start-up ends keeps an early one from killing the process.
+  const reload = () => void starting.then((gateway) => gateway.reload(loadAndFollow)).catch(() => {});
+  process.on('SIGHUP', reload);
+  const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+
+  const gateway = await starting;
+  watch.start(reload);
+  const root = settings.publicUrl?.replace(/\/+$/, '') ?? gateway.url;
+  for (const agent of Object.keys(settings.agents).slice(0, MAX_AGENTS_ANNOUNCED)) {
+    log.info({ agent, url: `${root}/agents/${agent}/` }, 'serving');
+  }
+
+  log.info({ signal: await signalled }, 'shutting down');
+  watch.stop();
+  // A second Ctrl-C means now. npm and terminals both pass on the first, so its echo is let by.
+  setTimeout(() => process.once('SIGINT', () => process.exit(130)), 500);
+  await gateway.stop();
+  log.info({}, 'stopped');
+  await log.flush();
+  process.exit(0);
+}

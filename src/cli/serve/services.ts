@@ -1,0 +1,92 @@
+import { History } from '../../admin/history/history.js';
+import type { AdminAgent } from '../../admin/sources.js';
+import type { AgentSettings, Settings } from '../../config/settings.js';
+import type { AgentGauges } from '../../model/metrics-sink.js';
+import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
+import { agentPoller } from '../../pipeline/get-task.js';
+import { PushService } from '../../push/service.js';
+import { AgentRegistry } from '../../registry/registry.js';
+import type { Snapshot } from '../../registry/snapshot.js';
+import type { HandlerDeps } from '../../server/request-handler.js';
+import { openStores } from '../../stores/open.js';
+import { Ledger } from '../../tasks/ledger.js';
+import { startTelemetry } from '../../telemetry/telemetry.js';
+import { type Logger, messageOf } from '../../util/logger.js';
+
+/** Everything behind the two listeners. */
+export interface GatewayServices extends HandlerDeps {
+  readonly registry: AgentRegistry;
+  readonly history: History;
+  /** Flushes spans and records. */
+  close(): Promise<void>;
+}
+
+export async function startServices(settings: Settings, log: Logger): Promise<GatewayServices> {
+  const sources = { agents: () => gaugesOf(registry.current), taskCounts: () => ledger.counts() };
+  const telemetry = await startTelemetry(settings, sources, log);
+  const { monitor, sideSpans } = telemetry;
+  const stores = await openStores(settings.store, monitor, log);
+  const registry: AgentRegistry = new AgentRegistry(stores, monitor, log);
+  const ledger: Ledger = new Ledger({
+    store: stores.tasks,
+    monitor,
+    log,
+    agents: perSnapshot(registry, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
+    poll: agentPoller(() => registry.current),
+  });
+  const push = new PushService({
+    store: stores.push,
+    ledger,
+    monitor,
+    sideSpans,
+    log,
+    settings: () => registry.current.settings,
+    stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),
+  });
+  const admittedCalls = new AdmittedCalls(() => registry.current);
+  registry.onAccessChange = (agent) => {
+    admittedCalls
+      .reviewAll(agent)
+      .catch((error) => log.error({ error: messageOf(error) }, 'open calls were not reviewed'));
+    push.reviewAccess();
+  };
+  async function close(): Promise<void> {
+    await push.close();
+    await ledger.close();
+    registry.stop();
+    await Promise.all([stores.close(), telemetry.shutdown()]);
+  }
+  return { registry, ledger, push, admittedCalls, telemetry, history: new History(), log, close };
+}
+
+export function adminAgentsOf({ agents }: Snapshot): Map<string, AdminAgent> {
+  const views = Array.from(agents.values(), (agent): [string, AdminAgent] => [
+    agent.name,
+    {
+      settings: agent.settings,
+      cards: agent.cards,
+      upstream: agent.upstream,
+      get guard() {
+        return agent.cards.current && agent.guardFor(agent.cards.current.security);
+      },
+    },
+  ]);
+  return new Map(views);
+}
+
+/** A view of the current snapshot that is made once for each. */
+export function perSnapshot<View>(registry: AgentRegistry, make: (snapshot: Snapshot) => View): () => View {
+  let made: { snapshot: Snapshot; view: View } | undefined;
+  return () => {
+    if (made?.snapshot !== registry.current) made = { snapshot: registry.current, view: make(registry.current) };
+    return made.view;
+  };
+}
+
+function gaugesOf({ agents }: Snapshot): AgentGauges[] {
+  return Array.from(agents.values(), ({ name, upstream, cards }) => ({
+    name,
+    replicas: upstream.replicas,
+    cardFetchedAt: cards.fetchedAt,
+  }));
+}

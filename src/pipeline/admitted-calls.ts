@@ -1,0 +1,55 @@
+import type { Identity } from '../auth/guard.js';
+import type { ServedCard } from '../cards/agent-cards.js';
+import type { Call } from '../model/call.js';
+import type { RequestInfo } from '../model/call-report.js';
+import { Refusal } from '../model/refusal.js';
+import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
+import { Slab } from '../util/slab.js';
+import type { Downstream } from './downstream.js';
+
+interface AdmittedCall {
+  readonly info: RequestInfo;
+  readonly call: Call;
+  readonly route: { readonly agent: ServedAgent };
+  readonly snapshot: Snapshot;
+  readonly card: ServedCard;
+  readonly identity: Identity;
+  readonly downstream: Downstream;
+}
+
+/** The calls in flight, so that those of a caller who is no longer admitted can be ended. */
+export class AdmittedCalls extends Slab<AdmittedCall> {
+  readonly #current: () => Snapshot;
+
+  constructor(current: () => Snapshot) {
+    super();
+    this.#current = current;
+  }
+
+  /** Whether the config or the card has changed since the call was authenticated. */
+  isStale({ snapshot, route, card }: AdmittedCall): boolean {
+    return snapshot !== this.#current() || route.agent.cards.current !== card;
+  }
+
+  /** Reviews the calls to one agent, or to all. */
+  async reviewAll(agent?: string): Promise<void> {
+    const affected = this.list().filter(({ route }) => agent === undefined || route.agent.name === agent);
+    await Promise.all(affected.map((context) => this.review(context)));
+  }
+
+  /** Aborts the call unless today's config and card admit it. */
+  async review({ route, card, identity, call, info, downstream }: AdmittedCall): Promise<void> {
+    const snapshot = this.#current();
+    // A removed agent's calls run on, under its old rules and today's keys and issuers.
+    const agent = snapshot.agents.get(route.agent.name);
+    const { security } = agent?.cards.current ?? (await agent?.cards.ensure().catch(() => undefined)) ?? card;
+    const guard = agent ? agent.guardFor(security) : snapshot.guardOfRemoved(route.agent.settings, security);
+    const detail = await guard.revocation(identity, {
+      operation: call.method,
+      tenant: call.tenant,
+      address: info.address,
+    });
+    if (detail)
+      downstream.abort(new Refusal('CALLER_REVOKED', 'This caller is no longer admitted to this agent.', { detail }));
+  }
+}

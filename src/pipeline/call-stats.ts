@@ -1,0 +1,133 @@
+import type { AgentEvent } from '../model/agent-event.js';
+import type { Call } from '../model/call.js';
+import type { CallReport, RequestInfo, StreamEnd, TraceRef } from '../model/call-report.js';
+import type { Caller } from '../model/caller.js';
+import type { Outcome, Refusal } from '../model/refusal.js';
+import type { TaskState } from '../model/task-state.js';
+import type { CallObserver } from '../telemetry/call-observer.js';
+
+const CLIENT_CLOSED_STATUS = 499;
+
+/** The console's record of recent calls. */
+export interface CallHistory {
+  event(info: RequestInfo, event: AgentEvent): void;
+  call(report: CallReport): void;
+}
+
+/** Collects what happens in one call, for its metrics, span, log line and the console. No decision depends on it. */
+export class CallStats {
+  readonly #info: RequestInfo;
+  readonly #observer: CallObserver;
+  readonly #history: CallHistory;
+  readonly #began = performance.now();
+  #call: Call;
+  #caller: Caller | undefined;
+  #outcome: Outcome = 'ok';
+  #refusal: Refusal | undefined;
+  #errorCode: number | undefined;
+  #replica: string | undefined;
+  #taskId: string | undefined;
+  #contextId: string | undefined;
+  #state: TaskState | undefined;
+  #severalStates = false;
+  #waitedMs = 0;
+  #stream: { events: number; firstEventMs?: number; end: StreamEnd } | undefined;
+
+  /** `guess` stands for the call until it is decoded. */
+  constructor(info: RequestInfo, guess: Call, observer: CallObserver, history: CallHistory) {
+    this.#info = info;
+    this.#call = guess;
+    this.#observer = observer;
+    this.#history = history;
+  }
+
+  authenticated(caller: Caller | undefined): void {
+    this.#caller = caller;
+  }
+
+  decoded(call: Call): void {
+    this.#call = call;
+  }
+
+  /** Starts the call's span, once, and gives the trace headers for the agent. */
+  startSpan(link: TraceRef | undefined, sentText: string | undefined) {
+    return this.#observer.forwarding(this.#call, link, sentText);
+  }
+
+  sending(replica: string): void {
+    this.#replica = replica;
+  }
+
+  /** Time spent on the caller's upload or on the agent is not the gateway's. */
+  waitedSince(start: number): void {
+    this.#waitedMs += performance.now() - start;
+  }
+
+  streamOpened(): void {
+    this.#stream = { events: 0, firstEventMs: undefined, end: 'broken' };
+    this.#observer.streamOpened();
+  }
+
+  /** A stream's event, or a whole reply. */
+  event(event: AgentEvent): void {
+    this.#taskId ??= event.taskId;
+    this.#contextId ??= event.contextId;
+    if (event.state) {
+      this.#severalStates ||= this.#state !== undefined && this.#state !== event.state;
+      this.#state = event.state;
+    }
+    if (event.kind === 'error') this.agentError(event.errorCode);
+    this.#observer.event(event);
+    if (!this.#stream) return;
+    this.#stream.events++;
+    this.#stream.firstEventMs ??= performance.now() - this.#began;
+    this.#history.event(this.#info, event);
+  }
+
+  streamEnded(end: StreamEnd): void {
+    if (this.#stream) this.#stream.end = end;
+    if (end === 'client_closed') this.clientClosed();
+  }
+
+  agentError(code = this.#errorCode): void {
+    this.#outcome = 'agent_error';
+    this.#errorCode = code;
+  }
+
+  refused(refusal: Refusal): void {
+    this.#refusal = refusal;
+    this.#outcome = refusal.outcome;
+  }
+
+  clientClosed(): void {
+    this.#outcome = 'client_closed';
+  }
+
+  /** `status` is undefined when the caller left before any was sent. */
+  finish(status = CLIENT_CLOSED_STATUS): void {
+    const call = this.#call;
+    const durationMs = performance.now() - this.#began;
+    const wasRelayed = this.#replica !== undefined && (this.#outcome === 'ok' || this.#outcome === 'agent_error');
+    const report: CallReport & { trace?: TraceRef } = {
+      info: this.#info,
+      dialect: call.dialect,
+      call,
+      caller: this.#caller,
+      status,
+      outcome: this.#outcome,
+      refusal: this.#refusal,
+      errorCode: this.#errorCode,
+      durationMs,
+      addedMs: wasRelayed && !this.#stream ? durationMs - this.#waitedMs : undefined,
+      replica: this.#replica,
+      taskId: this.#taskId ?? call.taskId,
+      contextId: this.#contextId ?? call.contextId,
+      state: this.#state,
+      severalStates: this.#severalStates,
+      stream: this.#stream,
+      trace: undefined,
+    };
+    report.trace = this.#observer.finish(report);
+    this.#history.call(report);
+  }
+}

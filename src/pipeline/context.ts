@@ -1,0 +1,67 @@
+import type { Codec, Envelope } from '../a2a/codec.js';
+import type { Guard, Identity } from '../auth/guard.js';
+import type { Outgoing } from '../auth/outgoing.js';
+import type { ServedCard } from '../cards/agent-cards.js';
+import type { Call } from '../model/call.js';
+import type { RequestInfo, TraceRef } from '../model/call-report.js';
+import type { PushService } from '../push/service.js';
+import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
+import type { Ledger } from '../tasks/ledger.js';
+import type { Logger } from '../util/logger.js';
+import type { AdmittedCalls } from './admitted-calls.js';
+import type { CallStats } from './call-stats.js';
+import type { Downstream, DownstreamHead } from './downstream.js';
+import type { OverloadManager } from './overload.js';
+
+/** What outlives snapshots. */
+export interface Services {
+  readonly ledger: Ledger;
+  readonly push: PushService;
+  readonly overload: OverloadManager;
+  readonly admittedCalls: AdmittedCalls;
+  readonly log: Logger;
+}
+
+/** Where under an agent a request is addressed. */
+export interface AgentRoute {
+  readonly kind: 'jsonrpc' | 'rest' | 'extended-card' | 'passthrough' | 'card';
+  readonly agent: ServedAgent;
+  /** Where this caller reaches the agent, with no trailing slash. */
+  readonly publicBase: string;
+}
+
+/** One request to the data listener, as known from its head. */
+export interface RequestContext<Route = AgentRoute> {
+  readonly info: RequestInfo;
+  readonly head: DownstreamHead;
+  readonly route: Route;
+  readonly codec: Codec;
+  readonly downstream: Downstream;
+  readonly stats: CallStats;
+  /** The config that the request began under. */
+  readonly snapshot: Snapshot;
+  readonly services: Services;
+}
+
+/** Who makes a call, and the card and rules that it was checked against. */
+export interface Access {
+  readonly card: ServedCard;
+  readonly guard: Guard;
+  readonly identity: Identity;
+  /** Which of the caller's credentials the agent is sent. */
+  readonly outgoing: Outgoing;
+}
+
+/** A request that is authenticated and decoded. */
+export interface CallContext extends RequestContext, Access {
+  readonly call: Call;
+  /** The pipeline empties it as its parts stop being needed, because a call can last for hours. */
+  request: Envelope<Call>;
+  /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
+  task?: { readonly replica?: string; readonly origin?: TraceRef };
+}
+
+/** Whether the gateway can ask about the call's task later, without the caller's credential. */
+export function isPollable({ outgoing, route }: CallContext): boolean {
+  return !outgoing.forwardsCredential && !route.agent.credentials.needsCaller;
+}

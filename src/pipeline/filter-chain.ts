@@ -1,0 +1,85 @@
+import type { Envelope } from '../a2a/codec.js';
+import type { AgentEvent } from '../model/agent-event.js';
+import type { PlainReply } from '../model/http.js';
+import type { CallContext } from './context.js';
+import type { Attempt, Filter, FilterFactory } from './filter.js';
+import { accessFilter } from './filters/access.js';
+import { extendedCardFilter } from './filters/extended-card.js';
+import { limitsFilter } from './filters/limits.js';
+import { pushFilter } from './filters/push.js';
+import { taskListFilter } from './filters/task-list.js';
+import { tasksFilter } from './filters/tasks.js';
+
+/** Every policy, in the order in which its hooks run. */
+const FILTERS: readonly FilterFactory[] = [
+  accessFilter, // tenant, allow, require, scopes, revocation
+  limitsFilter, // rates and stream slots
+  tasksFilter, // ownership, affinity, and the record of each task
+  taskListFilter, // ListTasks from the ledger
+  pushFilter, // webhook rules and the relay
+  extendedCardFilter,
+];
+
+/** Runs the filters of one call. */
+export class FilterChain {
+  readonly #filters: Filter[] = [];
+  #requestSent = false;
+
+  async admit(context: CallContext): Promise<void> {
+    for (const create of FILTERS) {
+      const filter = create(context);
+      if (filter) this.#filters.push(filter);
+    }
+    for (const filter of this.#filters) if (filter.onRequest) await filter.onRequest();
+    const admissions = this.#filters.map((filter) => filter.onAdmit?.());
+    // The first refusal in the filters' order is the answer, and a later one is never awaited.
+    for (const admission of admissions) admission?.catch(ignore);
+    for (const admission of admissions) if (admission) await admission;
+  }
+
+  async answer(): Promise<PlainReply | undefined> {
+    for (const filter of this.#filters) {
+      const reply = filter.answer && (await filter.answer());
+      if (reply) return reply;
+    }
+    return undefined;
+  }
+
+  async onSend(body: Buffer, attempt: Attempt): Promise<Buffer> {
+    let bytes = body;
+    for (const filter of this.#filters) if (filter.onSend) bytes = (await filter.onSend(bytes, attempt)) ?? bytes;
+    return bytes;
+  }
+
+  requestSent(): void {
+    this.#requestSent = true;
+  }
+
+  async onReply(reply: Envelope<AgentEvent>, status: number): Promise<Buffer> {
+    let current = reply;
+    for (const filter of this.#filters) {
+      const bytes = filter.onReply && (await filter.onReply(current, status));
+      if (bytes) current = { ...current, bytes };
+    }
+    return current.bytes;
+  }
+
+  /** Undefined when the event may pass at once, unchanged. */
+  onEvent(event: Envelope<AgentEvent>, first = 0): Promise<Buffer> | undefined {
+    for (let index = first; index < this.#filters.length; index++) {
+      const pending = this.#filters[index]?.onEvent?.(event);
+      if (pending) return pending.then((bytes = event.bytes) => this.onEvent({ ...event, bytes }, index + 1) ?? bytes);
+    }
+    return undefined;
+  }
+
+  mustRead(isStream: boolean): boolean {
+    return this.#filters.some((filter) => filter.mustRead?.(isStream));
+  }
+
+  finish(): void {
+    for (const filter of this.#filters) filter.onFinish?.(this.#requestSent);
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,38 @@
+import type { AccessRecord } from '../../model/caller.js';
+import type { PushFilter } from '../../push/filter.js';
+import { type CallContext, isPollable } from '../context.js';
+import type { FilterFactory } from '../filter.js';
+
+/** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
+export const pushFilter: FilterFactory = (context) => {
+  const { call, route, identity, guard, services } = context;
+  let hooks: PushFilter | undefined;
+  return {
+    async onRequest() {
+      hooks = await services.push.check(route.agent.settings, call, context.request.value, identity.caller);
+    },
+    onSend: async (body, { replica, trace }) =>
+      hooks?.prepare(body, {
+        replica,
+        trace: context.task?.origin ?? trace,
+        caller: identity.caller,
+        access: accessRecord(context),
+        pollable: isPollable(context),
+        hasOwnership: guard.hasOwnership,
+      }),
+    async onReply({ facts, bytes }, status) {
+      if (!hooks) return undefined;
+      await hooks.observe?.(facts);
+      return hooks.rewriteReply(bytes, status);
+    },
+    onEvent: ({ facts, bytes }) =>
+      hooks && Promise.resolve(hooks.observe?.(facts)).then(() => hooks?.rewriteEvent?.(bytes)),
+    mustRead: (isStream) => hooks !== undefined && !isStream,
+    onFinish: (requestSent) => hooks?.close?.(requestSent),
+  };
+};
+
+function accessRecord({ identity: { caller, proof, seesAllTasks }, call, info }: CallContext): AccessRecord {
+  const { method: operation, tenant } = call;
+  return { callerId: caller?.id, claims: proof?.claims, operation, tenant, address: info.address, seesAllTasks };
+}

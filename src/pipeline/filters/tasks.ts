@@ -1,0 +1,86 @@
+import type { Envelope } from '../../a2a/codec.js';
+import { readListedTasks } from '../../a2a/json/reply.js';
+import { withoutTasks } from '../../a2a/json/task-list.js';
+import type { AgentEvent } from '../../model/agent-event.js';
+import { isSend } from '../../model/call.js';
+import { type TaskAgent, taskNotFound } from '../../tasks/ownership.js';
+import type { TaskTracker } from '../../tasks/tracker.js';
+import { unusableReply } from '../../upstream/failures.js';
+import { type CallContext, isPollable } from '../context.js';
+import type { Attempt, Filter, FilterFactory } from '../filter.js';
+
+const MAX_LISTED_TASKS = 1000;
+
+export const tasksFilter: FilterFactory = (context) => new TasksFilter(context);
+
+export function taskAgentOf({ route: { agent }, guard, card }: CallContext): TaskAgent {
+  const { name, settings } = agent;
+  return { name, settings, hasOwnership: guard.hasOwnership, takesPickedTaskIds: card.takesPickedTaskIds };
+}
+
+/** Keeps a caller to its own tasks, and records what the agent says of them before the caller hears it. */
+class TasksFilter implements Filter {
+  readonly #context: CallContext;
+  #tracker: TaskTracker | undefined;
+  #replica: string | undefined;
+  /** The agent may be about to name a task whose owner is not yet recorded. */
+  #awaitsNewTask: boolean;
+
+  constructor(context: CallContext) {
+    const { call, guard } = context;
+    this.#context = context;
+    this.#awaitsNewTask = guard.hasOwnership && isSend(call.method) && call.taskId === undefined;
+  }
+
+  async onAdmit(): Promise<void> {
+    const { services, call, identity, info } = this.#context;
+    this.#tracker = await services.ledger.check(taskAgentOf(this.#context), call, identity.caller, info.address);
+    this.#context.task = this.#tracker;
+  }
+
+  async onSend(_body: Buffer, { replica, trace }: Attempt): Promise<undefined> {
+    this.#replica = replica;
+    const destination = { replica, trace, pollable: isPollable(this.#context) };
+    await this.#tracker?.begin(destination, this.#abort);
+  }
+
+  async onReply(reply: Envelope<AgentEvent>): Promise<Buffer | undefined> {
+    const { kind, taskId } = reply.facts;
+    if (this.#awaitsNewTask && kind !== 'error' && kind !== 'message' && taskId === undefined) {
+      throw unusableReply('a successful send was answered with no readable task or message; check url and endpoints');
+    }
+    await this.onEvent(reply);
+    return this.#context.call.method === 'ListTasks' && kind !== 'error' ? this.#filterList(reply) : undefined;
+  }
+
+  onEvent({ facts }: Envelope<AgentEvent>): Promise<undefined> | undefined {
+    if (facts.taskId !== undefined) this.#awaitsNewTask = false;
+    const recorded = this.#tracker?.observe(facts);
+    if (facts.taskNotFound && this.#tracker?.masksNotFound) return Promise.reject(taskNotFound(undefined));
+    return recorded?.then(() => undefined);
+  }
+
+  mustRead(isStream: boolean): boolean {
+    return this.#awaitsNewTask || (!isStream && this.#tracker?.filtersList === true);
+  }
+
+  onFinish(): void {
+    this.#tracker?.close();
+  }
+
+  readonly #abort: CallContext['downstream']['abort'] = (conflict) => this.#context.downstream.abort(conflict);
+
+  /** Records the tasks of a forwarded list, and takes out those of other callers. */
+  async #filterList({ value }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
+    const { services, route, info } = this.#context;
+    if (value === undefined && this.#tracker?.filtersList) throw unusableReply('a list of tasks is not JSON');
+    const tasks = readListedTasks(value);
+    const hidden = await this.#tracker?.findHidden(tasks);
+    const origin = { replica: this.#replica, requestedAt: info.startedAt };
+    // A conflict concerns only the record, which keeps its owner.
+    void Promise.allSettled(
+      tasks.slice(0, MAX_LISTED_TASKS).map((it) => services.ledger.observe(route.agent.name, it, origin)),
+    );
+    return hidden?.includes(true) ? withoutTasks(value, hidden) : undefined;
+  }
+}

@@ -1,0 +1,69 @@
+import { isSend, isStreaming } from '../model/call.js';
+import type { ReplyHeaders } from '../model/http.js';
+import type { AgentResponse } from '../upstream/client.js';
+import { unusableReply } from '../upstream/failures.js';
+import { ByteList } from '../util/byte-list.js';
+import type { CallContext } from './context.js';
+import type { FilterChain } from './filter-chain.js';
+import { type BufferLease, overloaded, SMALL_BODY_BYTES } from './overload.js';
+import { callerHeaders } from './reply-headers.js';
+import { StreamRelay } from './stream-relay.js';
+
+const BODY_DIGESTS = ['etag', 'digest', 'content-digest', 'content-md5'];
+
+/** Carries the agent's reply through the filters to the caller. */
+export async function relay(context: CallContext, filters: FilterChain, response: AgentResponse): Promise<void> {
+  const { call, codec, services } = context;
+  const lease = services.overload.lease();
+  try {
+    const headers = callerHeaders(context, response);
+    const mayStream =
+      response.status < 300 && (isStreaming(call.method) || isSend(call.method) || call.method === '_OTHER');
+    const format = mayStream && codec.streamFormat(response.headers);
+    if (format) await new StreamRelay(context, filters, format, lease).run(response, headers);
+    else await relayUnary(context, filters, response, headers, lease);
+  } finally {
+    response.close();
+    lease.resize(0);
+  }
+}
+
+/** Reads a whole reply before passing it on. One too large to hold is piped through unread, if the filters allow. */
+async function relayUnary(
+  context: CallContext,
+  filters: FilterChain,
+  response: AgentResponse,
+  headers: ReplyHeaders,
+  lease: BufferLease,
+): Promise<void> {
+  const { codec, downstream, stats, route } = context;
+  const { settings } = route.agent;
+  const { status } = response;
+  const body = new ByteList();
+  for await (const chunk of response.body) {
+    body.add(chunk);
+    if (downstream.status === undefined) {
+      const hasRoom = body.size <= SMALL_BODY_BYTES || lease.resize(body.size);
+      if (hasRoom && body.size <= settings.maxResponseSize) continue;
+      if (status < 400 && filters.mustRead(false)) {
+        throw hasRoom ? unusableReply('the reply is larger than maxResponseSize') : overloaded();
+      }
+      if (status >= 400) stats.agentError(status);
+      downstream.start(status, headers);
+      lease.resize(0);
+    }
+    downstream.write(body.take());
+    if (downstream.isBehind) await downstream.drained(settings.timeouts.idle);
+  }
+  stats.waitedSince(response.sentAt);
+  if (downstream.status !== undefined) return downstream.end();
+
+  // What the agent said is recorded even if the caller has left since.
+  const reply = codec.decodeReply(status, body.take(), settings);
+  stats.event(reply.facts);
+  if (reply.value === undefined && reply.bytes.length > 0) stats.agentError();
+  const bytes = await filters.onReply(reply, status);
+  if (bytes !== reply.bytes) for (const name of BODY_DIGESTS) delete headers[name];
+  downstream.signal.throwIfAborted();
+  downstream.send({ status, headers, body: bytes });
+}

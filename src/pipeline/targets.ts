@@ -1,0 +1,84 @@
+import { unescape as decodePath } from 'node:querystring';
+import { passthroughRefused } from '../a2a/bindings/passthrough.js';
+import { decodeSegment, isA2aPath } from '../a2a/bindings/rest-routes.js';
+import { DIALECTS } from '../a2a/dialects.js';
+import type { ServedCard } from '../cards/agent-cards.js';
+import type { Call } from '../model/call.js';
+import { Refusal } from '../model/refusal.js';
+import type { Replica } from '../upstream/upstream.js';
+import type { CallContext } from './context.js';
+
+/** Where on a replica a request goes. */
+export interface Target {
+  readonly origin: string;
+  /** The path of the endpoint, under which `path` lies. */
+  readonly base: string;
+  /** With the query. */
+  readonly path: string;
+}
+
+type Addressed = Pick<Call, 'dialect' | 'tenant'>;
+
+export function targetOf(context: CallContext, replica: Replica): Target {
+  const { route, head, card, call, outgoing } = context;
+  if (route.kind === 'passthrough') return passthroughTarget(context, replica);
+  if (route.kind === 'extended-card') return extendedCardTarget(card, replica, outgoing.query);
+  return endpointTarget(card, call, replica, head.path, outgoing.query);
+}
+
+export function endpointTarget(
+  card: ServedCard,
+  { dialect, tenant }: Addressed,
+  replica: Replica,
+  tail: string,
+  query: string,
+): Target {
+  const endpoint = card.endpoint(dialect, replica, tenant);
+  if (!endpoint) {
+    const [binding, key] = dialect.binding === 'rest' ? ['HTTP+JSON', 'rest'] : ['JSON-RPC', 'jsonrpc'];
+    throw new Refusal('ROUTE_NOT_FOUND', `This agent does not offer ${binding}. Use an interface from its card.`, {
+      detail: `if the agent serves ${binding} though its card does not say so, set endpoints.${key}`,
+    });
+  }
+  const base = tail === '' ? endpoint.path : endpoint.path.replace(/\/+$/, '');
+  return { origin: endpoint.origin, base, path: withQuery(base + tail || '/', joinQueries(endpoint.query, query)) };
+}
+
+/** 0.2 keeps the extended card beside the JSON-RPC endpoint, which is often the agent's base itself. */
+function extendedCardTarget(card: ServedCard, replica: Replica, query: string): Target {
+  const { origin, base } = endpointTarget(card, { dialect: DIALECTS.jsonrpc['0.2'] }, replica, '', '');
+  const [endpoint = '', root] = [base, replica.base.pathname].map((path) => path.replace(/\/+$/, ''));
+  const folder = endpoint === root ? endpoint : endpoint.slice(0, Math.max(endpoint.lastIndexOf('/'), 0));
+  return { origin, base: folder, path: withQuery(`${folder}/agent/authenticatedExtendedCard`, query) };
+}
+
+/** Refused if the agent could take the path for an A2A operation or its card. */
+function passthroughTarget({ route: { agent }, head, card, outgoing }: CallContext, replica: Replica): Target {
+  const base = replica.base.pathname.replace(/\/+$/, '');
+  const decoded = head.path.split('/').map(decodeSegment).join('/').replace(/\/+/g, '/');
+  const cardUrl = agent.settings.card.url === undefined ? null : URL.parse(agent.settings.card.url, `${replica.id}/`);
+  const reserved = [
+    ...Object.values(DIALECTS.jsonrpc).map((dialect) => card.endpoint(dialect, replica)?.path),
+    cardUrl?.pathname,
+    cardUrl && base + cardUrl.pathname,
+  ];
+  // Many routers ignore case and a trailing slash.
+  const comparable = (path: string) => decodePath(path).toLowerCase().replace(/\/+$/, '');
+  const asRouted = comparable(base) + comparable(decoded);
+  if (isA2aPath(decoded) || reserved.some((own) => typeof own === 'string' && comparable(own) === asRouted)) {
+    throw passthroughRefused();
+  }
+  return { origin: replica.base.origin, base, path: withQuery(base + head.path, outgoing.query) };
+}
+
+function withQuery(path: string, query: string): string {
+  return query === '' ? path : `${path}?${query}`;
+}
+
+/** An endpoint's own query can select the agent, so the caller's cannot override it. */
+function joinQueries(own: string, callers: string): string {
+  if (own === '' || callers === '') return own || callers;
+  const fixed = new URLSearchParams(own);
+  const isFree = (pair: string) => ![...new URLSearchParams(pair).keys()].some((name) => fixed.has(name));
+  return [own, ...callers.split('&').filter(isFree)].join('&');
+}

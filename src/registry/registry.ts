@@ -1,0 +1,230 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import proxyAddress from '@fastify/proxy-addr';
+import pLimit from 'p-limit';
+import { statedDeclaration } from '../a2a/card/declaration.js';
+import { resolveSecurity } from '../a2a/card/security.js';
+import { compileGuard, type Guard } from '../auth/guard.js';
+import { type KnownPlaces, knownPlaces } from '../auth/known-places.js';
+import { Verifiers } from '../auth/verifiers.js';
+import { AgentCards } from '../cards/agent-cards.js';
+import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/hold-back.js';
+import { loadSigner } from '../cards/signer.js';
+import type { AgentSettings, Settings } from '../config/settings.js';
+import type { LimitStore } from '../limits/limit-store.js';
+import { compileLimits } from '../limits/limits.js';
+import type { AccessRecord } from '../model/caller.js';
+import type { KeyValueStore } from '../model/key-value-store.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
+import type { DeclaredSecurity } from '../model/security.js';
+import { upstreamCredentials } from '../upstream/credentials.js';
+import { Hosts } from '../upstream/hosts.js';
+import { Upstream } from '../upstream/upstream.js';
+import type { Logger } from '../util/logger.js';
+import type { ServedAgent, Snapshot } from './snapshot.js';
+
+const CONCURRENT_FIRST_FETCHES = 128;
+
+type Stores = { readonly limits: LimitStore; readonly keyValues: KeyValueStore };
+
+/** An agent's connections and card, which a reload keeps for as long as their `fingerprint` is the same. */
+type AgentRuntime = Pick<ServedAgent, 'upstream' | 'credentials' | 'cards'> & { readonly fingerprint: string };
+
+interface RegistrySnapshot extends Snapshot {
+  readonly verifiers: Verifiers;
+  readonly defaultSecurity: DefaultSecurity;
+  readonly runtimes: ReadonlyMap<string, AgentRuntime>;
+}
+
+/** Compiles configs into snapshots, and swaps one for the next. */
+export class AgentRegistry {
+  private readonly agentHosts = new Hosts();
+  private snapshot: RegistrySnapshot | undefined;
+  private places: KnownPlaces | undefined;
+  private publicAgents = new Set<string>();
+  private applying = 0;
+  /** Called when who may use one agent, or any agent, may have changed. */
+  onAccessChange: (agent?: string) => void = () => {};
+
+  constructor(
+    private readonly stores: Stores,
+    private readonly monitor: MetricsSink,
+    private readonly log: Logger,
+  ) {}
+
+  get current(): Snapshot {
+    if (!this.snapshot) throw new Error('no config has been applied');
+    return this.snapshot;
+  }
+
+  /** Changes nothing that is being served, so a failure here leaves the old config whole. */
+  async compile(settings: Settings): Promise<RegistrySnapshot> {
+    const { cardSigning, publicUrl, trustedProxies } = settings;
+    const signer = cardSigning && (await loadSigner(cardSigning.key, publicUrl));
+    const verifiers = new Verifiers(settings, this.log, this.snapshot?.verifiers);
+    const guardOf = this.guards(verifiers);
+    const defaultSecurity = defaultSecurityOf(settings);
+    const runtimes = new Map<string, AgentRuntime>();
+    const agents = new Map<string, ServedAgent>();
+    const hosts = new Map<string, ServedAgent>();
+    for (const agent of Object.values(settings.agents)) {
+      const runtime = this.runtimeOf(agent, settings, defaultSecurity);
+      const served: ServedAgent = {
+        name: agent.name,
+        settings: agent,
+        upstream: runtime.upstream,
+        credentials: runtime.credentials,
+        cards: runtime.cards,
+        limits: compileLimits(agent, this.stores.limits),
+        passthrough: compilePassthrough(agent.passthrough),
+        guardFor: (security) => guardOf(agent, security),
+      };
+      runtimes.set(agent.name, runtime);
+      agents.set(agent.name, served);
+      if (agent.host) hosts.set(agent.host.toLowerCase(), served);
+    }
+    return {
+      settings,
+      agents,
+      hosts,
+      runtimes,
+      verifiers,
+      defaultSecurity,
+      signer,
+      publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
+      trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
+      guardOfRemoved: guardOf,
+      knownPlaces: () => this.knownPlaces(),
+    };
+  }
+
+  /** Serves the snapshot from now on. Resolves once each new agent's card has been tried. */
+  async apply(next: RegistrySnapshot): Promise<void> {
+    const before = this.snapshot?.runtimes ?? new Map<string, AgentRuntime>();
+    this.snapshot = next;
+    this.places = undefined;
+    for (const [name, runtime] of before) if (next.runtimes.get(name) !== runtime) retire(runtime);
+    for (const name of next.agents.keys()) this.announceGuard(name);
+    for (const warning of next.settings.warnings)
+      this.log.warn({ problem: warning }, 'the config has a name that matches nobody');
+    this.onAccessChange();
+    const fresh = [...next.runtimes].filter(([name, runtime]) => before.get(name) !== runtime);
+    const inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
+    this.applying++;
+    await Promise.all(fresh.map(([name, runtime]) => inTurn(() => this.start(name, runtime)))).finally(
+      () => this.applying--,
+    );
+    this.announcePublicAgents();
+  }
+
+  /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
+  async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
+    const agent = this.snapshot?.agents.get(name);
+    const isKnown = record.callerId === undefined || this.snapshot?.verifiers.callerOf(record, agent?.settings);
+    if (!isKnown || !agent) return Boolean(isKnown);
+    return agent.guardFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
+  }
+
+  stop(): void {
+    if (!this.snapshot) return;
+    for (const runtime of this.snapshot.runtimes.values()) retire(runtime);
+    this.snapshot = { ...this.snapshot, runtimes: new Map() };
+  }
+
+  private async start(name: string, runtime: AgentRuntime): Promise<void> {
+    if (this.snapshot?.runtimes.get(name) !== runtime) return;
+    runtime.upstream.start();
+    await runtime.cards.start();
+  }
+
+  private runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
+    const previous = this.snapshot?.runtimes.get(agent.name);
+    const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
+    if (previous?.fingerprint === fingerprint) return previous;
+    const { monitor, log } = this;
+    const upstream = new Upstream(agent, this.agentHosts, log, previous?.upstream);
+    const credentials = upstreamCredentials(agent, settings.issuers, log);
+    const cards = new AgentCards({
+      settings: agent,
+      defaultSecurity,
+      upstream,
+      credentials,
+      notes: this.stores.keyValues,
+      monitor,
+      log,
+      publicUrl: settings.publicUrl,
+      previous: previous?.cards,
+      signer: () => this.snapshot?.signer,
+      onSecurityChange: () => {
+        this.places = undefined;
+        this.announceGuard(agent.name);
+        if (this.applying === 0) this.announcePublicAgents();
+        this.onAccessChange(agent.name);
+      },
+    });
+    return { upstream, credentials, cards, fingerprint };
+  }
+
+  /** Compiling a guard logs what is wrong with it, which should not wait for the first call. */
+  private announceGuard(name: string): void {
+    const agent = this.snapshot?.agents.get(name);
+    if (agent?.cards.current && !agent.guardFor(agent.cards.current.security).isPublic) this.publicAgents.delete(name);
+  }
+
+  private announcePublicAgents(): void {
+    const isPublic = ({ cards, guardFor }: ServedAgent) => cards.current && guardFor(cards.current.security).isPublic;
+    const names = [...this.current.agents.values()].filter(isPublic).map(({ name }) => name);
+    const agents = names.filter((name) => !this.publicAgents.has(name));
+    this.publicAgents = new Set(names);
+    if (agents.length > 0) this.log.info({ agents }, 'these agents are public: anyone may call them');
+  }
+
+  private guards(verifiers: Verifiers): Snapshot['guardOfRemoved'] {
+    const compiled = new WeakMap<AgentSettings, { security: DeclaredSecurity; guard: Guard }>();
+    return (agent, security) => {
+      const known = compiled.get(agent);
+      if (known?.security === security) return known.guard;
+      const guard = compileGuard(agent, security, verifiers, this.log);
+      compiled.set(agent, { security, guard });
+      return guard;
+    };
+  }
+
+  private knownPlaces(): KnownPlaces {
+    if (this.places) return this.places;
+    const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
+    // Consumers send their keys there whether or not any card has been read.
+    if (this.snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
+    this.places = knownPlaces(declared);
+    return this.places;
+  }
+}
+
+/** The config can say where an agent's credentials go before its card has arrived. */
+function securityOf({ cards, settings }: ServedAgent): DeclaredSecurity | undefined {
+  return cards.current?.security ?? (settings.security && resolveSecurity(statedDeclaration(settings.security)));
+}
+
+/** Calls in flight keep their connections until they end. */
+function retire({ cards, upstream }: AgentRuntime): void {
+  cards.stop();
+  upstream.close().catch(() => {});
+}
+
+function fingerprintOf(agent: AgentSettings, { publicUrl, issuers }: Settings): string {
+  const usesIssuers = typeof agent.upstreamAuth === 'object';
+  const hash = createHash('sha256').update(JSON.stringify([agent, publicUrl, usesIssuers && issuers]));
+  for (const file of filesOfAgent(agent)) hash.update(readFileSync(file));
+  return hash.digest('base64');
+}
+
+function filesOfAgent({ tls, card }: AgentSettings): string[] {
+  const keysFile = card.trustedKeys !== undefined && /^https?:/i.test(card.trustedKeys) ? undefined : card.trustedKeys;
+  return [tls.ca, tls.cert, tls.key, card.file, keysFile].filter((file) => file !== undefined);
+}
+
+/** Matches the paths that `passthrough` lists, in which `*` stands for anything. */
+function compilePassthrough(paths: readonly string[]): RegExp | undefined {
+  const patterns = paths.map((path) => path.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*'));
+  return patterns.length > 0 ? new RegExp(`^(?:${patterns.join('|')})$`) : undefined;
+}

@@ -1,0 +1,35 @@
+import type { Guard } from '../auth/guard.js';
+import type { KnownPlaces } from '../auth/known-places.js';
+import type { AgentCards } from '../cards/agent-cards.js';
+import type { CardSigner } from '../cards/signer.js';
+import type { AgentSettings, Settings } from '../config/settings.js';
+import type { Limits } from '../limits/limits.js';
+import type { DeclaredSecurity } from '../model/security.js';
+import type { UpstreamCredentials } from '../upstream/credentials.js';
+import type { Upstream } from '../upstream/upstream.js';
+
+/** One agent, compiled from one config. */
+export interface ServedAgent {
+  readonly name: string;
+  readonly settings: AgentSettings;
+  readonly upstream: Upstream;
+  readonly credentials: UpstreamCredentials;
+  readonly cards: AgentCards;
+  readonly limits: Limits;
+  readonly passthrough: RegExp | undefined;
+  guardFor(security: DeclaredSecurity): Guard;
+}
+
+/** One config, compiled. A call keeps the snapshot that it started with. */
+export interface Snapshot {
+  readonly settings: Settings;
+  readonly agents: ReadonlyMap<string, ServedAgent>;
+  /** By host name in lower case. */
+  readonly hosts: ReadonlyMap<string, ServedAgent>;
+  readonly publicUrl: URL | undefined;
+  readonly signer: CardSigner | undefined;
+  /** Unset when no proxy is trusted. */
+  readonly trustsProxy: ((address: string, hop: number) => boolean) | undefined;
+  guardOfRemoved(agent: AgentSettings, security: DeclaredSecurity): Guard;
+  knownPlaces(): KnownPlaces;
+}

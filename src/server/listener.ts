@@ -1,0 +1,61 @@
+import { constants } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import * as http from 'node:http';
+import * as https from 'node:https';
+import type { SecureContextOptions } from 'node:tls';
+import { type FastifyInstance, fastify } from 'fastify';
+import type { Settings } from '../config/settings.js';
+import { type Logger, messageOf } from '../util/logger.js';
+import { registerPassthrough } from './passthrough.js';
+import type { RequestHandler } from './request-handler.js';
+
+/** Longer than the idle timeout of common load balancers, so that they close a connection first. */
+const KEEP_ALIVE_MS = 75_000;
+
+/** The data listener, ready to `listen`. */
+export async function createListener(
+  settings: Settings,
+  handler: RequestHandler,
+  log: Logger,
+): Promise<FastifyInstance> {
+  const app = fastify({
+    serverFactory: (listener) => createServer(settings, listener),
+    // Routes change with every reload and must see the path as it was sent, so Fastify's router is given just one.
+    rewriteUrl: () => '/',
+    return503OnClosing: false,
+  });
+  app.addHook('onRequest', (request, reply, next) => {
+    // Only a passthrough request that has passed every check goes on to Fastify's route.
+    handler.handle(request.raw, reply.raw, request.originalUrl, passthrough(request, reply, next)).catch((error) => {
+      log.error({ error: messageOf(error) }, 'a request could not be answered; please report this');
+      reply.raw.destroy();
+    });
+  });
+  const passthrough = await registerPassthrough(app);
+  return app;
+}
+
+function createServer({ tls, requestTimeout }: Settings, handler: http.RequestListener): http.Server {
+  const options = {
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    headersTimeout: requestTimeout,
+    // Bodies have their own deadline, which is refused in the caller's dialect.
+    requestTimeout: 0,
+    connectionsCheckingInterval: 1000,
+  };
+  if (!tls) return http.createServer(options, handler);
+  // Each agent's requirements decide whether a certificate is needed, so the handshake only asks for one.
+  const clients = { requestCert: tls.clientCa !== undefined, rejectUnauthorized: false };
+  return https.createServer({ ...options, ...clients, ...readTls(tls), handshakeTimeout: requestTimeout }, handler);
+}
+
+export function readTls({ cert, key, clientCa }: NonNullable<Settings['tls']>): SecureContextOptions {
+  return {
+    cert: readFileSync(cert),
+    key: readFileSync(key),
+    ca: clientCa === undefined ? undefined : readFileSync(clientCa),
+    // After a renegotiation, a socket's `authorized` could describe an earlier certificate.
+    // A resumed session keeps its first certificate, so a client could never show a renewed one.
+    secureOptions: constants.SSL_OP_NO_RENEGOTIATION | (clientCa === undefined ? 0 : constants.SSL_OP_NO_TICKET),
+  };
+}

@@ -1,0 +1,51 @@
+import { serveApiCatalog, serveCatalog } from '../cards/catalog.js';
+import { serveCard } from '../cards/serve-card.js';
+import { GET_CARD } from '../model/access-rule.js';
+import type { PlainReply } from '../model/http.js';
+import { Refusal } from '../model/refusal.js';
+import type { RequestContext } from '../pipeline/context.js';
+import { authenticate } from '../pipeline/pipeline.js';
+import { refuse } from '../pipeline/refuse.js';
+import { publicRootOf, type Route } from './router.js';
+
+/** What the data listener answers itself. None of it is a call, so it is reported only when it is refused. */
+export async function servePage(context: RequestContext<Route>): Promise<void> {
+  const { downstream, stats } = context;
+  try {
+    downstream.send(await pageOf(context));
+  } catch (error) {
+    await refuse(context, error);
+    stats.finish(downstream.status);
+  }
+}
+
+async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
+  const { route, snapshot, info, head, downstream, services } = context;
+  const allCards = () => Array.from(snapshot.agents.values(), (agent) => agent.cards);
+  switch (route.kind) {
+    case 'none':
+      throw new Refusal('ROUTE_NOT_FOUND', route.explanation);
+    case 'catalog':
+      return serveCatalog(allCards(), publicRootOf(snapshot, info), head.query);
+    case 'api-catalog':
+      return serveApiCatalog(allCards(), publicRootOf(snapshot, info));
+    case 'jwks': {
+      if (!snapshot.signer) throw new Refusal('ROUTE_NOT_FOUND', 'Cards are not signed here: cardSigning is not set.');
+      const headers = { 'content-type': 'application/jwk-set+json', 'cache-control': 'public, max-age=300' };
+      return { status: 200, headers, body: JSON.stringify(snapshot.signer.jwks) };
+    }
+    case 'push':
+      // Never shed under overload, because most agents send a notification only once.
+      return services.push.receive({
+        token: route.token,
+        headers: head.headers,
+        readBody: (max) => downstream.readBody(max),
+      });
+    default:
+      if (route.agent.settings.card.requireCredential) {
+        const { guard, identity } = await authenticate({ ...context, route });
+        guard.authorize(identity, { operation: GET_CARD, address: info.address });
+      }
+      return serveCard(route.agent.cards, { publicBase: route.publicBase, headers: head.headers, query: head.query });
+  }
+}

@@ -1,0 +1,29 @@
+import { Refusal } from '../model/refusal.js';
+import { messageOf } from '../util/logger.js';
+
+const TIMEOUT_SETTINGS: Record<string, string> = {
+  UND_ERR_HEADERS_TIMEOUT: 'timeouts.response',
+  UND_ERR_BODY_TIMEOUT: 'timeouts.idle',
+};
+
+/** A failure to talk to an agent, in words that are safe for its caller. The address goes in the detail. */
+export function agentFailure(error: unknown, mayHaveArrived: boolean): Refusal {
+  const code = String((error as NodeJS.ErrnoException | undefined)?.code);
+  const setting = TIMEOUT_SETTINGS[code];
+  if (setting) {
+    return new Refusal('AGENT_TIMEOUT', 'The agent took too long to answer. It may still act on the request.', {
+      detail: `the agent was silent for longer than ${setting}`,
+      cause: error,
+    });
+  }
+  const message = mayHaveArrived
+    ? 'The connection to the agent broke. It may have acted on the request, so check before sending it again.'
+    : 'The agent could not be reached, and did not get the request. Try again later.';
+  const remedy = /CERT|SIGNATURE/.test(code) ? "; name the agent's CA in tls.ca" : '';
+  return new Refusal('AGENT_UNREACHABLE', message, { detail: messageOf(error) + remedy, cause: error });
+}
+
+export function unusableReply(detail: string): Refusal {
+  const message = "The agent's reply could not be used. It may have acted on the request; tell the gateway's operator.";
+  return new Refusal('AGENT_REPLY_UNUSABLE', message, { detail });
+}
