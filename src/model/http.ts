@@ -12,5 +12,5 @@ export type ReplyHeaders = Record<string, string | string[]>;
 export interface PlainReply {
   readonly status: number;
   readonly headers: ReplyHeaders;
-  readonly body?: Buffer | string;
+  readonly body?: Uint8Array | string;
 }
