@@ -100,3 +100,20 @@ it('makes of a journal exactly what version 0.1.0 made of it, even if the first 
   expect(await tasksIn(folder)).toEqual(expected);
   expect(formatOf(folder)).toBe(1);
 });
+
+it('goes back to the last flushed commit when a power cut tore the next one of version 0.1.0', async () => {
+  const folder = folderFrom('killed');
+  const file = join(folder, 'data.mdb');
+  const bytes = readFileSync(file);
+  const [ROOT, TRANSACTION, BOOT] = [136, 152, 160];
+  const [older, newer] = [bytes.subarray(0, 168), bytes.subarray(4096, 4096 + 168)].sort(
+    (a, b) => a.readUInt32LE(TRANSACTION) - b.readUInt32LE(TRANSACTION),
+  );
+  // The next header reached the disk in an earlier boot, and the page that it points to did not.
+  newer.copy(older, 24, 24);
+  older.writeUInt32LE(newer.readUInt32LE(TRANSACTION) + 1, TRANSACTION);
+  older.writeUInt32LE(1_000, ROOT);
+  for (const header of [older, newer]) header.writeBigInt64LE(1n, BOOT);
+  writeFileSync(file, bytes);
+  expect(await tasksIn(folder)).toEqual(await tasksIn(folderFrom('stopped')));
+});
