@@ -13,7 +13,7 @@ const numbered = (count, prefix) => Array.from({ length: count }, (_, index) => 
 /**
  * The built gateway with everything on. `shape` can ask for `redis`, a number of `agents`, of `hosts` to spread them
  * over and of those that are `called`, a number of `consumers` whose API keys replace the JWTs, further `defaults` for
- * the agents, and the `probe`.
+ * the agents and keys for the `issuer`, and the `probe`.
  */
 export async function startGateway(site, shape) {
   const [port, adminPort] = [await freePort(), await freePort()];
@@ -29,7 +29,9 @@ export async function startGateway(site, shape) {
       admin: { listen: `127.0.0.1:${adminPort}` },
       store: redis ? { redis: redis.url } : { path: 'store' },
       tracing: { endpoint: site.tracesUrl, sampleRatio: 1 },
-      issuers: { bench: { issuer: site.agentUrl, audience: 'agents', jwksUri: `${site.agentUrl}/keys` } },
+      issuers: {
+        bench: { issuer: site.agentUrl, audience: 'agents', jwksUri: `${site.agentUrl}/keys`, ...shape.issuer },
+      },
       consumers: Object.fromEntries(keys.map((key, index) => [`consumer-${index}`, { apiKeys: [key] }])),
       defaults: { limits: [{ per: 'caller', requests: 1_000_000_000, window: '1m' }], ...defaults },
       agents: Object.fromEntries(agents.map((name, nth) => [name, { url: urls[nth % urls.length] }])),

@@ -17,6 +17,10 @@ export const TARGETS = {
     label: 'a2a-gateway, Redis',
     start: (site, shape) => startGateway(site, { ...shape, redis: true }),
   },
+  baseline: {
+    label: 'Baseline build, embedded store',
+    start: (site, shape) => startGateway({ ...site, binary: site.baseline }, shape),
+  },
   traefik: { label: 'Traefik with telemetry', start: startTraefik },
   nginx: { label: 'nginx', start: startNginx },
   'http-proxy': { label: 'Bare @fastify/http-proxy', start: startBareProxy },
@@ -40,7 +44,7 @@ export async function startRig(options) {
   const collectorUrl = await collector.order('start');
   const tokens = await Promise.all(
     Array.from({ length: CALLERS }, (_, index) =>
-      new SignJWT({ iss: agentUrl, aud: 'agents', sub: `caller-${index}` })
+      new SignJWT({ iss: agentUrl, aud: 'agents', sub: `caller-${index}`, groups: ['staff', 'ops'] })
         .setProtectedHeader({ alg: 'RS256', kid: 'bench' })
         .setExpirationTime('1d')
         .sign(privateKey),
@@ -63,6 +67,7 @@ export async function startRig(options) {
       agentUrl,
       agentUrls: (count) => agent.order('hosts', count),
       binary: options.binary,
+      baseline: options.baseline,
       tracesUrl: `${collectorUrl}/${id}/v1/traces`,
       spans: () => collector.order('spans', id),
       proxy: (command, more) => new Pinned(cores.proxy, command, { log: join(folder, 'output.log'), ...more }),

@@ -7,7 +7,7 @@ import { profile } from './profile.js';
 import { startRig, TARGETS } from './rig.js';
 import { calls } from './scenarios/calls.js';
 import { events } from './scenarios/events.js';
-import { agents, consumers, stored, streams } from './scenarios/growth.js';
+import { agents, consumers, rules, stored, streams } from './scenarios/growth.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
 import { scrape } from './scenarios/scrape.js';
@@ -16,10 +16,12 @@ import { soak } from './scenarios/soak.js';
 import { printMachine, printRatios, printVerified } from './summary.js';
 
 const MAIN = { calls, latency, events, memory };
-const GROWTH = { agents, consumers, streams, stored, sizes, scrape };
+const GROWTH = { agents, consumers, rules, streams, stored, sizes, scrape };
 const SCENARIOS = { ...MAIN, ...GROWTH, soak };
 const GROUPS = { main: MAIN, growth: GROWTH, all: SCENARIOS };
 const SHARE_PROXIES = ['calls', 'latency', 'events'];
+
+const DEFAULT_TARGETS = Object.keys(TARGETS).filter((name) => name !== 'baseline');
 
 const QUICK = {
   rounds: 1,
@@ -48,7 +50,7 @@ const listOf = (choices) => Object.keys(choices).join(', ');
 program
   .name('npm run bench --')
   .argument('[scenarios...]', `main (${listOf(MAIN)}), growth (${listOf(GROWTH)}), soak, all; main unless named`)
-  .option('--targets <names>', 'proxies to measure, with commas', (text) => text.split(','), Object.keys(TARGETS))
+  .option('--targets <names>', 'proxies to measure, with commas', (text) => text.split(','), DEFAULT_TARGETS)
   .option('--rounds <count>', 'rounds; latency, memory and sizes take half as many', positive, 5)
   .option('--seconds <seconds>', "one proxy's time in a round", positive, 4)
   .option('--warm-up <seconds>', 'load before anything is measured', positive, 12)
@@ -61,6 +63,7 @@ program
   .option('--quick', 'make everything small, to see that it works; the figures mean nothing')
   .option('--profile <file>', 'compare nothing, and write a CPU profile of the gateway under calls, events or agents')
   .option('--binary <file>', 'a built gateway, in place of building this checkout')
+  .option('--baseline <file>', 'another built gateway, to measure beside this one')
   .parse();
 
 const given = program.opts();
@@ -69,6 +72,7 @@ const shrunk = Object.entries(given.quick ? QUICK : {}).filter(
 );
 const options = { ...given, ...Object.fromEntries(shrunk) };
 options.fewerRounds = Math.ceil(options.rounds / 2);
+if (options.baseline) options.targets = [...options.targets, 'baseline'];
 for (const name of options.targets) among(TARGETS, name);
 const chosen = (program.args.length > 0 ? program.args : [options.profile ? 'calls' : 'main']).flatMap((name) =>
   Object.hasOwn(GROUPS, name) ? Object.keys(GROUPS[name]) : among({ ...GROUPS, ...SCENARIOS }, name),

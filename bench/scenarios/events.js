@@ -12,7 +12,7 @@ export async function measureEvents(agent, target, seconds) {
 }
 
 export async function events({ options, warmed, direct, agent, soleGateway }) {
-  const targets = await warmed([soleGateway, 'traefik', 'nginx', 'http-proxy']);
+  const targets = await warmed([soleGateway, 'baseline', 'traefik', 'nginx', 'http-proxy']);
   // Several short turns, because a JIT compiler also has to see streams open and close.
   await interleave(targets, WARM_UP_TURNS, (target) => measureEvents(agent, target, options.warmUp / WARM_UP_TURNS));
   const results = await interleave([direct, ...targets], options.rounds, (target) =>

@@ -7,7 +7,7 @@ import { measureCalls } from './calls.js';
 const NOISE = 1.1;
 const CARD_REFRESH_SECONDS = 60;
 
-async function compare({ options, start, soleGateway, agent }, title, note, shapes) {
+async function compare({ options, start, soleGateway, agent }, title, note, shapes, bound = NOISE) {
   const targets = [];
   const open = [];
   for (const shape of shapes) {
@@ -21,11 +21,11 @@ async function compare({ options, start, soleGateway, agent }, title, note, shap
   }
   const results = await measureCalls(targets, options);
   const cpuOf = (target) => results.get(target).map(({ cpu }) => cpu);
-  const judged = (growth) => `${spread(growth, 2)}: ${verdict(median(growth) <= NOISE)}`;
+  const judged = (growth) => `${spread(growth, 2)}: ${verdict(median(growth) <= bound)}`;
   printTable(
     title,
     note,
-    ['Gateway', 'CPU per call, µs', `÷ the first, at most ${NOISE}`, 'Resident without mapped files, MiB'],
+    ['Gateway', 'CPU per call, µs', `÷ the first, at most ${bound}`, 'Resident without mapped files, MiB'],
     targets.map((target, nth) => [
       target.label,
       column(results.get(target), 'cpu'),
@@ -74,6 +74,22 @@ export const consumers = (rig) =>
     'Growth with consumers',
     "Calls carry every consumer's API key in turn.",
     sized('consumers', [10, rig.options.consumers]),
+  );
+
+export const rules = (rig) =>
+  compare(
+    rig,
+    'A cached token and a rule',
+    'Each gateway has 100 callers, who own their tasks.',
+    [
+      { label: 'API keys, no rule', consumers: 100 },
+      {
+        label: 'RS256 tokens with groups, one rule',
+        issuer: { groupsClaim: 'groups' },
+        defaults: { require: 'operation != "SendMessage" || "bench:ops" in caller.groups' },
+      },
+    ],
+    1.05,
   );
 
 export const streams = (rig) =>

@@ -4,7 +4,9 @@ import { TARGETS } from '../rig.js';
 import { completeStreams } from '../streams.js';
 
 export async function memory({ options, start, finish, agent, soleGateway }) {
-  const names = [soleGateway, 'traefik', 'nginx', 'http-proxy'].filter((name) => options.targets.includes(name));
+  const names = [soleGateway, 'baseline', 'traefik', 'nginx', 'http-proxy'].filter((name) =>
+    options.targets.includes(name),
+  );
 
   // A new process each time, because none gives freed memory back soon enough.
   async function measure({ name }) {
