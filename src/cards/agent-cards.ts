@@ -12,13 +12,13 @@ import type { JsonObject } from '../util/json.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { type Advice, CardError } from './advice.js';
 import { type CardDocument, decodeText, MAX_CARD_BYTES } from './document.js';
-import { Edition, type ServedCard } from './edition.js';
-import type { Site } from './endpoint-table.js';
-import { type DefaultSecurity, HoldBack } from './hold-back.js';
+import { type DefaultSecurity, DowngradeGuard } from './downgrade-guard.js';
+import type { AgentLocation } from './endpoint-table.js';
 import { type Publication, Publisher } from './publisher.js';
 import { type CardReport, factsOf } from './report.js';
 import { Schedule } from './schedule.js';
 import type { CardSigner } from './signer.js';
+import { CardSnapshot, type ServedCard } from './snapshot.js';
 import { type CardReader, cardReader } from './sources.js';
 import { Trust } from './trust.js';
 import { warningsFor } from './warnings.js';
@@ -30,8 +30,8 @@ export interface AgentCardsOptions {
   readonly defaultSecurity: DefaultSecurity;
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
-  readonly notes: KeyValueStore;
-  readonly monitor: Pick<MetricsSink, 'cardFetched' | 'securityChanged'>;
+  readonly keyValues: KeyValueStore;
+  readonly metrics: Pick<MetricsSink, 'cardFetched' | 'securityChanged'>;
   readonly log: Logger;
   readonly signer: () => CardSigner | undefined;
   /** Called when `current.security` becomes another object, the first time too. */
@@ -51,38 +51,38 @@ function readsSameCard(before: AgentSettings, now: AgentSettings): boolean {
 export class AgentCards {
   readonly settings: AgentSettings;
   readonly #options: Omit<AgentCardsOptions, 'previous'>;
-  readonly #site: Site;
+  readonly #location: AgentLocation;
   readonly #read: CardReader;
   readonly #trust: Trust | undefined;
-  readonly #holdBack: HoldBack;
+  readonly #downgradeGuard: DowngradeGuard;
   readonly #schedule: Schedule;
   readonly #publisher: Publisher;
-  #inherited: Edition | undefined;
+  #inherited: CardSnapshot | undefined;
   #inheriting: Promise<void> | undefined;
-  #edition: Edition | undefined;
+  #snapshot: CardSnapshot | undefined;
   #warnings: readonly Advice[] = [];
   #error: CardError | undefined;
   #fetchedAt: number | undefined;
 
   constructor({ previous, ...options }: AgentCardsOptions) {
-    const { settings, upstream, credentials, notes, log, publicUrl } = options;
+    const { settings, upstream, credentials, keyValues, log, publicUrl } = options;
     const { trustedKeys, refresh } = settings.card;
     this.settings = settings;
     this.#options = options;
-    this.#site = { settings, replicas: upstream.replicas, publicUrl };
+    this.#location = { settings, replicas: upstream.replicas, publicUrl };
     this.#read = cardReader(settings, upstream, credentials);
     this.#trust = trustedKeys === undefined ? undefined : new Trust(trustedKeys, settings, upstream.replicas);
-    this.#holdBack = new HoldBack(
+    this.#downgradeGuard = new DowngradeGuard(
       settings,
       options.defaultSecurity,
-      notes,
+      keyValues,
       log,
-      previous ? previous.#holdBack : undefined,
+      previous ? previous.#downgradeGuard : undefined,
     );
     this.#schedule = new Schedule(() => this.#refresh(), refresh);
     this.#publisher = previous ? previous.#publisher : new Publisher();
     if (previous && readsSameCard(previous.settings, settings)) {
-      this.#inherited = previous.#edition ?? previous.#inherited;
+      this.#inherited = previous.#snapshot ?? previous.#inherited;
       this.#fetchedAt = previous.#fetchedAt;
     }
   }
@@ -92,7 +92,7 @@ export class AgentCards {
     this.#options.upstream.onRecovery(() => this.#schedule.soon());
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
-    await this.#holdBack.save();
+    await this.#downgradeGuard.save();
     await this.#schedule.soon();
   }
 
@@ -101,16 +101,16 @@ export class AgentCards {
   }
 
   get current(): ServedCard | undefined {
-    return this.#edition;
+    return this.#snapshot;
   }
 
   /** When a card was last fetched and accepted, in epoch milliseconds. */
   get fetchedAt(): number | undefined {
-    return this.#edition && this.#fetchedAt;
+    return this.#snapshot && this.#fetchedAt;
   }
 
-  get edition(): Edition | undefined {
-    return this.#edition;
+  get snapshot(): CardSnapshot | undefined {
+    return this.#snapshot;
   }
 
   get report(): CardReport {
@@ -119,15 +119,15 @@ export class AgentCards {
       error,
       warnings: this.#warnings,
       fetchedAt: this.fetchedAt,
-      card: this.#edition && factsOf(this.#edition),
+      card: this.#snapshot && factsOf(this.#snapshot),
     };
   }
 
   /** The current card, fetched now if there is none. */
-  async ensure(): Promise<Edition> {
+  async ensure(): Promise<CardSnapshot> {
     await this.#inherit();
-    if (!this.#edition) await this.#schedule.now();
-    if (this.#edition) return this.#edition;
+    if (!this.#snapshot) await this.#schedule.now();
+    if (this.#snapshot) return this.#snapshot;
     const why = this.#error ? ` ${this.#error.summary}. For the operator: ${this.#error.remedy}` : '';
     throw new Refusal('CARD_UNAVAILABLE', `The gateway has no card for this agent yet.${why}`, {
       headers: { 'retry-after': '1' },
@@ -136,23 +136,23 @@ export class AgentCards {
   }
 
   async publication(publicBase: string, generation: Generation): Promise<Publication> {
-    return this.#publisher.get(this.#edition ?? (await this.ensure()), generation, publicBase, this.#options.signer());
+    return this.#publisher.get(this.#snapshot ?? (await this.ensure()), generation, publicBase, this.#options.signer());
   }
 
   /** The card as clients get it, or undefined while there is none. */
   async published(publicBase: string, generation: Generation = 'modern'): Promise<JsonObject | undefined> {
-    return this.#edition && JSON.parse((await this.publication(publicBase, generation)).body);
+    return this.#snapshot && JSON.parse((await this.publication(publicBase, generation)).body);
   }
 
   /** Takes and gives a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
   async rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
-    const edition = await this.ensure();
+    const snapshot = await this.ensure();
     try {
       if (reply.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
       const opened = openExtendedReply(decodeText(reply), dialect);
       if (!opened) return reply;
       await this.#trust?.verify(opened.card);
-      const card = edition.rewrite(opened.card, publicBase, opened.protobuf);
+      const card = snapshot.rewrite(opened.card, publicBase, opened.protobuf);
       return Buffer.from(opened.wrap((await this.#options.signer()?.sign(card)) ?? card));
     } catch (error) {
       const why =
@@ -172,13 +172,13 @@ export class AgentCards {
   }
 
   async #refresh(): Promise<boolean> {
-    const { monitor, log } = this.#options;
+    const { metrics, log } = this.#options;
     const agent = this.settings.name;
     try {
       const fetched = await this.#read();
       if (this.#schedule.stopped) return false;
       await this.#accept(fetched);
-      if (this.#error && this.#edition) log.info({ agent }, 'card is available again');
+      if (this.#error && this.#snapshot) log.info({ agent }, 'card is available again');
       this.#error = undefined;
       this.#fetchedAt = Date.now();
     } catch (thrown) {
@@ -187,44 +187,50 @@ export class AgentCards {
         thrown instanceof CardError
           ? thrown
           : new CardError('The card cannot be read', 'Give a mended copy in `card.file`.', messageOf(thrown));
-      const outcome = this.#edition ? 'card refresh failed; the last good card is still served' : 'no card';
+      const outcome = this.#snapshot ? 'card refresh failed; the last good card is still served' : 'no card';
       if (error.message !== this.#error?.message)
         log.warn({ agent, problem: error.message, remedy: error.remedy }, outcome);
       this.#error = error;
     }
-    monitor.cardFetched(agent, !this.#error);
-    if (!this.#schedule.stopped) await this.#holdBack.save();
-    return !this.#error && this.#holdBack.isSaved;
+    metrics.cardFetched(agent, !this.#error);
+    if (!this.#schedule.stopped) await this.#downgradeGuard.save();
+    return !this.#error && this.#downgradeGuard.isSaved;
   }
 
   async #accept(fetched: readonly CardDocument[]): Promise<void> {
     const { documents, warnings } = (await this.#trust?.select(fetched)) ?? { documents: fetched, warnings: [] };
-    const old = this.#edition;
+    const old = this.#snapshot;
     if (old?.documents.length === documents.length && old.documents.every((it, index) => it === documents[index]))
       return;
 
     const { declaration } = strictestDeclaration(documents.map(({ card }) => card));
-    const edition = new Edition(documents, declaration, await this.#holdBack.rule(declaration), this.#site, old);
-    this.#announce(edition, old ?? this.#inherited, [...warnings, ...warningsFor(edition)]);
-    this.#edition = edition;
+    const snapshot = new CardSnapshot(
+      documents,
+      declaration,
+      await this.#downgradeGuard.rule(declaration),
+      this.#location,
+      old,
+    );
+    this.#announce(snapshot, old ?? this.#inherited, [...warnings, ...warningsFor(snapshot)]);
+    this.#snapshot = snapshot;
     this.#inherited = undefined;
-    if (edition.security !== old?.security) this.#options.onSecurityChange();
+    if (snapshot.security !== old?.security) this.#options.onSecurityChange();
   }
 
-  #announce(edition: Edition, before: Edition | undefined, warnings: readonly Advice[]): void {
-    const { monitor, log } = this.#options;
+  #announce(snapshot: CardSnapshot, before: CardSnapshot | undefined, warnings: readonly Advice[]): void {
+    const { metrics, log } = this.#options;
     const agent = this.settings.name;
-    const { basis, declaration } = edition.ruling;
-    if (basis === 'held_back' && before?.ruling.basis !== 'held_back') monitor.securityChanged(agent, 'held_back');
+    const { basis, declaration } = snapshot.effective;
+    if (basis === 'held_back' && before?.effective.basis !== 'held_back') metrics.securityChanged(agent, 'held_back');
     if (
       basis === 'card' &&
       before &&
-      before.ruling.basis !== 'setting' &&
-      !admitSameCallers(before.ruling.declaration, declaration)
+      before.effective.basis !== 'setting' &&
+      !admitSameCallers(before.effective.declaration, declaration)
     ) {
-      monitor.securityChanged(agent, 'adopted');
+      metrics.securityChanged(agent, 'adopted');
       log.warn(
-        { agent, from: before.ruling.declaration.requirements, to: declaration.requirements },
+        { agent, from: before.effective.declaration.requirements, to: declaration.requirements },
         "the card's requirements changed",
       );
     }

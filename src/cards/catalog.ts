@@ -1,14 +1,14 @@
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { AgentCards } from './agent-cards.js';
-import type { Edition } from './edition.js';
 import { factsOf } from './report.js';
+import type { CardSnapshot } from './snapshot.js';
 
 const FILTERS = ['skill', 'tag', 'q'];
 const MAX_TERMS = 16;
 const CACHE_CONTROL = 'public, max-age=30';
 
-/** What a card adds to its agent's entry, prepared once for each edition. Search terms are in lower case. */
+/** What a card adds to its agent's entry, prepared once for each snapshot. Search terms are in lower case. */
 interface Listing {
   readonly json: string;
   readonly skills: ReadonlySet<string>;
@@ -18,10 +18,10 @@ interface Listing {
 
 const NO_LISTING: Listing = { json: 'null', skills: new Set(), tags: new Set(), text: '' };
 
-const listings = new WeakMap<Edition, Listing>();
+const listings = new WeakMap<CardSnapshot, Listing>();
 
-function createListing(edition: Edition): Listing {
-  const { name, description, version, versions, bindings, skills } = factsOf(edition);
+function createListing(snapshot: CardSnapshot): Listing {
+  const { name, description, version, versions, bindings, skills } = factsOf(snapshot);
   const lower = (words: readonly string[]) => new Set(words.map((word) => word.toLowerCase()));
   const words = skills.flatMap((skill) => [skill.id, skill.name, skill.description, ...skill.tags]);
   return {
@@ -33,10 +33,10 @@ function createListing(edition: Edition): Listing {
 }
 
 /** A card that needs a credential is neither shown nor searched. */
-function listingOf({ edition, settings }: AgentCards): Listing {
-  if (!edition || settings.card.requireCredential) return NO_LISTING;
-  const listing = listings.get(edition) ?? createListing(edition);
-  listings.set(edition, listing);
+function listingOf({ snapshot, settings }: AgentCards): Listing {
+  if (!snapshot || settings.card.requireCredential) return NO_LISTING;
+  const listing = listings.get(snapshot) ?? createListing(snapshot);
+  listings.set(snapshot, listing);
   return listing;
 }
 

@@ -3,7 +3,7 @@ import { readDeclarations } from '../a2a/card/declaration.js';
 import { BINDING_LABELS, readInterfaces } from '../a2a/card/interfaces.js';
 import { entriesFor, valuesFor } from '../a2a/card/spelling.js';
 import type { JsonObject } from '../util/json.js';
-import type { Edition } from './edition.js';
+import type { CardSnapshot } from './snapshot.js';
 
 /** How the published card differs from the agent's own, in words. */
 export interface CardChanges {
@@ -21,7 +21,7 @@ const SECURITY_SOURCES = {
 /** A query or a user name can hold a credential. */
 const shownUrl = (url: string) => url.replace(/\?.*/s, '?…').replace(/\/\/[^/]*@/, '//') || '(no URL)';
 
-function compare(card: JsonObject, published: JsonObject, { ruling }: Edition): CardChanges {
+function compare(card: JsonObject, published: JsonObject, { effective }: CardSnapshot): CardChanges {
   const rewritten: string[] = [];
   const dropped: string[] = [];
   const [stated, served] = [readInterfaces(card), readInterfaces(published)];
@@ -35,16 +35,16 @@ function compare(card: JsonObject, published: JsonObject, { ruling }: Edition): 
       rewritten.push(`Added ${url} (${BINDING_LABELS[binding]})`);
   }
   const differs = (read: (card: JsonObject) => unknown) => !isDeepStrictEqual(read(card), read(published));
-  if (differs(readDeclarations)) rewritten.push(`The requirements, ${SECURITY_SOURCES[ruling.basis]}`);
+  if (differs(readDeclarations)) rewritten.push(`The requirements, ${SECURITY_SOURCES[effective.basis]}`);
   else if (differs((it) => valuesFor(it, 'securitySchemes'))) rewritten.push('The schemes, to their standard spelling');
   if (differs((it) => valuesFor(it, 'capabilities'))) rewritten.push('Push notifications, to off');
   if (differs((it) => entriesFor(it, 'signatures'))) dropped.push("The agent's signature, which the rewrite breaks");
   return { rewritten, dropped };
 }
 
-export function changesTo(edition: Edition, publicBase: string, signed: boolean): CardChanges {
-  const cards = [...new Set(Object.values(edition.originals))];
-  const all = cards.map((card) => compare(card, edition.rewrite(card, publicBase), edition));
+export function changesTo(snapshot: CardSnapshot, publicBase: string, signed: boolean): CardChanges {
+  const cards = [...new Set(Object.values(snapshot.originals))];
+  const all = cards.map((card) => compare(card, snapshot.rewrite(card, publicBase), snapshot));
   const merged = (kind: keyof CardChanges) => [...new Set(all.flatMap((changes) => changes[kind]))];
   const signature = signed ? ['Signed with `cardSigning.key`'] : [];
   return { rewritten: [...merged('rewritten'), ...signature], dropped: merged('dropped') };

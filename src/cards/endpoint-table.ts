@@ -15,7 +15,7 @@ export interface Endpoint {
   readonly query: string;
 }
 
-export interface Route {
+export interface InterfaceTarget {
   readonly binding: ServedBinding;
   readonly generation: Generation;
   readonly tenant: string | undefined;
@@ -24,7 +24,7 @@ export interface Route {
   readonly guess: Advice | undefined;
 }
 
-export interface Site {
+export interface AgentLocation {
   readonly settings: AgentSettings;
   readonly replicas: readonly Replica[];
   readonly publicUrl: string | undefined;
@@ -34,20 +34,20 @@ type Locate = (replica: Replica) => URL;
 
 const atBase: Locate = (replica) => replica.base;
 
-function namesGateway(url: URL, { settings, publicUrl }: Site): boolean {
-  const route = `${publicUrl?.replace(/\/+$/, '')}/agents/${settings.name}/`;
-  return `${url.href}/`.startsWith(route);
+function namesGateway(url: URL, { settings, publicUrl }: AgentLocation): boolean {
+  const prefix = `${publicUrl?.replace(/\/+$/, '')}/agents/${settings.name}/`;
+  return `${url.href}/`.startsWith(prefix);
 }
 
 /** Where a URL from a card leads on each replica. Only its path and query are used, never its host. */
-function follow(stated: string, site: Site): Locate | undefined {
-  const { replicas } = site;
+function follow(stated: string, location: AgentLocation): Locate | undefined {
+  const { replicas } = location;
   const [first] = replicas;
   const isRelative = /^\.{0,2}\//.test(stated);
   // An unexpanded variable, as in http://host:{{PORT}}/rpc, spoils the host but not the path.
   const portless = stated.replace(/^(https?:\/\/[^/:[]+):[^/\d][^/]*/, '$1');
   const url = URL.parse(portless, isRelative ? `${first?.id}/` : undefined);
-  if (!url || !/^https?:$/.test(url.protocol) || namesGateway(url, site)) return undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || namesGateway(url, location)) return undefined;
 
   const at = (replica: Replica, path: string) =>
     new URL(replica.base.origin + path + (url.search || replica.base.search));
@@ -60,15 +60,15 @@ function follow(stated: string, site: Site): Locate | undefined {
   return sameOrigin.length > 0 ? (replica) => at(replica, url.pathname) : undefined;
 }
 
-function toRoute(
+function toTarget(
   entry: Pick<CardInterface, 'url' | 'generation' | 'tenant'>,
   binding: ServedBinding,
-  site: Site,
-): Route {
-  const configured = site.settings.endpoints[binding];
+  location: AgentLocation,
+): InterfaceTarget {
+  const configured = location.settings.endpoints[binding];
   const locate: Locate | undefined =
-    configured === undefined ? follow(entry.url, site) : (replica) => configuredUrl(configured, replica);
-  const endpoints = site.replicas.map((replica): [Replica, Endpoint] => {
+    configured === undefined ? follow(entry.url, location) : (replica) => configuredUrl(configured, replica);
+  const endpoints = location.replicas.map((replica): [Replica, Endpoint] => {
     const { origin, pathname, search } = (locate ?? atBase)(replica);
     const path = binding === 'rest' ? pathname.replace(/\/+$/, '') : pathname;
     return [replica, { origin, path, query: search.slice(1) }];
@@ -85,51 +85,52 @@ function toRoute(
 
 /** From each public endpoint to the upstream path behind it. */
 export class EndpointTable {
-  readonly routes: readonly Route[];
+  readonly targets: readonly InterfaceTarget[];
   readonly bindings: readonly ServedBinding[];
   readonly tenants: ReadonlySet<string>;
   /** Best first. */
-  readonly #choices: Record<ServedBinding, Record<Generation, readonly Route[]>>;
+  readonly #choices: Record<ServedBinding, Record<Generation, readonly InterfaceTarget[]>>;
 
   /** Throws when the gateway can serve none of the interfaces. */
-  constructor(interfaces: readonly CardInterface[], site: Site) {
+  constructor(interfaces: readonly CardInterface[], location: AgentLocation) {
     const distinct = new Map(
       interfaces.map((it) => [JSON.stringify([it.binding, it.generation, it.tenant, it.url]), it]),
     );
-    const routes = [...distinct.values()].flatMap((entry) =>
-      entry.binding ? [toRoute(entry, entry.binding, site)] : [],
+    const targets = [...distinct.values()].flatMap((entry) =>
+      entry.binding ? [toTarget(entry, entry.binding, location)] : [],
     );
     for (const binding of SERVED_BINDINGS) {
-      if (site.settings.endpoints[binding] === undefined || routes.some((route) => route.binding === binding)) continue;
-      routes.push(
-        toRoute({ url: '', generation: interfaces[0]?.generation ?? 'modern', tenant: undefined }, binding, site),
+      if (location.settings.endpoints[binding] === undefined || targets.some((target) => target.binding === binding))
+        continue;
+      targets.push(
+        toTarget({ url: '', generation: interfaces[0]?.generation ?? 'modern', tenant: undefined }, binding, location),
       );
     }
-    if (routes.length === 0) {
+    if (targets.length === 0) {
       throw new CardError(
         'The card offers neither JSON-RPC nor HTTP+JSON',
         'Turn one of them on in the agent. If it has one already, name its path in `endpoints.jsonrpc` or `endpoints.rest`.',
         `it offers ${[...new Set(interfaces.map(({ label }) => label))].join(', ')}`,
       );
     }
-    this.routes = routes;
-    this.bindings = SERVED_BINDINGS.filter((binding) => routes.some((route) => route.binding === binding));
-    this.tenants = new Set(routes.flatMap(({ tenant }) => tenant ?? []));
+    this.targets = targets;
+    this.bindings = SERVED_BINDINGS.filter((binding) => targets.some((target) => target.binding === binding));
+    this.tenants = new Set(targets.flatMap(({ tenant }) => tenant ?? []));
     this.#choices = { jsonrpc: this.#rank('jsonrpc'), rest: this.#rank('rest') };
   }
 
   /** A version that the card does not list goes to the binding's other endpoint, where the agent has its own say. */
   find({ binding, version }: Dialect, replica: Replica, tenant?: string): Endpoint | undefined {
     if (binding === 'http') return undefined;
-    const routes = this.#choices[binding][generationOf(version)];
-    const exact = this.tenants.size > 0 ? routes.find((route) => route.tenant === tenant) : undefined;
-    return (exact ?? routes[0])?.endpoints.get(replica);
+    const targets = this.#choices[binding][generationOf(version)];
+    const exact = this.tenants.size > 0 ? targets.find((target) => target.tenant === tenant) : undefined;
+    return (exact ?? targets[0])?.endpoints.get(replica);
   }
 
-  #rank(binding: ServedBinding): Record<Generation, Route[]> {
+  #rank(binding: ServedBinding): Record<Generation, InterfaceTarget[]> {
     const ranked = (generation: Generation) => {
-      const cost = (route: Route) => (route.guess ? 2 : 0) + (route.generation === generation ? 0 : 1);
-      return this.routes.filter((route) => route.binding === binding).sort((a, b) => cost(a) - cost(b));
+      const cost = (target: InterfaceTarget) => (target.guess ? 2 : 0) + (target.generation === generation ? 0 : 1);
+      return this.targets.filter((target) => target.binding === binding).sort((a, b) => cost(a) - cost(b));
     };
     return { modern: ranked('modern'), legacy: ranked('legacy') };
   }

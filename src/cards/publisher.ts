@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Generation } from '../a2a/card/shape.js';
 import type { JsonObject } from '../util/json.js';
-import type { Edition } from './edition.js';
 import type { CardSigner } from './signer.js';
+import type { CardSnapshot } from './snapshot.js';
 
 /** Without `publicUrl` the base comes from the Host header, which callers choose. */
 const MAX_PUBLICATIONS = 8;
@@ -16,7 +16,7 @@ export interface Publication {
 }
 
 interface Entry {
-  readonly edition: Edition;
+  readonly snapshot: CardSnapshot;
   readonly signerId: string | undefined;
   readonly publication: Promise<Publication>;
 }
@@ -37,7 +37,7 @@ export class Publisher {
   #entries: LRUCache<string, Entry> | undefined;
 
   get(
-    edition: Edition,
+    snapshot: CardSnapshot,
     generation: Generation,
     publicBase: string,
     signer: CardSigner | undefined,
@@ -45,12 +45,12 @@ export class Publisher {
     this.#entries ??= new LRUCache({ max: MAX_PUBLICATIONS });
     const key = `${generation} ${publicBase}`;
     const entry = this.#entries.get(key);
-    if (entry?.edition === edition && entry.signerId === signer?.id) return entry.publication;
+    if (entry?.snapshot === snapshot && entry.signerId === signer?.id) return entry.publication;
 
-    const card = edition.rewrite(edition.originals[generation], publicBase);
+    const card = snapshot.rewrite(snapshot.originals[generation], publicBase);
     const before = Promise.resolve(entry?.publication).catch(() => undefined);
     const publication = before.then((earlier) => publish(card, signer, earlier));
-    this.#entries.set(key, { edition, signerId: signer?.id, publication });
+    this.#entries.set(key, { snapshot, signerId: signer?.id, publication });
     return publication;
   }
 }

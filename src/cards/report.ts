@@ -3,7 +3,7 @@ import type { Generation } from '../a2a/card/shape.js';
 import type { CardSummary } from '../a2a/card/summary.js';
 import type { JsonObject } from '../util/json.js';
 import type { Advice } from './advice.js';
-import type { Edition } from './edition.js';
+import type { CardSnapshot } from './snapshot.js';
 
 /** The state of an agent's card, for the operator: it names internal addresses. */
 export interface CardReport {
@@ -24,7 +24,7 @@ export interface CardFacts extends CardSummary {
   readonly originals: Readonly<Record<Generation, JsonObject>>;
 }
 
-export function factsOf({ summary, documents, table, originals }: Edition): CardFacts {
+export function factsOf({ summary, documents, table, originals }: CardSnapshot): CardFacts {
   const bindings = table.bindings.map((binding) => BINDING_LABELS[binding]);
   return { ...summary, source: documents[0]?.source ?? '', bindings, originals };
 }

@@ -2,7 +2,7 @@ import { skillsWithRequirements } from '../a2a/card/declaration.js';
 import { strictestDeclaration } from '../a2a/card/security.js';
 import { isObject } from '../util/json.js';
 import type { Advice } from './advice.js';
-import type { Edition } from './edition.js';
+import type { CardSnapshot } from './snapshot.js';
 
 const HELD_BACK: Advice = {
   message:
@@ -21,11 +21,11 @@ function listed(names: readonly string[]): string {
   return distinct.slice(0, 5).join(', ') + (distinct.length > 5 ? ` and ${distinct.length - 5} more` : '');
 }
 
-function securityWarnings({ documents, ruling, site }: Edition): Advice[] {
-  if (site.settings.auth === 'delegate') return [];
+function securityWarnings({ documents, effective, location }: CardSnapshot): Advice[] {
+  if (location.settings.auth === 'delegate') return [];
   const cards = documents.map(({ card }) => card);
-  const warnings = ruling.basis === 'held_back' ? [HELD_BACK] : [];
-  if (ruling.basis === 'card' && !strictestDeclaration(cards).unanimous) warnings.push(DISAGREEMENT);
+  const warnings = effective.basis === 'held_back' ? [HELD_BACK] : [];
+  if (effective.basis === 'card' && !strictestDeclaration(cards).unanimous) warnings.push(DISAGREEMENT);
   const skills = cards.flatMap(skillsWithRequirements);
   if (skills.length > 0) {
     warnings.push({
@@ -42,17 +42,17 @@ function fieldsNaming(origins: readonly string[], value: unknown, path: string):
   return Object.entries(value).flatMap(([key, child]) => fieldsNaming(origins, child, path ? `${path}.${key}` : key));
 }
 
-function addressWarnings(edition: Edition): Advice[] {
-  const origins = edition.site.replicas.map(({ base }) => base.origin);
-  const cards = [...new Set(Object.values(edition.originals))];
-  const fields = cards.flatMap((card) => fieldsNaming(origins, edition.rewrite(card, ''), ''));
+function addressWarnings(snapshot: CardSnapshot): Advice[] {
+  const origins = snapshot.location.replicas.map(({ base }) => base.origin);
+  const cards = [...new Set(Object.values(snapshot.originals))];
+  const fields = cards.flatMap((card) => fieldsNaming(origins, snapshot.rewrite(card, ''), ''));
   if (fields.length === 0) return [];
   const message = `The published card shows the agent's own address in ${listed(fields)}. Only endpoints are rewritten.`;
   return [{ message, remedy: 'If the address is private, change those fields in the agent or in a `card.file`.' }];
 }
 
 /** What the operator should know of cards that are served all the same. */
-export function warningsFor(edition: Edition): Advice[] {
-  const guesses = edition.table.routes.flatMap(({ guess }) => guess ?? []);
-  return [...securityWarnings(edition), ...guesses, ...addressWarnings(edition)];
+export function warningsFor(snapshot: CardSnapshot): Advice[] {
+  const guesses = snapshot.table.targets.flatMap(({ guess }) => guess ?? []);
+  return [...securityWarnings(snapshot), ...guesses, ...addressWarnings(snapshot)];
 }

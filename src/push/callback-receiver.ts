@@ -38,7 +38,7 @@ export class CallbackReceiver {
 
   /** Resolves to the webhook's id once the notification is stored. Rejects with a Refusal. */
   async receive({ token, headers, readBody }: CallbackRequest): Promise<string> {
-    const { monitor, log } = this.#runtime;
+    const { metrics, log } = this.#runtime;
     const { webhook, agent } = await this.#find(token);
     try {
       const body = await readBody(agent.maxBodySize);
@@ -50,27 +50,27 @@ export class CallbackReceiver {
       const reason = error instanceof Refusal ? error.reason : undefined;
       const fields = { agent: agent.name, taskId: webhook.taskId, reason, problem: problemOf(error) };
       const isRefused = error instanceof Refusal && error.status !== 503;
-      monitor.pushNotification(agent.name, isRefused ? 'refused' : 'not_stored');
+      metrics.pushNotification(agent.name, isRefused ? 'refused' : 'not_stored');
       log.warn(fields, isRefused ? 'push notification refused' : 'push notification not stored');
       throw error;
     }
-    monitor.pushNotification(agent.name, 'queued');
+    metrics.pushNotification(agent.name, 'queued');
     return webhook.id;
   }
 
   async #find(token: string): Promise<{ webhook: Webhook; agent: AgentSettings }> {
-    const { webhooks, monitor, settings } = this.#runtime;
+    const { webhooks, metrics, settings } = this.#runtime;
     const reading = /^[\w-]{43}$/.test(token) ? webhooks.read(webhookIdOf(token)) : undefined;
     const webhook = await reading?.catch((error) => {
       // Without the record, the agent is unknown.
-      monitor.pushNotification(NO_AGENT, 'not_stored');
+      metrics.pushNotification(NO_AGENT, 'not_stored');
       throw error;
     });
     const agent = webhook && agentNamed(settings(), webhook.agent);
     if (agent && agent.push.mode !== 'off' && webhook.withheld !== undefined && webhook.expiresAt > Date.now()) {
       return { webhook, agent };
     }
-    monitor.pushNotification(agent?.name ?? NO_AGENT, 'refused');
+    metrics.pushNotification(agent?.name ?? NO_AGENT, 'refused');
     throw unknownCallback();
   }
 
@@ -78,7 +78,7 @@ export class CallbackReceiver {
     const { replica, trace } = webhook.registration;
     const event = readReply(parseReply(body), body.length);
     const taskId = webhook.taskId ?? event.taskId;
-    const span = this.#runtime.sideSpans.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
+    const span = this.#runtime.pushTracer.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
     try {
       await this.#checkTask(webhook, event);
       await this.#runtime.ledger.observe(agent.name, event, { replica, trace, call: webhook.registration });

@@ -41,7 +41,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   const { attempts, holdUntil } = leased;
 
   const notification = await webhooks.query((store) => store.notification(id, first));
-  const span = runtime.sideSpans.start({ name: 'push.deliver', agent: name, taskId, parent: notification?.trace });
+  const span = runtime.pushTracer.start({ name: 'push.deliver', agent: name, taskId, parent: notification?.trace });
   const sent = await send(sender, job, agent, notification, span.headers);
   span.end({ status: sent.status, error: sent.failure?.code, attempt: attempts });
 
@@ -63,7 +63,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   if (!recorded) return;
 
   const result = !problem ? 'delivered' : next === undefined ? 'gave_up' : 'retried';
-  runtime.monitor.pushNotification(name, result);
+  runtime.metrics.pushNotification(name, result);
   const fields = { agent: name, taskId, webhook: origin, attempts, problem };
   if (result === 'gave_up') log.error(fields, 'gave up on a push notification');
   else if (result === 'retried' && problem !== leased.problem) log.warn(fields, 'push delivery failed; retrying');

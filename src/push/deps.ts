@@ -1,7 +1,7 @@
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
-import type { SideSpans } from '../model/side-span.js';
+import type { PushTracer } from '../model/push-span.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { PushStore, WebhookRepository } from './store.js';
@@ -9,8 +9,8 @@ import type { PushStore, WebhookRepository } from './store.js';
 export interface PushDeps {
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
-  readonly monitor: MetricsSink;
-  readonly sideSpans: SideSpans;
+  readonly metrics: MetricsSink;
+  readonly pushTracer: PushTracer;
   readonly log: Logger;
   /** The settings in force, which a reload replaces. */
   readonly settings: () => Settings;

@@ -48,10 +48,10 @@ export interface PushStore {
 
 /** Reads and changes stored webhooks. A store failure is counted, and becomes a Refusal. */
 export class WebhookRepository {
-  readonly #deps: { readonly store: PushStore; readonly monitor: MetricsSink; readonly log: Logger };
+  readonly #deps: { readonly store: PushStore; readonly metrics: MetricsSink; readonly log: Logger };
   readonly #oneAtATime = keyedLimit(1);
 
-  constructor(deps: { store: PushStore; monitor: MetricsSink; log: Logger }) {
+  constructor(deps: { store: PushStore; metrics: MetricsSink; log: Logger }) {
     this.#deps = deps;
   }
 
@@ -93,7 +93,7 @@ export class WebhookRepository {
       before = webhook;
       return { ...settled({ ...webhook, problem: problem ?? webhook.problem }, 'canceled', Date.now()), ...change };
     });
-    if (after) for (const _ of before?.waiting ?? []) this.#deps.monitor.pushNotification(after.agent, 'canceled');
+    if (after) for (const _ of before?.waiting ?? []) this.#deps.metrics.pushNotification(after.agent, 'canceled');
     return after && before;
   }
 
@@ -107,7 +107,7 @@ export class WebhookRepository {
     try {
       return await work(this.#deps.store);
     } catch (error) {
-      this.#deps.monitor.storeError(operation);
+      this.#deps.metrics.storeError(operation);
       throw unavailable(messageOf(error));
     }
   }

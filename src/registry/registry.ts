@@ -8,7 +8,7 @@ import { compileGuard, type Guard } from '../auth/guard.js';
 import { type KnownPlaces, knownPlaces } from '../auth/known-places.js';
 import { Verifiers } from '../auth/verifiers.js';
 import { AgentCards } from '../cards/agent-cards.js';
-import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/hold-back.js';
+import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/downgrade-guard.js';
 import { loadSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
@@ -48,7 +48,7 @@ export class AgentRegistry {
 
   constructor(
     private readonly stores: Stores,
-    private readonly monitor: MetricsSink,
+    private readonly metrics: MetricsSink,
     private readonly log: Logger,
   ) {}
 
@@ -141,7 +141,7 @@ export class AgentRegistry {
     const previous = this.snapshot?.runtimes.get(agent.name);
     const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
     if (previous?.fingerprint === fingerprint) return previous;
-    const { monitor, log } = this;
+    const { metrics, log } = this;
     const upstream = new Upstream(agent, this.agentHosts, log, previous?.upstream);
     const credentials = upstreamCredentials(agent, settings.issuers, log);
     const cards = new AgentCards({
@@ -149,8 +149,8 @@ export class AgentRegistry {
       defaultSecurity,
       upstream,
       credentials,
-      notes: this.stores.keyValues,
-      monitor,
+      keyValues: this.stores.keyValues,
+      metrics,
       log,
       publicUrl: settings.publicUrl,
       previous: previous?.cards,

@@ -28,8 +28,8 @@ export function folderOf(settings: StoreSettings): string {
   return settings.path ?? resolve('.a2a-gateway');
 }
 
-export async function openStores(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
-  return settings.redis ? openRedis(settings, monitor, log) : openEmbedded(folderOf(settings), log);
+export async function openStores(settings: StoreSettings, metrics: MetricsSink, log: Logger): Promise<Stores> {
+  return settings.redis ? openRedis(settings, metrics, log) : openEmbedded(folderOf(settings), log);
 }
 
 function openEmbedded(path: string, log: Logger): Stores {
@@ -44,11 +44,11 @@ function openEmbedded(path: string, log: Logger): Stores {
 }
 
 /** Resolves even when Redis is down: public agents are served meanwhile. */
-async function openRedis(settings: StoreSettings, monitor: MetricsSink, log: Logger): Promise<Stores> {
+async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Logger): Promise<Stores> {
   // The only module here that loads ioredis.
   const { connectRedis } = await import('./redis/connection.js');
   const connection = connectRedis(settings, log);
-  const limits = new RedisLimitStore(connection, monitor);
+  const limits = new RedisLimitStore(connection, metrics);
   const stores = {
     tasks: new RedisTaskStore(connection),
     keyValues: redisKeyValueStore(connection),

@@ -174,7 +174,7 @@ export class TaskAdmission {
 
   #failed(operation: 'read' | 'write', error: unknown, failsClosed: boolean): void {
     if (error instanceof Refusal) throw error;
-    this.#deps.repository.monitor.storeError(operation);
+    this.#deps.repository.metrics.storeError(operation);
     if (failsClosed) throw storeUnavailable(error);
   }
 }

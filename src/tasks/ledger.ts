@@ -33,7 +33,7 @@ const TICK_MS = 100;
 
 interface LedgerOptions extends Pick<BackgroundDeps, 'log' | 'agents' | 'poll'> {
   readonly store: TaskStore;
-  readonly monitor: MetricsSink;
+  readonly metrics: MetricsSink;
   readonly maxOwnerRecords?: number;
 }
 
@@ -45,8 +45,8 @@ export class Ledger {
   readonly #sweeper: Sweeper;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor({ store, monitor, log, agents, poll, maxOwnerRecords = MAX_OWNER_RECORDS }: LedgerOptions) {
-    const repository = new TaskRepository(store, monitor);
+  constructor({ store, metrics, log, agents, poll, maxOwnerRecords = MAX_OWNER_RECORDS }: LedgerOptions) {
+    const repository = new TaskRepository(store, metrics);
     const recorder = new Recorder(repository, log);
     const report = (error: unknown) => log.error({ error: messageOf(error) }, 'background work on tasks failed');
     const pendingWrites = new Slab<Promise<unknown>>();
@@ -147,7 +147,7 @@ export class Ledger {
       return await read();
     } catch (error) {
       if (error instanceof Refusal) throw error;
-      this.#deps.repository.monitor.storeError('read');
+      this.#deps.repository.metrics.storeError('read');
       throw storeUnavailable(error);
     }
   }

@@ -2,14 +2,14 @@ import type { Settings } from '../config/settings.js';
 import type { RequestInfo } from '../model/call-report.js';
 import type { RequestHeaders } from '../model/http.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
-import type { SideSpans } from '../model/side-span.js';
+import type { PushTracer } from '../model/push-span.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { CallObserver, type ObserverDeps } from './call-observer.js';
 import { type GaugeSources, Metrics, type Scrape } from './metrics/metrics.js';
 import { createMetricsSink } from './metrics/sink.js';
 import { createExporters } from './tracing/exporters.js';
 import { CountingSpanProcessor } from './tracing/span-processor.js';
-import { createSideSpans } from './tracing/spans.js';
+import { createPushTracer } from './tracing/spans.js';
 import { propagationOnly, type Tracing } from './tracing/tracing.js';
 
 export type { CallObserver };
@@ -17,8 +17,8 @@ export type { CallObserver };
 const FAULT_LOG_INTERVAL_MS = 60_000;
 
 export interface Telemetry {
-  readonly monitor: MetricsSink;
-  readonly sideSpans: SideSpans;
+  readonly metrics: MetricsSink;
+  readonly pushTracer: PushTracer;
   /** Takes the agents and `log.access` from a reloaded config. `tracing` is read only at start-up. */
   configure(settings: Settings): void;
   observeCall(info: RequestInfo, headers: RequestHeaders): CallObserver;
@@ -32,8 +32,8 @@ export async function startTelemetry(settings: Settings, sources: GaugeSources, 
   const tracing = await startTracing(settings.tracing, metrics, log);
   const deps: ObserverDeps = { tracing, accessLog: undefined, failed: faultLogger(log) };
   const telemetry: Telemetry = {
-    monitor: createMetricsSink(metrics, tracing),
-    sideSpans: createSideSpans(tracing),
+    metrics: createMetricsSink(metrics, tracing),
+    pushTracer: createPushTracer(tracing),
     configure(next) {
       metrics.configure(next.agents);
       deps.accessLog = next.log.access ? log : undefined;

@@ -64,19 +64,19 @@ export async function cardServer(card, { path = '/.well-known/agent-card.json', 
   return agent;
 }
 
-export function memoryNotes() {
-  const notes = { texts: new Map(), down: false };
+export function memoryKeyValues() {
+  const keyValues = { texts: new Map(), down: false };
   const check = () => {
-    if (notes.down) throw new Error('the store is down');
+    if (keyValues.down) throw new Error('the store is down');
   };
-  return Object.assign(notes, {
-    read: async (name) => check() ?? notes.texts.get(name),
-    write: async (name, text) => check() ?? void notes.texts.set(name, text),
+  return Object.assign(keyValues, {
+    read: async (name) => check() ?? keyValues.texts.get(name),
+    write: async (name, text) => check() ?? void keyValues.texts.set(name, text),
   });
 }
 
-/** An agent's cards after their first try. `seen` records log lines and what the monitor was told. */
-export async function startCards(agent, { name = 'a', notes = memoryNotes(), signer, ...options } = {}) {
+/** An agent's cards after their first try. `seen` records log lines and what the metrics was told. */
+export async function startCards(agent, { name = 'a', keyValues = memoryKeyValues(), signer, ...options } = {}) {
   const settings = settingsFrom({ agents: { [name]: { url: 'http://127.0.0.1:1', ...agent } } }).agents[name];
   const seen = { logs: [], fetches: [], changes: [], securityChanges: 0 };
   const record = (fields, msg) => seen.logs.push({ ...fields, msg });
@@ -87,8 +87,8 @@ export async function startCards(agent, { name = 'a', notes = memoryNotes(), sig
     defaultSecurity: 'remembered',
     upstream,
     credentials: upstreamCredentials(settings, {}, log),
-    notes,
-    monitor: {
+    keyValues,
+    metrics: {
       cardFetched: (_agent, ok) => seen.fetches.push(ok),
       securityChanged: (_agent, result) => seen.changes.push(result),
     },

@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { examine } from '../../src/cli/doctor/examine.js';
+import { diagnose } from '../../src/cli/doctor/diagnose.js';
 import { reportText } from '../../src/cli/doctor/text.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { fileOf, KEY, keyPair, legacyCard, modernCard, NEEDS_KEY } from '../cards/support.js';
@@ -22,7 +22,7 @@ const nowhere = async () => `http://127.0.0.1:${await freePort()}`;
 
 async function check(config) {
   const agents = config.agents ?? { a: await at(legacyCard()) };
-  return examine(settingsFrom({ store: { path: tempFolder() }, ...config, agents }));
+  return diagnose(settingsFrom({ store: { path: tempFolder() }, ...config, agents }));
 }
 
 const checkOne = async (agent, config) => (await check({ ...config, agents: { a: agent } })).agents[0];

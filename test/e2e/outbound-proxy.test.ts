@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from 'vitest';
-import { examine } from '../../src/cli/doctor/examine.js';
+import { diagnose } from '../../src/cli/doctor/diagnose.js';
 import { settingsFrom } from '../../src/config/load.js';
 import { plainCard, scriptedAgent, sdkAgent } from '../support/agents.js';
 import { testCa } from '../support/certificates.js';
@@ -11,7 +11,7 @@ import { collect, rpc, sendJson, server, sseEvents } from '../support/http.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
-const doctor = (agents) => examine(settingsFrom({ store: { path: tempFolder() }, agents }));
+const doctor = (agents) => diagnose(settingsFrom({ store: { path: tempFolder() }, agents }));
 const verdictOf = async (gw, name) => (await answerTo(gw.agentUrl(name), 'SendMessage', saying('hello'))).verdict;
 
 it('reaches an agent with `proxy: true` for cards, checks, calls, streams and doctor', async () => {

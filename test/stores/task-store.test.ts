@@ -130,13 +130,13 @@ onEachStore((open, redis) => {
   });
 
   it('keeps a note for as long as it is asked to', async () => {
-    const notes = redis
+    const keyValues = redis
       ? redisKeyValueStore(await connectTo(redis().store))
       : embeddedKeyValueStore((await open()).database);
-    await notes.write('long', 'kept', 3_600_000);
-    await notes.write('short', 'lost', 1);
-    await expect.poll(() => notes.read('short')).toBeUndefined();
-    expect([await notes.read('long'), await notes.read('none')]).toEqual(['kept', undefined]);
+    await keyValues.write('long', 'kept', 3_600_000);
+    await keyValues.write('short', 'lost', 1);
+    await expect.poll(() => keyValues.read('short')).toBeUndefined();
+    expect([await keyValues.read('long'), await keyValues.read('none')]).toEqual(['kept', undefined]);
   });
 
   if (!redis) return;
@@ -198,6 +198,6 @@ describe('the embedded store', () => {
     await embeddedKeyValueStore(database).write('old', 'text', 1_000);
     clock.pass(1_000);
     await embeddedKeyValueStore(database).write('new', 'text', 1_000);
-    expect([...database.notes.getKeys()]).toEqual(['new']);
+    expect([...database.keyValues.getKeys()]).toEqual(['new']);
   });
 });

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { vi } from 'vitest';
 import { cleanUp } from '../support/cleanup.js';
-import { intercepted, ledgerOn, recordingMonitor } from './ledger.js';
+import { intercepted, ledgerOn, recordingMetrics } from './ledger.js';
 
 export const MINUTE = 60_000;
 export const DAY = 1_440 * MINUTE;
@@ -11,7 +11,7 @@ export const TICK = 100;
 export function onFakeClock(store) {
   vi.useFakeTimers({ toFake: ['Date', 'setInterval', 'clearInterval'] });
   cleanUp(() => vi.useRealTimers());
-  const counted = recordingMonitor();
+  const counted = recordingMetrics();
   let busy = 0;
   const watched = intercepted(store, async (_, send) => {
     busy++;

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { isTerminal, TERMINAL_STATES } from '../../src/model/task-state.js';
-import { intercepted, ledgerOn, recordingMonitor, stopClock, task } from './ledger.js';
+import { intercepted, ledgerOn, recordingMetrics, stopClock, task } from './ledger.js';
 import { onEachStore } from './stores.js';
 
 const history = fc
@@ -47,7 +47,7 @@ onEachStore(
     it('counts a task once however its observations are repeated and interleaved on two gateways', async () => {
       const store = await open();
       const clock = stopClock();
-      const counted = recordingMonitor();
+      const counted = recordingMetrics();
       let [delay, runs] = [() => 0, 0];
       const slow = intercepted(store, (_, send) => turns(delay()).then(send));
       const gateways = [0, 1].map(() => ledgerOn(slow, { counted }));

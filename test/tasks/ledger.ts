@@ -25,8 +25,8 @@ export function stopClock(at = Date.now()) {
   return { start: at, pass: (ms) => vi.setSystemTime(Date.now() + ms) };
 }
 
-/** A monitor that keeps each report's arguments but the agent. Several ledgers may share one. */
-export function recordingMonitor() {
+/** A metrics that keeps each report's arguments but the agent. Several ledgers may share one. */
+export function recordingMetrics() {
   const seen = {
     started: [],
     moved: [],
@@ -37,7 +37,7 @@ export function recordingMonitor() {
     errors: [],
     evicted: [],
   };
-  const monitor = {
+  const metrics = {
     taskStarted: (agent) => seen.started.push(agent),
     taskMoved: (_, ...move) => seen.moved.push(move),
     taskWorked: (_, seconds) => seen.worked.push(seconds),
@@ -47,7 +47,7 @@ export function recordingMonitor() {
     taskFollowedUp: (_, result) => seen.followedUp.push(result),
     storeError: (operation) => seen.errors.push(operation),
   };
-  return { seen, monitor };
+  return { seen, metrics };
 }
 
 /** One gateway's ledger, driven as the proxy drives it. Options that are not named here are the agents' settings. */
@@ -57,7 +57,7 @@ export function ledgerOn(store, options = {}) {
     owned = false,
     pollable = true,
     poll,
-    counted = recordingMonitor(),
+    counted = recordingMetrics(),
     maxOwnerRecords,
     takesPickedTaskIds,
     ...config
@@ -70,7 +70,7 @@ export function ledgerOn(store, options = {}) {
   const settings = new Map(Object.entries(agents));
   const ledger = new Ledger({
     store,
-    monitor: counted.monitor,
+    metrics: counted.metrics,
     log: silent,
     agents: () => settings,
     poll,

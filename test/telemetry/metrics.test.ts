@@ -58,11 +58,11 @@ describe('metrics', () => {
   });
 
   it('keeps time spent waiting apart from time spent working, and survives impossible durations', async () => {
-    const { monitor, metric } = await telemetry();
-    monitor.taskMoved('echo', 'working', 'input_required', 2);
-    monitor.taskMoved('echo', 'input_required', 'working', 7200);
-    monitor.taskWorked('echo', 3);
-    for (const seconds of [7205, undefined, Number.NaN, -1]) monitor.taskFinished('echo', 'completed', seconds);
+    const { metrics, metric } = await telemetry();
+    metrics.taskMoved('echo', 'working', 'input_required', 2);
+    metrics.taskMoved('echo', 'input_required', 'working', 7200);
+    metrics.taskWorked('echo', 3);
+    for (const seconds of [7205, undefined, Number.NaN, -1]) metrics.taskFinished('echo', 'completed', seconds);
     expect(await metric('task_state_duration_seconds_sum', { state: 'working' })).toBe(5);
     expect(await metric('task_state_duration_seconds_bucket', { state: 'input_required', le: '3600' })).toBe(0);
     expect(await metric('task_state_duration_seconds_bucket', { state: 'input_required', le: '10800' })).toBe(1);
@@ -104,7 +104,7 @@ describe('metrics', () => {
     t.call();
     t.call({ agent: 'old' });
     t.reload({});
-    t.monitor.taskStarted('old');
+    t.metrics.taskStarted('old');
     expect(await t.metric('requests_total')).toBe(1);
     expect(await t.page()).not.toContain('agent="old"');
   });
@@ -119,7 +119,7 @@ describe('metrics', () => {
   it('gives exemplars under OpenMetrics alone, and only for traces that are exported', async () => {
     const t = await telemetry({ tracing: { endpoint: (await collector()).url } });
     const { trace } = t.call();
-    t.monitor.taskFinished('echo', 'failed', 3, trace);
+    t.metrics.taskFinished('echo', 'failed', 3, trace);
     t.call({ durationMs: 4000, headers: { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-00` } });
     const page = await t.page(OPEN_METRICS);
     expect(page.match(/^\w+\{le="[^"]+"(?=.* # )/gm)).toEqual([
@@ -132,7 +132,7 @@ describe('metrics', () => {
     expect(await t.page()).not.toContain('trace_id');
 
     const unexported = await telemetry();
-    unexported.monitor.taskFinished('echo', 'failed', 3, unexported.call().trace);
+    unexported.metrics.taskFinished('echo', 'failed', 3, unexported.call().trace);
     expect(await unexported.page(OPEN_METRICS)).not.toContain('trace_id');
   });
 

@@ -87,7 +87,7 @@ describe('the span of a call', () => {
   it('joins a push delivery to the stored trace', async () => {
     let headers = {};
     const [call, delivery] = await spansOf((t) => {
-      const side = t.sideSpans.start({ name: 'push.deliver', agent: 'echo', taskId: 't', parent: t.call().trace });
+      const side = t.pushTracer.start({ name: 'push.deliver', agent: 'echo', taskId: 't', parent: t.call().trace });
       headers = side.headers;
       side.end({ status: 503, error: 'WEBHOOK_ERROR', attempt: 2 });
     });

@@ -4,7 +4,7 @@ import type { AgentSettings, ConsumerSettings, IssuerSettings } from '../../conf
 import { type CallerSelector, isSelected } from '../../model/caller.js';
 import type { SchemeDemand } from '../../model/security.js';
 import { adviceFrom, error, type Finding, warning } from './finding.js';
-import type { Clinic, Patient } from './patient.js';
+import type { AgentProbe, DoctorContext } from './probe.js';
 
 const SECURITY_REMEDY = 'State the requirements in `security`, or set `auth: delegate`.';
 
@@ -23,7 +23,7 @@ function certificateMeets(consumer: ConsumerSettings, demand: SchemeDemand): boo
   return demand.scheme.kind === 'mtls' && consumer.certificates.length > 0 && holdsScopes(consumer, demand);
 }
 
-export function allowedConsumers({ allow }: AgentSettings, { settings }: Clinic): [string, ConsumerSettings][] {
+export function allowedConsumers({ allow }: AgentSettings, { settings }: DoctorContext): [string, ConsumerSettings][] {
   return Object.entries(settings.consumers).filter(
     ([name, { groups, team }]) => !allow || isSelected(allow, { name, groups, team }),
   );
@@ -37,7 +37,7 @@ export interface TrustedIssuer {
 }
 
 /** The issuers with at least one subject whom the agent allows. */
-export function allowedIssuers(agent: AgentSettings, { verifiers }: Clinic): TrustedIssuer[] {
+export function allowedIssuers(agent: AgentSettings, { verifiers }: DoctorContext): TrustedIssuer[] {
   return verifiers.issuersOf(agent).flatMap(({ name, settings }) => {
     const selectsMany = (selector: CallerSelector) =>
       typeof selector !== 'string' &&
@@ -51,17 +51,17 @@ export function allowedIssuers(agent: AgentSettings, { verifiers }: Clinic): Tru
 }
 
 /** A token may hold any scope, and names the caller when it is shown beside a consumer's key or certificate. */
-function canBeMet(demands: Alternative, agent: AgentSettings, clinic: Clinic): boolean {
+function canBeMet(demands: Alternative, agent: AgentSettings, context: DoctorContext): boolean {
   const meets = (consumer: ConsumerSettings) => (demand: SchemeDemand) =>
     keyMeets(consumer, demand) || certificateMeets(consumer, demand);
-  if (allowedConsumers(agent, clinic).some(([, consumer]) => demands.every(meets(consumer)))) return true;
-  if (!demands.some(takesToken) || allowedIssuers(agent, clinic).length === 0) return false;
-  const consumers = Object.values(clinic.settings.consumers);
+  if (allowedConsumers(agent, context).some(([, consumer]) => demands.every(meets(consumer)))) return true;
+  if (!demands.some(takesToken) || allowedIssuers(agent, context).length === 0) return false;
+  const consumers = Object.values(context.settings.consumers);
   return demands.every((demand) => takesToken(demand) || consumers.some((consumer) => meets(consumer)(demand)));
 }
 
 /** Whether the config can verify what the agent requires, and knows anyone who can meet it. */
-export function accessFindings({ settings, policy }: Patient, clinic: Clinic): Finding[] {
+export function accessFindings({ settings, policy }: AgentProbe, context: DoctorContext): Finding[] {
   if (!policy) return [];
   if (policy.problem) {
     const { message, remedy } = adviceFrom(policy.problem, SECURITY_REMEDY);
@@ -73,7 +73,7 @@ export function accessFindings({ settings, policy }: Patient, clinic: Clinic): F
     const remedy = 'Name its callers in `allow`, or remove `allow`.';
     return [...findings, warning({ message: '`allow` is empty, so nobody may call this agent.', remedy })];
   }
-  const unmet = policy.usable.filter((demands) => !canBeMet(demands, settings, clinic));
+  const unmet = policy.usable.filter((demands) => !canBeMet(demands, settings, context));
   // The default offers both a key and a token, and few configs have both.
   if (unmet.length === 0 || (policy.byDefault && unmet.length < policy.usable.length)) return findings;
   const shutsOutAll = unmet.length === policy.usable.length && (!policy.anonymous || settings.allow);
@@ -84,7 +84,7 @@ export function accessFindings({ settings, policy }: Patient, clinic: Clinic): F
   return [...findings, shutsOutAll ? error(advice) : warning(advice)];
 }
 
-export function describeOwnership({ settings, policy }: Patient): string | undefined {
+export function describeOwnership({ settings, policy }: AgentProbe): string | undefined {
   if (!policy?.hasRequirements || policy.problem) return undefined;
   return {
     strict: 'Each belongs to the caller who started it.',

@@ -1,13 +1,13 @@
 import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
-import { cardStumbles, type Stumble } from '../../a2a/card/stumbles.js';
+import { cardSdkIssues, type SdkIssue } from '../../a2a/card/sdk-issues.js';
 import { replicaAdvice } from '../../admin/replica-advice.js';
 import { type CardChanges, changesTo } from '../../cards/changes.js';
-import type { Edition } from '../../cards/edition.js';
+import type { CardSnapshot } from '../../cards/snapshot.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import { describeOwnership } from './access.js';
 import { addressOf } from './endpoints.js';
 import { type Checked, error, type Finding, warning } from './finding.js';
-import type { Clinic, Patient, ReplicaState } from './patient.js';
+import type { AgentProbe, DoctorContext, ReplicaState } from './probe.js';
 
 export interface AgentReport extends Checked {
   readonly name: string;
@@ -19,7 +19,7 @@ export interface AgentReport extends Checked {
   /** What will be enforced, in words. Absent while there is no card, or every call is refused. */
   readonly auth?: string;
   readonly ownership?: string;
-  readonly clients: readonly Stumble[];
+  readonly clients: readonly SdkIssue[];
 }
 
 interface CardReport extends CardChanges {
@@ -32,25 +32,25 @@ interface CardReport extends CardChanges {
   readonly endpoints: readonly { readonly binding: string; readonly url: string }[];
 }
 
-const LOSES_NAME: Stumble = {
+const LOSES_NAME: SdkIssue = {
   sdks: 'JS and .NET',
   message: "They drop the agent's name from a URL that has no trailing slash, and get a 404.",
   remedy: 'Hand out the URL as it is printed here, with its slash.',
 };
 
-const ASKS_ROOT: Stumble = {
+const ASKS_ROOT: SdkIssue = {
   sdks: 'Java 0.3',
   message: "It looks for the card only at the root of a host, where this agent's is not served.",
   remedy: 'Give the agent a host name of its own in `host`.',
 };
 
-const SAME_ORIGIN: Stumble = {
+const SAME_ORIGIN: SdkIssue = {
   sdks: 'Google ADK',
   message: 'It rejects a card whose endpoints are on another origin, and these are all on that of `publicUrl`.',
   remedy: 'Have it fetch the card through `publicUrl`, not through another name or port of the gateway.',
 };
 
-function urlStumbles({ host }: AgentSettings, { agents, publicUrl }: Settings): Stumble[] {
+function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Settings): SdkIssue[] {
   const ownsRoot = Object.keys(agents).length === 1 && (!publicUrl || new URL(publicUrl).pathname === '/');
   return [LOSES_NAME, ...(host || ownsRoot ? [] : [ASKS_ROOT]), ...(publicUrl ? [SAME_ORIGIN] : [])];
 }
@@ -61,57 +61,57 @@ function publicRoot({ publicUrl, listen, tls }: Settings): string {
   return `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${listen.port}`;
 }
 
-function replicaFindings({ replicas }: Patient): Finding[] {
+function replicaFindings({ replicas }: AgentProbe): Finding[] {
   const level = replicas.some(({ reachable }) => reachable) ? warning : error;
   return replicas.flatMap(({ url, problem }) => (problem === undefined ? [] : level(replicaAdvice(url, problem))));
 }
 
-function cardFindings(patient: Patient): Finding[] {
-  const { error: failure, warnings } = patient.cards.report;
+function cardFindings(probe: AgentProbe): Finding[] {
+  const { error: failure, warnings } = probe.cards.report;
   // That a card cannot be fetched from an agent that is down is no news.
-  const isNews = patient.replicas.some(({ reachable }) => reachable) || !failure?.message.includes('cannot be reached');
+  const isNews = probe.replicas.some(({ reachable }) => reachable) || !failure?.message.includes('cannot be reached');
   return [...(failure && isNews ? [error(failure)] : []), ...warnings.map(warning)];
 }
 
-function endpointsOf({ table, site }: Edition): CardReport['endpoints'] {
-  const all = site.replicas
+function endpointsOf({ table, location }: CardSnapshot): CardReport['endpoints'] {
+  const all = location.replicas
     .slice(0, 1)
     .flatMap((replica) =>
-      table.routes.map((route) => ({ binding: BINDING_LABELS[route.binding], url: addressOf(route, replica) })),
+      table.targets.map((target) => ({ binding: BINDING_LABELS[target.binding], url: addressOf(target, replica) })),
     );
   return [...new Map(all.map((it) => [it.binding + it.url, it])).values()];
 }
 
 /** `more` are the findings that needed other agents, or further requests. */
-export function agentReport(patient: Patient, clinic: Clinic, more: readonly Finding[]): AgentReport {
-  const { settings, cards, replicas, policy } = patient;
-  const { edition, report } = cards;
-  const base = `${publicRoot(clinic.settings)}/agents/${settings.name}`;
-  const signed = clinic.signer !== undefined;
-  const published = edition && {
-    modern: edition.rewrite(edition.originals.modern, base),
-    legacy: edition.rewrite(edition.originals.legacy, base),
+export function agentReport(probe: AgentProbe, context: DoctorContext, more: readonly Finding[]): AgentReport {
+  const { settings, cards, replicas, policy } = probe;
+  const { snapshot, report } = cards;
+  const base = `${publicRoot(context.settings)}/agents/${settings.name}`;
+  const signed = context.signer !== undefined;
+  const published = snapshot && {
+    modern: snapshot.rewrite(snapshot.originals.modern, base),
+    legacy: snapshot.rewrite(snapshot.originals.legacy, base),
   };
-  const all = [...replicaFindings(patient), ...cardFindings(patient), ...more];
+  const all = [...replicaFindings(probe), ...cardFindings(probe), ...more];
   const findings = [...new Map(all.map((finding) => [finding.message, finding])).values()];
   return {
     name: settings.name,
     url: `${base}/`,
     reachable: replicas.some(({ reachable }) => reachable),
     replicas,
-    card: edition &&
+    card: snapshot &&
       report.card && {
         source: report.card.source,
         name: report.card.name,
         version: report.card.version,
         protocolVersions: report.card.versions,
         bindings: report.card.bindings,
-        endpoints: endpointsOf(edition),
-        ...changesTo(edition, base, signed),
+        endpoints: endpointsOf(snapshot),
+        ...changesTo(snapshot, base, signed),
       },
     auth: policy?.problem ? undefined : policy?.summary,
-    ownership: describeOwnership(patient),
-    clients: [...urlStumbles(settings, clinic.settings), ...(published ? cardStumbles(published, signed) : [])],
+    ownership: describeOwnership(probe),
+    clients: [...urlSdkIssues(settings, context.settings), ...(published ? cardSdkIssues(published, signed) : [])],
     findings: findings.sort((a, b) => a.level.localeCompare(b.level)),
   };
 }

@@ -6,7 +6,7 @@ import { statusOf } from '../../telemetry/tracing/span-processor.js';
 import { messageOf } from '../../util/logger.js';
 import { ProxyError } from '../../util/outbound-proxy.js';
 import { adviceFrom, type Checked, error, type Finding, warning } from './finding.js';
-import { SILENT } from './patient.js';
+import { SILENT } from './probe.js';
 
 export interface CollectorReport extends Checked {
   /** `untested` is an exporter other than OTLP, which cannot be tried without leaving a span behind. */

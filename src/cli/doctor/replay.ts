@@ -5,7 +5,7 @@ import { credentialAlternatives } from '../../auth/requirements.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../../model/security.js';
 import { allowedConsumers, allowedIssuers, keyMeets, type TrustedIssuer, takesKey, takesToken } from './access.js';
 import { type Finding, listed, warning } from './finding.js';
-import type { Clinic, Patient } from './patient.js';
+import type { AgentProbe, DoctorContext } from './probe.js';
 
 /** Credentials that the config knows: API keys by their consumers' names, and tokens by their issuers. */
 interface Credentials {
@@ -27,33 +27,33 @@ function isForwarded(scheme: Scheme, filter: CredentialFilter, security: Declare
   return filter.apply(presented, knownPlaces([security])).forwardsCredential;
 }
 
-function credentialsFor(ways: readonly (readonly SchemeDemand[])[], { settings }: Patient, clinic: Clinic) {
-  const holders = allowedConsumers(settings, clinic).filter(([, consumer]) =>
+function credentialsFor(ways: readonly (readonly SchemeDemand[])[], { settings }: AgentProbe, context: DoctorContext) {
+  const holders = allowedConsumers(settings, context).filter(([, consumer]) =>
     ways.some((demands) => demands.every((demand) => keyMeets(consumer, demand))),
   );
-  const tokens = ways.some((demands) => demands.every(takesToken)) ? allowedIssuers(settings, clinic) : [];
+  const tokens = ways.some((demands) => demands.every(takesToken)) ? allowedIssuers(settings, context) : [];
   return { keys: new Set(holders.map(([name]) => name)), tokens };
 }
 
-function received(patient: Patient, clinic: Clinic): Credentials {
-  const { settings, cards, policy } = patient;
+function received(probe: AgentProbe, context: DoctorContext): Credentials {
+  const { settings, cards, policy } = probe;
   const security = cards.current?.security;
-  if (!security || policy?.problem) return credentialsFor([], patient, clinic);
+  if (!security || policy?.problem) return credentialsFor([], probe, context);
   const filter = new CredentialFilter(settings, security);
   const forwarded = credentialAlternatives(security)
     .flat()
     .filter((demand) => (takesKey(demand) || takesToken(demand)) && isForwarded(demand.scheme, filter, security));
   return credentialsFor(
     forwarded.map((demand) => [demand]),
-    patient,
-    clinic,
+    probe,
+    context,
   );
 }
 
 /** Those that are enough on their own. */
-function accepted(patient: Patient, clinic: Clinic): Credentials {
-  const { policy } = patient;
-  return credentialsFor(policy?.hasRequirements && !policy.problem ? policy.usable : [], patient, clinic);
+function accepted(probe: AgentProbe, context: DoctorContext): Credentials {
+  const { policy } = probe;
+  return credentialsFor(policy?.hasRequirements && !policy.problem ? policy.usable : [], probe, context);
 }
 
 function overlap(one: readonly string[] | undefined, other: readonly string[] | undefined): boolean {
@@ -75,13 +75,16 @@ const SEPARATE = {
 };
 
 /** For each agent, the other agents at which it could replay the credentials that it is forwarded. */
-export function replayFindings(patients: readonly Patient[], clinic: Clinic): (patient: Patient) => Finding[] {
-  const doors = patients.map((patient) => ({ patient, ...accepted(patient, clinic) }));
-  return (patient) => {
-    const { keys, tokens } = received(patient, clinic);
+export function replayFindings(
+  probes: readonly AgentProbe[],
+  context: DoctorContext,
+): (probe: AgentProbe) => Finding[] {
+  const doors = probes.map((probe) => ({ probe, ...accepted(probe, context) }));
+  return (probe) => {
+    const { keys, tokens } = received(probe, context);
     const holders = [...keys];
     const opened = (opens: (door: Credentials) => boolean) =>
-      doors.filter((door) => door.patient !== patient && opens(door)).map((door) => door.patient.settings.name);
+      doors.filter((door) => door.probe !== probe && opens(door)).map((door) => door.probe.settings.name);
     const report = (what: string, names: string[], remedy: string) => {
       const message = `The agent is forwarded callers' ${what}, which also open ${listed(names)}. It could use them there.`;
       return names.length > 0 ? [warning({ message, remedy })] : [];

@@ -19,7 +19,7 @@ import { connectRedis } from '../../stores/redis/connection.js';
 import { redisKeyValueStore } from '../../stores/redis/key-value-store.js';
 import { messageOf } from '../../util/logger.js';
 import { adviceFrom, type Checked, error, type Finding, sentence, warning } from './finding.js';
-import { SILENT } from './patient.js';
+import { SILENT } from './probe.js';
 
 export interface StoreReport extends Checked {
   readonly kind: 'embedded' | 'redis';
@@ -28,15 +28,15 @@ export interface StoreReport extends Checked {
   readonly exists: boolean;
 }
 
-/** The store, opened to be read and never written. One that cannot be read holds no notes, and has a finding. */
+/** The store, opened to be read and never written. One that cannot be read holds no keyValues, and has a finding. */
 export interface StoreCheck {
   readonly report: StoreReport;
-  readonly readNote: KeyValueStore['read'];
+  readonly readValue: KeyValueStore['read'];
   close(): Promise<void>;
 }
 
 const IF_HELD = 'To start a second gateway, set `store.path` to another folder, or share a `store.redis`.';
-const CLOSED = { readNote: async () => undefined, close: async () => {} };
+const CLOSED = { readValue: async () => undefined, close: async () => {} };
 
 export async function checkStore(settings: StoreSettings): Promise<StoreCheck> {
   return settings.redis ? checkRedis(settings, settings.redis) : checkEmbedded(folderOf(settings));
@@ -50,11 +50,11 @@ async function checkEmbedded(path: string): Promise<StoreCheck> {
     const diskFull = checkFolder(path);
     if (diskFull) findings.push(error(adviceOf(diskFull)));
     await checkAddressSpace();
-    const notes = checkDataFile(path, Infinity, (file) => file.entries<StoredValue>('notes'));
+    const keyValues = checkDataFile(path, Infinity, (file) => file.entries<StoredValue>('notes'));
     const held = await heldByGateway(path);
     // Not an error, since that gateway may well be the one that this config is for.
     if (held) findings.push(warning({ message: adviceOf(held).message, remedy: IF_HELD }));
-    return { ...CLOSED, report, readNote: async (name) => unexpiredText(notes?.get(name)) };
+    return { ...CLOSED, report, readValue: async (name) => unexpiredText(keyValues?.get(name)) };
   } catch (thrown) {
     findings.push(error(adviceOf(storeError(path, 'cannot be opened', thrown))));
     return { ...CLOSED, report };
@@ -84,7 +84,7 @@ async function checkRedis(settings: StoreSettings, urls: readonly string[]): Pro
     const findings = serverFindings(await connection.client.info().catch(() => ''));
     return {
       report: reportOf(findings),
-      readNote: redisKeyValueStore(connection).read,
+      readValue: redisKeyValueStore(connection).read,
       close: () => connection.close(),
     };
   } catch (thrown) {

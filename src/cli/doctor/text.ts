@@ -1,7 +1,7 @@
-import type { Stumble } from '../../a2a/card/stumbles.js';
+import type { SdkIssue } from '../../a2a/card/sdk-issues.js';
 import type { AgentReport } from './agent-report.js';
 import type { CollectorReport } from './collector.js';
-import type { Report } from './examine.js';
+import type { Report } from './diagnose.js';
 import { type Checked, listed } from './finding.js';
 import type { IssuerReport } from './issuers.js';
 import { type Look, moodOf, Page, type Row } from './page.js';
@@ -63,13 +63,13 @@ function collectorRows(report: CollectorReport): Row[] {
 }
 
 /** Most of these hold for many agents, so each is told once. */
-function writeStumbles(page: Page, agents: readonly AgentReport[]): void {
-  const groups = new Map<string, Stumble & { names: string[] }>();
+function writeSdkIssues(page: Page, agents: readonly AgentReport[]): void {
+  const groups = new Map<string, SdkIssue & { names: string[] }>();
   for (const { name, clients } of agents) {
-    for (const stumble of clients) {
-      const group = groups.get(stumble.message) ?? { ...stumble, names: [] };
+    for (const issue of clients) {
+      const group = groups.get(issue.message) ?? { ...issue, names: [] };
       group.names.push(name);
-      groups.set(stumble.message, group);
+      groups.set(issue.message, group);
     }
   }
   for (const { sdks, message, remedy, names } of groups.values()) {
@@ -91,7 +91,7 @@ export function reportText(report: Report, look: Look): string {
 
   if (report.config.findings.length > 0) section('Config', report.config, []);
   for (const agent of agents) section(`Agent ${agent.name}`, agent, agentRows(agent));
-  writeStumbles(page, agents);
+  writeSdkIssues(page, agents);
   for (const issuer of issuers) section(`Issuer ${issuer.name}`, issuer, issuerRows(issuer));
   if (signing) section('Card signing', signing, [['Key', signing.keyId && `${signing.keyId} (${signing.algorithm})`]]);
   section('Store', store, storeRows(store));

@@ -36,11 +36,11 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
       try {
         await swap(load());
       } catch (error) {
-        telemetry.monitor.reloaded(false);
+        telemetry.metrics.reloaded(false);
         log.error({ problems: messageOf(error).split('\n'), serving: 'the previous config' }, 'reload failed');
         return false;
       }
-      telemetry.monitor.reloaded(true);
+      telemetry.metrics.reloaded(true);
       log.info({ agents: registry.current.agents.size }, 'reloaded');
       return true;
     });

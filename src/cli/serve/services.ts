@@ -24,12 +24,12 @@ export interface GatewayServices extends HandlerDeps {
 export async function startServices(settings: Settings, log: Logger): Promise<GatewayServices> {
   const sources = { agents: () => gaugesOf(registry.current), taskCounts: () => ledger.counts() };
   const telemetry = await startTelemetry(settings, sources, log);
-  const { monitor, sideSpans } = telemetry;
-  const stores = await openStores(settings.store, monitor, log);
-  const registry: AgentRegistry = new AgentRegistry(stores, monitor, log);
+  const { metrics, pushTracer } = telemetry;
+  const stores = await openStores(settings.store, metrics, log);
+  const registry: AgentRegistry = new AgentRegistry(stores, metrics, log);
   const ledger: Ledger = new Ledger({
     store: stores.tasks,
-    monitor,
+    metrics,
     log,
     agents: perSnapshot(registry, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
     poll: agentPoller(() => registry.current),
@@ -37,8 +37,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const push = new PushService({
     store: stores.push,
     ledger,
-    monitor,
-    sideSpans,
+    metrics,
+    pushTracer,
     log,
     settings: () => registry.current.settings,
     stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),

@@ -29,7 +29,7 @@ export class EmbeddedDatabase {
   /** The same database as `tasks`, so that a context's record and its index share a page. */
   readonly indexes: Database<Uint8Array, string>;
   readonly push: Database<Buffer, (string | number)[]>;
-  readonly notes: Database<StoredValue, string>;
+  readonly keyValues: Database<StoredValue, string>;
   readonly #meta: Database<unknown, string>;
   readonly #ordered: Database;
   readonly #path: string;
@@ -57,7 +57,7 @@ export class EmbeddedDatabase {
       this.tasks = this.#open('tasks', 'string');
       this.indexes = this.#open('tasks', 'binary');
       this.push = this.#open('push', 'binary');
-      this.notes = this.#open('notes', 'json');
+      this.keyValues = this.#open('notes', 'json');
       if (this.#root.transactionSync(() => this.#meta.get('format')) !== FORMAT) {
         this.#root.transactionSync(() => {
           applyJournal(this.#root, this.indexes);

@@ -6,13 +6,13 @@ export function unexpiredText(value: StoredValue | undefined): string | undefine
 }
 
 export function embeddedKeyValueStore(database: EmbeddedDatabase): KeyValueStore {
-  const { notes } = database;
+  const { keyValues } = database;
   // There are only a few for each agent, so expired ones are deleted at start-up alone.
-  const expired = [...notes.getRange().filter(({ value }) => unexpiredText(value) === undefined)];
-  if (expired.length > 0) database.batch(() => expired.map(({ key }) => notes.remove(key))).catch(() => {});
+  const expired = [...keyValues.getRange().filter(({ value }) => unexpiredText(value) === undefined)];
+  if (expired.length > 0) database.batch(() => expired.map(({ key }) => keyValues.remove(key))).catch(() => {});
   return {
-    read: async (name) => unexpiredText(notes.get(name)),
+    read: async (name) => unexpiredText(keyValues.get(name)),
     write: (name, text, keepForMs) =>
-      database.batch(() => notes.put(name, { text, keepUntil: Date.now() + keepForMs })),
+      database.batch(() => keyValues.put(name, { text, keepUntil: Date.now() + keepForMs })),
   };
 }

@@ -61,15 +61,15 @@ return reply`;
 /** The fleet's counts, in one round trip. While Redis is away, this process counts on from what it last saw. */
 export class RedisLimitStore implements LimitStore {
   readonly #redis: RedisConnection;
-  readonly #monitor: Pick<MetricsSink, 'storeError'>;
+  readonly #metrics: Pick<MetricsSink, 'storeError'>;
   readonly #prefix: string;
   readonly #take: RedisScript<TakeReply>;
   readonly #leases: SlotLeases;
   readonly #local = new MemoryLimitStore();
 
-  constructor(redis: RedisConnection, monitor: Pick<MetricsSink, 'storeError'>, slotLeaseMs = SLOT_LEASE_MS) {
+  constructor(redis: RedisConnection, metrics: Pick<MetricsSink, 'storeError'>, slotLeaseMs = SLOT_LEASE_MS) {
     this.#redis = redis;
-    this.#monitor = monitor;
+    this.#metrics = metrics;
     this.#prefix = `${redis.prefix}limit:`;
     this.#take = redis.script(TAKE);
     this.#leases = new SlotLeases(redis, slotLeaseMs);
@@ -113,7 +113,7 @@ export class RedisLimitStore implements LimitStore {
   }
 
   #takeLocally(rates: readonly Rate[], streams?: Limit): Promise<LimitResult> {
-    this.#monitor.storeError('limit');
+    this.#metrics.storeError('limit');
     return this.#local.take(rates, streams);
   }
 

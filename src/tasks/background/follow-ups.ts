@@ -54,7 +54,7 @@ export class FollowUps {
         this.#onRoom();
       })
       .catch((error) => {
-        this.#deps.repository.monitor.storeError('write');
+        this.#deps.repository.metrics.storeError('write');
         this.#deps.log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
       });
     return true;
@@ -106,7 +106,7 @@ export class FollowUps {
       },
     );
     if (this.#stopped) return;
-    repository.monitor.taskFollowedUp(agent.name, typeof result === 'string' ? result : 'answered');
+    repository.metrics.taskFollowedUp(agent.name, typeof result === 'string' ? result : 'answered');
     if (typeof result !== 'string') {
       const event = { ...result, kind: 'task', taskId: id, contextId: undefined } as const;
       await recorder.record(agent, transaction, observationOf(event, { via: 'follow_up', requestedAt }));

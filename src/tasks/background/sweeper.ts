@@ -110,7 +110,7 @@ export class Sweeper {
   #run(name: string, work: () => Promise<void>): void {
     const done = work().catch((error) => {
       if (name) this.#plan(name, Date.now() + RETRY_MS);
-      this.#deps.repository.monitor.storeError('read');
+      this.#deps.repository.metrics.storeError('read');
       this.#deps.log.debug({ agent: name, error: messageOf(error) }, 'tasks could not be swept');
     });
     const forget = () => this.#running.delete(name);

@@ -21,7 +21,7 @@ interface Holder {
  * who hold most. Calls never write the counts, so one can be too high until its owner is counted again.
  */
 export async function boundOwnerRecords(
-  { store, monitor }: TaskRepository,
+  { store, metrics }: TaskRepository,
   agent: string,
   ownerKeys: readonly string[],
   max: number,
@@ -51,7 +51,7 @@ export async function boundOwnerRecords(
       keepMs: 0,
     });
     if (result !== 'done') continue;
-    if (deletions.length > 0) monitor.ownerRecordsEvicted(agent, deletions.length);
+    if (deletions.length > 0) metrics.ownerRecordsEvicted(agent, deletions.length);
     if (total <= max) return;
     const [ranks = []] = await store.range(agent, [OWNER_RANKING], { limit: OWNERS_AT_ONCE, descending: true });
     keys = ranks.map(nameOf);

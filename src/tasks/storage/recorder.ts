@@ -43,7 +43,7 @@ export class Recorder {
       await this.#repository.update(agent, update);
     } catch (error) {
       if (error instanceof Refusal) throw error;
-      this.#repository.monitor.storeError('write');
+      this.#repository.metrics.storeError('write');
       if (error instanceof NewerFormatError && observation.source.mustOwn !== undefined) {
         const message = "The gateway cannot tell whose task the agent's reply is about";
         throw new Refusal('OWNER_CONFLICT', message, { detail: error.message });
@@ -57,7 +57,7 @@ export class Recorder {
     const decide = () => ({ ...applyNotFound(transaction, agent.tasks), context: transaction.context });
     await this.#repository
       .update(agent, { transaction, decide })
-      .catch(() => this.#repository.monitor.storeError('write'));
+      .catch(() => this.#repository.metrics.storeError('write'));
   }
 
   defer(agent: AgentSettings, observation: Observation, unconfirmed?: TaskMetrics): void {
@@ -66,7 +66,7 @@ export class Recorder {
     const queue = subjects.get(subjectOf(observation)) ?? [];
     if (!unconfirmed && repeats(observation, queue.at(-1)?.observation)) return;
     if (this.#size >= (observation.source.newOwner ? MAX_BACKLOG.owned : MAX_BACKLOG.public)) {
-      this.#repository.monitor.storeError('lost');
+      this.#repository.metrics.storeError('lost');
       if (!this.#overflowing)
         this.#log.error({ waiting: this.#size }, 'task records are being lost: the store is down');
       this.#overflowing = true;
@@ -117,7 +117,7 @@ export class Recorder {
         await this.#replay(next);
       } catch (error) {
         if (!(error instanceof Refusal || error instanceof NewerFormatError)) throw error;
-        this.#repository.monitor.storeError('lost');
+        this.#repository.metrics.storeError('lost');
         const fields = { agent: next.agent.name, taskId: next.observation.taskId, error: messageOf(error) };
         this.#log.error(fields, 'a reply that was delivered without its record cannot be recorded');
       }

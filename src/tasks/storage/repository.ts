@@ -33,7 +33,7 @@ export class TaskRepository {
 
   constructor(
     readonly store: TaskStore,
-    readonly monitor: MetricsSink,
+    readonly metrics: MetricsSink,
   ) {}
 
   async read(agent: string, transaction: TaskTransaction): Promise<TaskTransaction> {
@@ -76,12 +76,12 @@ export class TaskRepository {
   }
 
   count(agent: string, { started, moved, workedMs, finished, abandoned }: TaskMetrics, task?: TaskRecord): void {
-    const { monitor } = this;
-    if (started) monitor.taskStarted(agent);
-    if (moved) monitor.taskMoved(agent, moved.from, moved.to, moved.ms / 1000);
-    if (workedMs !== undefined) monitor.taskWorked(agent, workedMs / 1000);
-    if (finished) monitor.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin);
-    if (abandoned) monitor.taskAbandoned(agent);
+    const { metrics } = this;
+    if (started) metrics.taskStarted(agent);
+    if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000);
+    if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000);
+    if (finished) metrics.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin);
+    if (abandoned) metrics.taskAbandoned(agent);
   }
 }
 

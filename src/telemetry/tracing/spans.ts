@@ -1,7 +1,7 @@
 import { type Span, SpanKind, SpanStatusCode } from '@opentelemetry/api';
 import type { Call } from '../../model/call.js';
 import type { CallReport, RequestInfo, StreamReport } from '../../model/call-report.js';
-import type { SideSpans } from '../../model/side-span.js';
+import type { PushTracer } from '../../model/push-span.js';
 import { clip, pathOf } from '../text.js';
 import { ATTRIBUTE, STATE_NAME } from './attributes.js';
 import type { Tracing } from './tracing.js';
@@ -87,7 +87,7 @@ function errorTypeOf({ refusal, errorCode, outcome, status, state, stream }: Cal
 }
 
 /** Spans for work outside any call. */
-export function createSideSpans(tracing: Tracing): SideSpans {
+export function createPushTracer(tracing: Tracing): PushTracer {
   return {
     start({ name, agent, taskId, parent }) {
       const kind = name === 'push.receive' ? SpanKind.SERVER : SpanKind.CLIENT;

@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { examine } from '../../../src/cli/doctor/examine.js';
+import { diagnose } from '../../../src/cli/doctor/diagnose.js';
 import { settingsFrom } from '../../../src/config/load.js';
 import { DIALECTS, plainCard, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
 import { builtBinary } from '../../support/build.js';
@@ -74,7 +74,7 @@ test('an agent that wants a credential it is not sent gives a 502 that names ups
     agents: { a: { url: agent.url, passthrough: ['/f'], ...extra } },
   });
   const findings = async (extra) =>
-    (await examine(settingsFrom({ ...configOf(extra), store: { path: tempFolder() } }))).agents[0].findings;
+    (await diagnose(settingsFrom({ ...configOf(extra), store: { path: tempFolder() } }))).agents[0].findings;
 
   expect(await findings()).toEqual([
     {

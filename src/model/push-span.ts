@@ -1,6 +1,6 @@
 import type { TraceRef } from './call-report.js';
 
-export interface SideSpanStart {
+export interface PushSpanStart {
   /** `push.receive`: an agent's notification arrives. `push.deliver`: one attempt to send it to the caller's webhook. */
   readonly name: 'push.receive' | 'push.deliver';
   readonly agent: string;
@@ -9,7 +9,7 @@ export interface SideSpanStart {
   readonly parent?: TraceRef;
 }
 
-export interface SideSpanEnd {
+export interface PushSpanEnd {
   /** The HTTP status sent or received. */
   readonly status?: number;
   /** Marks the span as failed. A short, stable word such as a refusal's reason; never a URL or a secret. */
@@ -18,14 +18,14 @@ export interface SideSpanEnd {
   readonly attempt?: number;
 }
 
-export interface SideSpan {
+export interface PushSpan {
   readonly trace: TraceRef | undefined;
   /** Trace context for an outgoing request. */
   readonly headers: Readonly<Record<string, string>>;
-  end(result?: SideSpanEnd): void;
+  end(result?: PushSpanEnd): void;
 }
 
 /** Spans for work that happens outside any call. Telemetry implements it, and no method throws. */
-export interface SideSpans {
-  start(span: SideSpanStart): SideSpan;
+export interface PushTracer {
+  start(span: PushSpanStart): PushSpan;
 }

@@ -1,13 +1,23 @@
 import { expect, test } from 'vitest';
-import { BASE, cardServer, enforced, fileOf, KEY, legacyCard, memoryNotes, NEEDS_KEY, startCards } from './support.js';
+import {
+  BASE,
+  cardServer,
+  enforced,
+  fileOf,
+  KEY,
+  legacyCard,
+  memoryKeyValues,
+  NEEDS_KEY,
+  startCards,
+} from './support.js';
 
 const PUBLIC = legacyCard();
 const PROTECTED = legacyCard(NEEDS_KEY);
 const DANGLING = legacyCard({ security: [{ gone: [] }] });
 
 /** Each call is a fresh gateway on the same store. */
-function restarts(notes = memoryNotes()) {
-  return (card, agent = {}) => startCards({ card: { file: fileOf(card) }, ...agent }, { notes });
+function restarts(keyValues = memoryKeyValues()) {
+  return (card, agent = {}) => startCards({ card: { file: fileOf(card) }, ...agent }, { keyValues });
 }
 
 test.each([
@@ -69,34 +79,34 @@ test('an optional credential that goes, and would take ownership with it, is hel
 });
 
 test('while the store is down, a public card that was never checked waits for it', async () => {
-  const notes = memoryNotes();
-  notes.down = true;
-  const start = restarts(notes);
+  const keyValues = memoryKeyValues();
+  keyValues.down = true;
+  const start = restarts(keyValues);
   const cards = await start(PUBLIC);
   await expect(cards.ensure()).rejects.toThrow(/`store`.*`security`/);
   expect(enforced(await start(PUBLIC, { security: { requirements: [] } }))).toEqual([]);
-  notes.down = false;
+  keyValues.down = false;
   expect((await cards.ensure()).security.alternatives).toEqual([]);
 
-  notes.down = true;
-  const reloaded = await startCards({ card: { file: fileOf(PUBLIC) } }, { notes, previous: cards });
+  keyValues.down = true;
+  const reloaded = await startCards({ card: { file: fileOf(PUBLIC) } }, { keyValues, previous: cards });
   expect(enforced(reloaded)).toEqual([]);
 });
 
 test('a protected card is served while the store is down, and recorded once it is back', async () => {
-  const notes = memoryNotes();
-  notes.down = true;
-  expect(enforced(await restarts(notes)(PROTECTED))).toEqual([['key']]);
-  notes.down = false;
+  const keyValues = memoryKeyValues();
+  keyValues.down = true;
+  expect(enforced(await restarts(keyValues)(PROTECTED))).toEqual([['key']]);
+  keyValues.down = false;
   await expect
-    .poll(() => JSON.parse(notes.texts.get('card-security:a') ?? '{}'))
+    .poll(() => JSON.parse(keyValues.texts.get('card-security:a') ?? '{}'))
     .toEqual({ format: 1, protectedBy: { schemes: { key: KEY }, requirements: [{ key: [] }] } });
 });
 
 test('a record in a newer format fails closed', async () => {
-  const notes = memoryNotes();
-  notes.texts.set('card-security:a', '{"format":2,"protectedBy":null}');
-  const cards = await restarts(notes)(PUBLIC);
+  const keyValues = memoryKeyValues();
+  keyValues.texts.set('card-security:a', '{"format":2,"protectedBy":null}');
+  const cards = await restarts(keyValues)(PUBLIC);
   expect(cards.current).toBeUndefined();
   expect(cards.report.error.remedy).toContain('Upgrade the gateway');
 });

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { Verifiers } from '../../auth/verifiers.js';
-import { defaultSecurityOf } from '../../cards/hold-back.js';
+import { defaultSecurityOf } from '../../cards/downgrade-guard.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import { accessFindings } from './access.js';
 import { type AgentReport, agentReport } from './agent-report.js';
@@ -8,7 +8,7 @@ import { type CollectorReport, checkCollector } from './collector.js';
 import { endpointFindings } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
 import { checkIssuers, type IssuerReport } from './issuers.js';
-import { admit, type Clinic, SILENT } from './patient.js';
+import { createProbe, type DoctorContext, SILENT } from './probe.js';
 import { replayFindings } from './replay.js';
 import { checkSigning, type SigningReport } from './signing.js';
 import { checkStore, type StoreReport } from './store.js';
@@ -28,24 +28,26 @@ export interface Report {
   readonly signing?: SigningReport;
 }
 
-async function visitAgent(settings: AgentSettings, clinic: Clinic) {
-  const patient = await admit(settings, clinic);
-  const findings = [...(await endpointFindings(patient)), ...accessFindings(patient, clinic)];
-  await patient.upstream.close();
-  return { patient, findings };
+async function checkAgent(settings: AgentSettings, context: DoctorContext) {
+  const probe = await createProbe(settings, context);
+  const findings = [...(await endpointFindings(probe)), ...accessFindings(probe, context)];
+  await probe.upstream.close();
+  return { probe, findings };
 }
 
-async function checkAgents(clinic: Clinic): Promise<AgentReport[]> {
+async function checkAgents(context: DoctorContext): Promise<AgentReport[]> {
   const inTurn = pLimit(AGENTS_AT_ONCE);
-  const visits = await Promise.all(Object.values(clinic.settings.agents).map((it) => inTurn(visitAgent, it, clinic)));
-  const replays = replayFindings(
-    visits.map(({ patient }) => patient),
-    clinic,
+  const checked = await Promise.all(
+    Object.values(context.settings.agents).map((it) => inTurn(checkAgent, it, context)),
   );
-  return visits.map(({ patient, findings }) => agentReport(patient, clinic, [...findings, ...replays(patient)]));
+  const replays = replayFindings(
+    checked.map(({ probe }) => probe),
+    context,
+  );
+  return checked.map(({ probe, findings }) => agentReport(probe, context, [...findings, ...replays(probe)]));
 }
 
-export async function examine(settings: Settings): Promise<Report> {
+export async function diagnose(settings: Settings): Promise<Report> {
   const verifiers = new Verifiers(settings, SILENT);
   const [store, { signer, report: signing }] = await Promise.all([checkStore(settings.store), checkSigning(settings)]);
   const [agents, issuers, collector] = await Promise.all([
@@ -54,7 +56,7 @@ export async function examine(settings: Settings): Promise<Report> {
       defaultSecurity: defaultSecurityOf(settings),
       verifiers,
       signer,
-      readNote: store.readNote,
+      readValue: store.readValue,
     }).finally(store.close),
     checkIssuers(verifiers),
     checkCollector(settings.tracing),

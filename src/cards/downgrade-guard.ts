@@ -39,7 +39,7 @@ export function defaultSecurityOf({ consumers, issuers, fromFlags }: Settings): 
   return Object.keys({ ...consumers, ...issuers }).length > 0 ? 'always' : 'remembered';
 }
 
-export interface Ruling {
+export interface EffectiveSecurity {
   readonly declaration: Declaration;
   readonly basis: 'card' | 'setting' | 'default' | 'held_back';
 }
@@ -60,10 +60,10 @@ function withoutAnonymous({ schemes, requirements }: Declaration): Declaration {
 }
 
 /** Remembers how an agent was protected, so that only its `security` setting can ever open it. */
-export class HoldBack {
+export class DowngradeGuard {
   readonly #settings: AgentSettings;
   readonly #defaultSecurity: DefaultSecurity;
-  readonly #notes: KeyValueStore;
+  readonly #keyValues: KeyValueStore;
   readonly #log: Logger;
   /** The last requirements that named a credential. Null: there are none. Undefined: not read yet. */
   #protectedBy: Declaration | null | undefined;
@@ -72,13 +72,13 @@ export class HoldBack {
   constructor(
     settings: AgentSettings,
     defaultSecurity: DefaultSecurity,
-    notes: KeyValueStore,
+    keyValues: KeyValueStore,
     log: Logger,
-    previous?: HoldBack,
+    previous?: DowngradeGuard,
   ) {
     this.#settings = settings;
     this.#defaultSecurity = defaultSecurity;
-    this.#notes = notes;
+    this.#keyValues = keyValues;
     this.#log = log;
     if (!previous) return;
     this.#protectedBy = previous.#protectedBy;
@@ -86,7 +86,7 @@ export class HoldBack {
   }
 
   /** What to enforce for a card that declares this. Rejects when that depends on a note that cannot be read. */
-  async rule(declared: Declaration): Promise<Ruling> {
+  async rule(declared: Declaration): Promise<EffectiveSecurity> {
     const { security, auth } = this.#settings;
     const stated = security && statedDeclaration(security);
     const isReadable = !resolveSecurity(declared).problem;
@@ -100,12 +100,12 @@ export class HoldBack {
       this.#protectedBy = await this.#read();
       if (this.#protectedBy) this.#saveAt = 0;
     }
-    const ruling = this.#ruleOnOpenCard(declared, this.#protectedBy);
-    if (protectionOf(ruling.declaration) > OPEN) this.#remember(ruling.declaration);
-    return ruling;
+    const effective = this.#ruleOnOpenCard(declared, this.#protectedBy);
+    if (protectionOf(effective.declaration) > OPEN) this.#remember(effective.declaration);
+    return effective;
   }
 
-  #ruleOnOpenCard(declared: Declaration, remembered: Declaration | null): Ruling {
+  #ruleOnOpenCard(declared: Declaration, remembered: Declaration | null): EffectiveSecurity {
     const hadDefault = isDeepStrictEqual(remembered, DEFAULT_DECLARATION);
     const before = hadDefault && this.#defaultSecurity === 'never' ? null : remembered;
     if (this.#defaultSecurity === 'always' && Object.keys(declared.schemes).length === 0) {
@@ -120,8 +120,8 @@ export class HoldBack {
   async save(): Promise<void> {
     if (Date.now() < this.#saveAt) return;
     try {
-      await this.#notes.write(
-        this.#noteName,
+      await this.#keyValues.write(
+        this.#key,
         JSON.stringify({ format: 1, protectedBy: this.#protectedBy }),
         KEEP_FOR_MS,
       );
@@ -135,7 +135,7 @@ export class HoldBack {
     return this.#saveAt !== 0;
   }
 
-  get #noteName(): string {
+  get #key(): string {
     return `card-security:${this.#settings.name}`;
   }
 
@@ -148,7 +148,7 @@ export class HoldBack {
   async #read(): Promise<Declaration | null> {
     const summary =
       'The card admits anonymous callers, and the gateway cannot tell whether the agent was protected before';
-    const text = await this.#notes.read(this.#noteName).catch((error: unknown) => {
+    const text = await this.#keyValues.read(this.#key).catch((error: unknown) => {
       throw new CardError(summary, `Bring the \`store\` back, or ${STATE_IT}.`, messageOf(error));
     });
     try {

@@ -1,7 +1,7 @@
 import { type Policy, policyOf } from '../../auth/policy.js';
 import type { Verifiers } from '../../auth/verifiers.js';
 import { AgentCards } from '../../cards/agent-cards.js';
-import type { DefaultSecurity } from '../../cards/hold-back.js';
+import type { DefaultSecurity } from '../../cards/downgrade-guard.js';
 import type { CardSigner } from '../../cards/signer.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
@@ -13,13 +13,13 @@ import { type Logger, messageOf } from '../../util/logger.js';
 /** What the gateway would log, doctor asks for and reports as findings. */
 export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
 
-/** What the examinations of all agents share. */
-export interface Clinic {
+/** What the checks of all agents share. */
+export interface DoctorContext {
   readonly settings: Settings;
   readonly defaultSecurity: DefaultSecurity;
   readonly verifiers: Verifiers;
   readonly signer: CardSigner | undefined;
-  readonly readNote: KeyValueStore['read'];
+  readonly readValue: KeyValueStore['read'];
 }
 
 export interface ReplicaState {
@@ -29,7 +29,7 @@ export interface ReplicaState {
 }
 
 /** One agent as a gateway that had just started would see it. */
-export interface Patient {
+export interface AgentProbe {
   readonly settings: AgentSettings;
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
@@ -40,20 +40,20 @@ export interface Patient {
 }
 
 /** Contacts each replica and fetches the card, once. Close `upstream` afterwards. */
-export async function admit(settings: AgentSettings, clinic: Clinic): Promise<Patient> {
+export async function createProbe(settings: AgentSettings, context: DoctorContext): Promise<AgentProbe> {
   const upstream = new Upstream(settings, new Hosts(), SILENT);
-  const credentials = upstreamCredentials(settings, clinic.settings.issuers, SILENT);
+  const credentials = upstreamCredentials(settings, context.settings.issuers, SILENT);
   const cards = new AgentCards({
     settings,
-    defaultSecurity: clinic.defaultSecurity,
+    defaultSecurity: context.defaultSecurity,
     upstream,
     credentials,
-    notes: { read: clinic.readNote, write: async () => {} },
-    monitor: { cardFetched() {}, securityChanged() {} },
+    keyValues: { read: context.readValue, write: async () => {} },
+    metrics: { cardFetched() {}, securityChanged() {} },
     log: SILENT,
-    signer: () => clinic.signer,
+    signer: () => context.signer,
     onSecurityChange() {},
-    publicUrl: clinic.settings.publicUrl,
+    publicUrl: context.settings.publicUrl,
   });
   const checks = upstream.replicas.map((replica) =>
     replica.check().then(
@@ -63,6 +63,6 @@ export async function admit(settings: AgentSettings, clinic: Clinic): Promise<Pa
   );
   await cards.start();
   cards.stop();
-  const policy = cards.current && policyOf(settings, cards.current.security, clinic.verifiers);
+  const policy = cards.current && policyOf(settings, cards.current.security, context.verifiers);
   return { settings, upstream, credentials, cards, replicas: await Promise.all(checks), policy };
 }

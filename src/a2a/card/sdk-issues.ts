@@ -7,7 +7,7 @@ import { entriesFor, textFor, valuesFor } from './spelling.js';
 import { summarize } from './summary.js';
 
 /** Something on which some client SDKs fail, although the gateway serves the agent. */
-export interface Stumble {
+export interface SdkIssue {
   readonly sdks: string;
   readonly message: string;
   readonly remedy: string;
@@ -38,7 +38,7 @@ function isLabelledBefore03(card: JsonObject): boolean {
   return labels.every((label) => /^0\.[12](\.|$)/.test(label));
 }
 
-const STUMBLES: readonly (Stumble & { applies(cards: Cards, signed: boolean): boolean })[] = [
+const SDK_ISSUES: readonly (SdkIssue & { applies(cards: Cards, signed: boolean): boolean })[] = [
   {
     applies: ({ legacy }) => !hasLegacyShape(legacy),
     sdks: 'any SDK before 1.0',
@@ -91,8 +91,8 @@ const STUMBLES: readonly (Stumble & { applies(cards: Cards, signed: boolean): bo
 ];
 
 /** Takes the cards as the gateway publishes them. */
-export function cardStumbles(cards: Cards, signed: boolean): Stumble[] {
-  const found = STUMBLES.flatMap(({ applies, ...stumble }) => (applies(cards, signed) ? stumble : []));
+export function cardSdkIssues(cards: Cards, signed: boolean): SdkIssue[] {
+  const found = SDK_ISSUES.flatMap(({ applies, ...issue }) => (applies(cards, signed) ? issue : []));
   const missing = hasLegacyShape(cards.legacy) ? missingFields(cards.legacy) : [];
   if (missing.length === 0) return found;
   const message = `It rejects the card for its lack of ${missing.join(', ')}.`;

@@ -12,8 +12,8 @@ import type { DeclaredSecurity } from '../model/security.js';
 import type { Replica } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
 import type { CardDocument } from './document.js';
-import { type Endpoint, EndpointTable, type Site } from './endpoint-table.js';
-import { DEFAULT_DECLARATION, type Ruling } from './hold-back.js';
+import { DEFAULT_DECLARATION, type EffectiveSecurity } from './downgrade-guard.js';
+import { type AgentLocation, type Endpoint, EndpointTable } from './endpoint-table.js';
 
 /** What a call needs to know of its agent's card. */
 export interface ServedCard {
@@ -27,7 +27,7 @@ export interface ServedCard {
 }
 
 /** One accepted state of an agent's cards, with all that follows from it. It never changes. */
-export class Edition implements ServedCard {
+export class CardSnapshot implements ServedCard {
   readonly security: DeclaredSecurity;
   readonly table: EndpointTable;
   readonly tenants: ReadonlySet<string>;
@@ -40,22 +40,22 @@ export class Edition implements ServedCard {
     readonly documents: readonly CardDocument[],
     /** What the cards themselves declare. */
     readonly declared: Declaration,
-    readonly ruling: Ruling,
-    readonly site: Site,
-    previous: Edition | undefined,
+    readonly effective: EffectiveSecurity,
+    readonly location: AgentLocation,
+    previous: CardSnapshot | undefined,
   ) {
     const cardFor = (wanted: Generation) =>
       (documents.find(({ generation }) => generation === wanted) ?? documents[0])?.card ?? {};
     this.originals = { modern: cardFor('modern'), legacy: cardFor('legacy') };
     const cards = [...new Set(Object.values(this.originals))];
-    this.table = new EndpointTable(cards.flatMap(readInterfaces), site);
+    this.table = new EndpointTable(cards.flatMap(readInterfaces), location);
     this.tenants = this.table.tenants;
     this.takesPickedTaskIds = cards.some(mayBeFirstVersion);
     this.summary = summarize(cards);
 
-    const enforced = resolveSecurity(ruling.declaration);
-    const byDefault = isDeepStrictEqual(ruling.declaration, DEFAULT_DECLARATION) && ruling.basis !== 'setting';
-    const security = ruling.basis === 'card' ? enforced : { ...enforced, own: resolveSecurity(declared), byDefault };
+    const enforced = resolveSecurity(effective.declaration);
+    const byDefault = isDeepStrictEqual(effective.declaration, DEFAULT_DECLARATION) && effective.basis !== 'setting';
+    const security = effective.basis === 'card' ? enforced : { ...enforced, own: resolveSecurity(declared), byDefault };
     this.security = previous && isDeepStrictEqual(previous.security, security) ? previous.security : security;
   }
 
@@ -65,18 +65,18 @@ export class Edition implements ServedCard {
 
   /** One of the agent's cards as the gateway publishes it, before the gateway signs it. */
   rewrite(card: JsonObject, publicBase: string, protobuf = false): JsonObject {
-    const { endpoints, push } = this.site.settings;
+    const { endpoints, push } = this.location.settings;
     const added = SERVED_BINDINGS.filter((binding) => endpoints[binding] !== undefined);
     let result = rewriteEndpoints(card, { base: publicBase, served: this.table.bindings, added });
-    if (this.#misstatesSecurity(card)) result = writeSecurity(result, this.ruling.declaration, protobuf);
+    if (this.#misstatesSecurity(card)) result = writeSecurity(result, this.effective.declaration, protobuf);
     if (push.mode === 'off') result = disablePush(result);
     if (entriesFor(card, 'signatures').length === 0) return spellOutSchemes(result);
     return isDeepStrictEqual(result, card) ? card : without(spellOutSchemes(result), 'signatures');
   }
 
   #misstatesSecurity(card: JsonObject): boolean {
-    if (this.ruling.basis !== 'card') return true;
-    if (this.security.problem || this.site.settings.auth === 'delegate') return false;
-    return readDeclarations(card).some((own) => !admitSameCallers(own, this.ruling.declaration));
+    if (this.effective.basis !== 'card') return true;
+    if (this.security.problem || this.location.settings.auth === 'delegate') return false;
+    return readDeclarations(card).some((own) => !admitSameCallers(own, this.effective.declaration));
   }
 }
