@@ -10,7 +10,7 @@ const FLAT = 1.1;
 // A connection to the collector or the admin listener comes and goes, with its timers. A leak counts in thousands.
 const SLACK = { files: 5, timers: 10 };
 
-/** Each `generation` changes the agents' settings, so a reload replaces their pools, cards and guards. */
+/** Each `generation` changes the agents' settings, so a reload replaces their pools, cards and authenticators. */
 const defaults = (generation, openTasks = 10_000) => ({
   upstreamAuth: 'none',
   maxStreamsPerCaller: SLOTS,

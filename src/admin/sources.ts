@@ -13,7 +13,7 @@ interface AdminReplica {
   readonly problem?: string;
 }
 
-interface AdminGuard {
+interface AdminAuthenticator {
   readonly summary: string;
   readonly problem?: string;
   readonly warnings: readonly string[];
@@ -26,7 +26,7 @@ export interface AdminAgent {
   readonly cards: Pick<AgentCards, 'report' | 'published'>;
   readonly upstream: { readonly replicas: readonly AdminReplica[] };
   /** Missing until the agent's card has been read. */
-  readonly guard?: AdminGuard;
+  readonly authenticator?: AdminAuthenticator;
 }
 
 /** Everything that the admin listener reads. It changes nothing. */

@@ -3,14 +3,14 @@ import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { type DetailedPeerCertificate, TLSSocket } from 'node:tls';
 import type { Settings } from '../config/settings.js';
-import { BadCredential, type CertificateProof, consumerCaller, type PeerIdentity } from './proof.js';
+import { BadCredential, consumerCaller, type PeerIdentity, type VerifiedCertificate } from './credential.js';
 
 /** Reading a certificate is slow, and it is the same for every call on a connection. `null`: there is none. */
 const peers = new WeakMap<Socket, PeerIdentity | null>();
 
 /** Consumers by client certificate. The TLS listener verifies the chain; this decides whose it is. */
 export class ClientCertificates {
-  readonly #consumers = new Map<string, Omit<CertificateProof, 'kind' | 'certificate'>>();
+  readonly #consumers = new Map<string, Omit<VerifiedCertificate, 'kind' | 'certificate'>>();
   readonly #trustedCas: ReadonlySet<string>;
   /** Connections outlive a reload, so some were verified against a CA that has since left the config. */
   readonly #formerCas: ReadonlySet<string>;
@@ -30,19 +30,19 @@ export class ClientCertificates {
   }
 
   /** Undefined when the connection has no client certificate. */
-  verify(socket: Socket): CertificateProof | undefined {
+  verify(socket: Socket): VerifiedCertificate | undefined {
     const certificate = peerOf(socket);
     if (!certificate) return undefined;
     if (certificate.chain.length === 0 || this.#withdrawn(certificate)) {
       throw badCertificate('has expired or is not signed by a trusted CA');
     }
     if (Date.now() > certificate.expiresAt) throw badCertificate('has expired');
-    const proof = this.#match(certificate);
-    if (!proof) throw badCertificate('does not belong to exactly one known consumer');
-    return proof;
+    const credential = this.#match(certificate);
+    if (!credential) throw badCertificate('does not belong to exactly one known consumer');
+    return credential;
   }
 
-  recheck({ certificate }: CertificateProof): CertificateProof | undefined {
+  recheck({ certificate }: VerifiedCertificate): VerifiedCertificate | undefined {
     return this.#withdrawn(certificate) ? undefined : this.#match(certificate);
   }
 
@@ -50,7 +50,7 @@ export class ClientCertificates {
     return !chain.some((key) => this.#trustedCas.has(key)) && chain.some((key) => this.#formerCas.has(key));
   }
 
-  #match(certificate: PeerIdentity): CertificateProof | undefined {
+  #match(certificate: PeerIdentity): VerifiedCertificate | undefined {
     const named = new Set(certificate.names.flatMap((name) => this.#consumers.get(name) ?? []));
     const proven = this.#consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
     return proven && { kind: 'certificate', certificate, ...proven };

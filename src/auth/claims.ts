@@ -1,6 +1,6 @@
 import type { IssuerSettings } from '../config/settings.js';
 import { isObject, type JsonObject } from '../util/json.js';
-import { BadCredential, tokenCaller } from './proof.js';
+import { BadCredential, tokenCaller } from './credential.js';
 
 /** An issuer's clock may run this far ahead. Expiry gets no such grace. */
 export const CLOCK_SKEW_SECONDS = 5;

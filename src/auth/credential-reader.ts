@@ -2,12 +2,12 @@ import { Refusal } from '../model/refusal.js';
 import type { KeyPlace } from '../model/security.js';
 import { verifyBasic } from './basic.js';
 import { peerOf } from './certificate.js';
+import { BadCredential, type VerifiedCredential } from './credential.js';
+import { isReserved } from './credential-locations.js';
 import type { Issuer } from './issuer.js';
-import { isReserved } from './known-places.js';
 import type { Policy } from './policy.js';
-import { AUTHORIZATION, normalPlace, type Presented, valueAt } from './presented.js';
-import { BadCredential, type Proof } from './proof.js';
-import { formOf, placeForm, type Shown } from './requirements.js';
+import { AUTHORIZATION, normalPlace, type RequestCredentials, valueAt } from './request-credentials.js';
+import { formOf, placeForm, type SuppliedCredential } from './requirements.js';
 import { cachedToken, UNKNOWN_TOKEN, verifyToken } from './token.js';
 import type { Verifiers } from './verifiers.js';
 
@@ -49,73 +49,73 @@ export class CredentialReader {
   }
 
   /** Rejects with BadCredential if any one of them is bad, and with a Refusal if one cannot be judged. */
-  async read(presented: Presented): Promise<Shown[]> {
-    const shown: Shown[] = [];
+  async read(request: RequestCredentials): Promise<SuppliedCredential[]> {
+    const supplied: SuppliedCredential[] = [];
     for (const { place, form } of this.#keyPlaces) {
-      const key = valueAt(presented, place);
-      if (key !== undefined) shown.push({ proof: this.#apiKey(key, form), forms: [form] });
+      const key = valueAt(request, place);
+      if (key !== undefined) supplied.push({ credential: this.#apiKey(key, form), forms: [form] });
     }
-    if (this.#forms.has('mtls') && peerOf(presented.socket)) {
+    if (this.#forms.has('mtls') && peerOf(request.socket)) {
       this.#needVerifier('mtls');
-      const proof = this.#verifiers.certificates.verify(presented.socket);
-      if (proof) shown.push({ proof, forms: ['mtls'] });
+      const credential = this.#verifiers.certificates.verify(request.socket);
+      if (credential) supplied.push({ credential, forms: ['mtls'] });
     }
     // Last, as the only check that can cost a request to an issuer.
-    const header = this.#readsAuthorization ? valueAt(presented, AUTHORIZATION) : undefined;
-    if (header !== undefined) shown.push(await this.#authorization(header, presented.address));
-    return shown;
+    const header = this.#readsAuthorization ? valueAt(request, AUTHORIZATION) : undefined;
+    if (header !== undefined) supplied.push(await this.#authorization(header, request.address));
+    return supplied;
   }
 
   /** What a credential that was verified under an earlier config proves now, if it is still trusted. */
-  async recheck(proof: Proof): Promise<Proof | undefined> {
-    if (proof.kind === 'key') return this.#verifiers.apiKeys.recheck(proof);
-    if (proof.kind === 'certificate') return this.#verifiers.certificates.recheck(proof);
+  async recheck(credential: VerifiedCredential): Promise<VerifiedCredential | undefined> {
+    if (credential.kind === 'key') return this.#verifiers.apiKeys.recheck(credential);
+    if (credential.kind === 'certificate') return this.#verifiers.certificates.recheck(credential);
     for (const issuer of this.#issuers) {
-      const trusted = await issuer.recheck(proof);
+      const trusted = await issuer.recheck(credential);
       if (trusted) return trusted;
     }
     return undefined;
   }
 
-  async #authorization(header: string, address: string): Promise<Shown> {
+  async #authorization(header: string, address: string): Promise<SuppliedCredential> {
     const space = header.indexOf(' ');
     const word = (space < 0 ? header : header.slice(0, space)).toLowerCase();
     const value = space < 0 ? '' : header.slice(space + 1).trimStart();
     if (word === 'bearer' && this.#takesTokens) return await this.#bearer(value, address);
     if (word === 'basic' && this.#forms.has('basic')) {
       this.#needVerifier('basic');
-      return { proof: verifyBasic(value, this.#verifiers.apiKeys), forms: ['basic'] };
+      return { credential: verifyBasic(value, this.#verifiers.apiKeys), forms: ['basic'] };
     }
     if (!this.#forms.has(KEY_IN_AUTHORIZATION)) {
       throw new BadCredential('The Authorization header uses a scheme that this agent does not accept.');
     }
     // Such a key is sent bare by some clients, and after a word such as Bearer or ApiKey by others.
-    const proof = this.#verifiers.apiKeys.find(value) ?? this.#apiKey(header, KEY_IN_AUTHORIZATION);
-    return { proof, forms: [KEY_IN_AUTHORIZATION] };
+    const credential = this.#verifiers.apiKeys.find(value) ?? this.#apiKey(header, KEY_IN_AUTHORIZATION);
+    return { credential, forms: [KEY_IN_AUTHORIZATION] };
   }
 
-  async #bearer(value: string, address: string): Promise<Shown> {
+  async #bearer(value: string, address: string): Promise<SuppliedCredential> {
     const cached = cachedToken(value, this.#issuers);
-    if (cached) return { proof: cached, forms: AS_TOKEN };
+    if (cached) return { credential: cached, forms: AS_TOKEN };
 
     // Looked up even where it cannot count, so that a consumer's key is never sent to an issuer.
     const key = this.#verifiers.apiKeys.find(value);
-    if (key && AS_BEARER_KEY.some((form) => this.#forms.has(form))) return { proof: key, forms: AS_BEARER_KEY };
+    if (key && AS_BEARER_KEY.some((form) => this.#forms.has(form))) return { credential: key, forms: AS_BEARER_KEY };
     this.#needVerifier(this.#forms.has('bearer') ? 'bearer' : 'oauth2');
     if (key) throw new BadToken(UNKNOWN_TOKEN);
 
     return verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address)).then(
-      (proof) => ({ proof, forms: AS_TOKEN }),
+      (credential) => ({ credential, forms: AS_TOKEN }),
       (error: unknown) =>
         Promise.reject(error instanceof BadCredential ? new BadToken(error.message, error.detail) : error),
     );
   }
 
-  #apiKey(key: string, form: string): Proof {
+  #apiKey(key: string, form: string): VerifiedCredential {
     this.#needVerifier(form);
-    const proof = this.#verifiers.apiKeys.find(key);
-    if (!proof) throw new BadCredential('The API key is not known.');
-    return proof;
+    const credential = this.#verifiers.apiKeys.find(key);
+    if (!credential) throw new BadCredential('The API key is not known.');
+    return credential;
   }
 
   #needVerifier(form: string): void {

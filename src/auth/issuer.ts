@@ -7,17 +7,17 @@ import type { JsonObject } from '../util/json.js';
 import { messageOf } from '../util/logger.js';
 import { discover } from './authorization-server.js';
 import { checkLifetime, checkType, readCaller, scopesOf } from './claims.js';
+import type { VerifiedToken } from './credential.js';
 import { Introspection } from './introspection.js';
 import { algorithmsOf, peekClaims, verifyJwt } from './jwt.js';
 import type { KeySet } from './key-set.js';
-import type { TokenProof } from './proof.js';
 
 /** Short, because this is how long a token that its issuer revoked goes on working. */
 const OPAQUE_CACHE_MS = 30_000;
 const MAX_CACHE_BYTES = 32 * 2 ** 20;
 
 interface Remembered {
-  readonly proof: TokenProof;
+  readonly credential: VerifiedToken;
   readonly until: number;
   readonly generation: number;
 }
@@ -28,7 +28,7 @@ export class Issuer {
   readonly #verified = new LRUCache<string, Remembered>({
     maxSize: MAX_CACHE_BYTES,
     // The token, its claims (which a short opaque token does not bound), and the groups and scopes made from them.
-    sizeCalculation: ({ proof: { claims, caller, scopes } }, token) =>
+    sizeCalculation: ({ credential: { claims, caller, scopes } }, token) =>
       token.length + JSON.stringify(claims).length + 128 * (scopes.size + (caller.groups?.length ?? 0)) + 1_024,
   });
 
@@ -40,9 +40,11 @@ export class Issuer {
     this.#introspection = settings.introspection && new Introspection(name, settings, settings.introspection);
   }
 
-  cached(token: string): TokenProof | undefined {
+  cached(token: string): VerifiedToken | undefined {
     const entry = this.#verified.get(token);
-    return entry && entry.generation === this.keys.generation && Date.now() < entry.until ? entry.proof : undefined;
+    return entry && entry.generation === this.keys.generation && Date.now() < entry.until
+      ? entry.credential
+      : undefined;
   }
 
   /** Whether the token was good when this issuer last judged it, however long ago. */
@@ -50,7 +52,7 @@ export class Issuer {
     return this.#verified.has(token);
   }
 
-  async verifyJwt(token: string, at = Date.now()): Promise<TokenProof> {
+  async verifyJwt(token: string, at = Date.now()): Promise<VerifiedToken> {
     // Read first, because the keys can change while a signature is being checked.
     const { generation } = this.keys;
     const { claims, algorithm } = await verifyJwt(token, this.name, this.settings, this.keys, at);
@@ -59,7 +61,7 @@ export class Issuer {
   }
 
   /** Undefined when this issuer does not know the token. */
-  async introspect(token: string): Promise<TokenProof | undefined> {
+  async introspect(token: string): Promise<VerifiedToken | undefined> {
     // An issuer may call an ID token active without repeating its type.
     checkType(peekClaims(token) ?? {});
     const claims = await this.#introspection?.claimsOf(token);
@@ -69,12 +71,12 @@ export class Issuer {
   }
 
   /** What a token would have proved under this entry at the time it was verified, so that expiry plays no part. */
-  async recheck({ token, claims, signed, verifiedAt, caller }: TokenProof): Promise<TokenProof | undefined> {
+  async recheck({ token, claims, signed, verifiedAt, caller }: VerifiedToken): Promise<VerifiedToken | undefined> {
     if (signed ? !algorithmsOf(this.settings).includes(signed.algorithm) : !this.#introspection) return undefined;
     try {
-      const { proof } = this.#prove(token, claims, verifiedAt, signed);
-      if (proof.caller.id !== caller.id) return undefined;
-      return signed && signed.keysAt !== this.keys.location ? await this.verifyJwt(token, verifiedAt) : proof;
+      const { credential } = this.#prove(token, claims, verifiedAt, signed);
+      if (credential.caller.id !== caller.id) return undefined;
+      return signed && signed.keysAt !== this.keys.location ? await this.verifyJwt(token, verifiedAt) : credential;
     } catch {
       return undefined;
     }
@@ -110,17 +112,21 @@ export class Issuer {
     );
   }
 
-  #prove(token: string, claims: JsonObject, verifiedAt: number, signed?: TokenProof['signed']) {
+  #prove(token: string, claims: JsonObject, verifiedAt: number, signed?: VerifiedToken['signed']) {
     const { name, settings } = this;
     const expiresAt = checkLifetime(claims, verifiedAt);
     const caller = readCaller(claims, name, settings, !signed);
     const scopes = scopesOf(claims, settings);
-    const proof: TokenProof = { kind: 'token', caller, scopes, token, claims, signed, settings, verifiedAt };
-    return { proof, expiresAt };
+    const credential: VerifiedToken = { kind: 'token', caller, scopes, token, claims, signed, settings, verifiedAt };
+    return { credential, expiresAt };
   }
 
-  #remember({ proof, expiresAt }: { proof: TokenProof; expiresAt: number }, latest: number, generation: number) {
-    this.#verified.set(proof.token, { proof, until: Math.min(expiresAt, latest), generation });
-    return proof;
+  #remember(
+    { credential, expiresAt }: { credential: VerifiedToken; expiresAt: number },
+    latest: number,
+    generation: number,
+  ) {
+    this.#verified.set(credential.token, { credential, until: Math.min(expiresAt, latest), generation });
+    return credential;
   }
 }

@@ -3,8 +3,8 @@ import type { IssuerSettings } from '../config/settings.js';
 import { Refusal } from '../model/refusal.js';
 import type { JsonObject } from '../util/json.js';
 import { CLOCK_SKEW_SECONDS, checkType, EXPIRED, NOT_YET_VALID, quote } from './claims.js';
+import { BadCredential } from './credential.js';
 import type { KeyFor, KeySet } from './key-set.js';
-import { BadCredential } from './proof.js';
 
 const ASYMMETRIC = ['RS', 'PS', 'ES']
   .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))

@@ -1,7 +1,7 @@
 import type { AgentSettings } from '../config/settings.js';
 import { describeSelector } from '../model/caller.js';
 import { admitsAnonymous, type DeclaredSecurity, type Scheme } from '../model/security.js';
-import { isReserved } from './known-places.js';
+import { isReserved } from './credential-locations.js';
 import { type Alternative, credentialAlternatives } from './requirements.js';
 import type { Verifiers } from './verifiers.js';
 import { describeAlternatives } from './wording.js';

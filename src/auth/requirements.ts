@@ -1,14 +1,14 @@
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../model/security.js';
 import { isObject } from '../util/json.js';
 import { quote, scopesOf } from './claims.js';
-import { normalPlace } from './presented.js';
-import type { Proof } from './proof.js';
+import type { VerifiedCredential } from './credential.js';
+import { normalPlace } from './request-credentials.js';
 
 export type Alternative = readonly SchemeDemand[];
 
 /** A verified credential, with the forms (see `formOf`) of the schemes that it answers. */
-export interface Shown {
-  readonly proof: Proof;
+export interface SuppliedCredential {
+  readonly credential: VerifiedCredential;
   readonly forms: readonly string[];
 }
 
@@ -40,31 +40,32 @@ export class Requirements {
   }
 
   /**
-   * The proof that names the caller, or undefined when no alternative is met. Only a credential in a met alternative
+   * The credential that names the caller, or undefined when no alternative is met. Only a credential in a met alternative
    * counts: a stolen token that needs a certificate beside it gains nothing from the thief's own API key.
    */
-  identify(shown: readonly Shown[]): Proof | undefined {
-    let best: Proof | undefined;
+  identify(supplied: readonly SuppliedCredential[]): VerifiedCredential | undefined {
+    let best: VerifiedCredential | undefined;
     for (const demands of this.#alternatives) {
-      const proofs = demands.map(({ form, scopes }) => {
-        const proof = answer(shown, form);
-        return proof && hasScopes(proof, scopes) ? proof : undefined;
+      const credentials = demands.map(({ form, scopes }) => {
+        const credential = answer(supplied, form);
+        return credential && hasScopes(credential, scopes) ? credential : undefined;
       });
-      if (proofs.includes(undefined)) continue;
-      for (const proof of proofs) if (proof && (!best || PRECEDENCE[proof.kind] < PRECEDENCE[best.kind])) best = proof;
+      if (credentials.includes(undefined)) continue;
+      for (const credential of credentials)
+        if (credential && (!best || PRECEDENCE[credential.kind] < PRECEDENCE[best.kind])) best = credential;
     }
     return best;
   }
 
   /** The scopes of the first alternative that lacks nothing else. */
-  scopesWanted(shown: readonly Shown[]): string[] | undefined {
-    const nearest = this.#alternatives.find((demands) => demands.every(({ form }) => answer(shown, form)));
+  scopesWanted(supplied: readonly SuppliedCredential[]): string[] | undefined {
+    const nearest = this.#alternatives.find((demands) => demands.every(({ form }) => answer(supplied, form)));
     return nearest && [...new Set(nearest.flatMap(({ scopes }) => scopes))];
   }
 }
 
-function answer(shown: readonly Shown[], form: string): Proof | undefined {
-  return shown.find(({ forms }) => forms.includes(form))?.proof;
+function answer(supplied: readonly SuppliedCredential[], form: string): VerifiedCredential | undefined {
+  return supplied.find(({ forms }) => forms.includes(form))?.credential;
 }
 
 /** They ask for facts about a user and grant nothing, and many issuers leave them out of the token. */
@@ -75,15 +76,15 @@ function tokenMeets(held: ReadonlySet<string>, scope: string): boolean {
   return held.has(scope) || OPENID_SCOPES.has(scope) || (held.size > 0 && /(^|\/)\.default$/.test(scope));
 }
 
-export function hasScopes({ kind, scopes: held }: Proof, scopes: readonly string[]): boolean {
+export function hasScopes({ kind, scopes: held }: VerifiedCredential, scopes: readonly string[]): boolean {
   return scopes.every((scope) => (kind === 'token' ? tokenMeets(held, scope) : held.has(scope)));
 }
 
 /** For the operator: the issuer settings under which a token that lacks these scopes would have had them. */
-export function scopeHint(proof: Proof, scopes: readonly string[]): string | undefined {
-  const lacking = scopes.find((scope) => !hasScopes(proof, [scope]));
-  if (proof.kind !== 'token' || lacking === undefined) return undefined;
-  const { claims, settings, caller } = proof;
+export function scopeHint(credential: VerifiedCredential, scopes: readonly string[]): string | undefined {
+  const lacking = scopes.find((scope) => !hasScopes(credential, [scope]));
+  if (credential.kind !== 'token' || lacking === undefined) return undefined;
+  const { claims, settings, caller } = credential;
   const prefixes = Array.from(lacking.matchAll(/[/:.]/g), ({ index }) => lacking.slice(0, index + 1));
   const others = claimPaths(claims).filter((path) => /(scopes?|scp|roles?|permissions?)$/i.test(path));
   for (const claim of [undefined, ...others.slice(0, 16)]) {
@@ -111,6 +112,6 @@ function claimPaths(value: unknown, depth = 3): string[] {
   ]);
 }
 
-export function keyHolders(shown: readonly Shown[]): Set<string> {
-  return new Set(shown.flatMap(({ proof }) => (proof.kind === 'key' ? proof.caller.id : [])));
+export function keyHolders(supplied: readonly SuppliedCredential[]): Set<string> {
+  return new Set(supplied.flatMap(({ credential }) => (credential.kind === 'key' ? credential.caller.id : [])));
 }

@@ -1,18 +1,18 @@
 import type { JsonObject } from '../util/json.js';
 import { issuerNames, quote } from './claims.js';
+import { BadCredential, type VerifiedToken } from './credential.js';
 import type { Issuer } from './issuer.js';
 import { peekClaims } from './jwt.js';
-import { BadCredential, type TokenProof } from './proof.js';
 
 /** Visible ASCII. An issuer may answer anything else with an error, which would pass for an outage. */
 const POSSIBLE_TOKEN = /^[!-~]+$/;
 
 export const UNKNOWN_TOKEN = 'The bearer token is unknown, expired or revoked.';
 
-export function cachedToken(token: string, issuers: readonly Issuer[]): TokenProof | undefined {
+export function cachedToken(token: string, issuers: readonly Issuer[]): VerifiedToken | undefined {
   for (const issuer of issuers) {
-    const proof = issuer.cached(token);
-    if (proof) return proof;
+    const credential = issuer.cached(token);
+    if (credential) return credential;
   }
   return undefined;
 }
@@ -25,7 +25,7 @@ export async function verifyToken(
   token: string,
   issuers: readonly Issuer[],
   mayIntrospect: () => Promise<void>,
-): Promise<TokenProof> {
+): Promise<VerifiedToken> {
   if (!POSSIBLE_TOKEN.test(token)) throw new BadCredential(UNKNOWN_TOKEN);
   const claims = peekClaims(token);
   const candidates = claims ? entriesFor(claims, issuers) : issuers.filter(({ settings }) => settings.introspection);
@@ -37,8 +37,8 @@ export async function verifyToken(
   const failures: unknown[] = [];
   for (const issuer of candidates) {
     try {
-      const proof = await (introspects(issuer) ? issuer.introspect(token) : issuer.verifyJwt(token));
-      if (proof) return proof;
+      const credential = await (introspects(issuer) ? issuer.introspect(token) : issuer.verifyJwt(token));
+      if (credential) return credential;
     } catch (error) {
       failures.push(error);
     }

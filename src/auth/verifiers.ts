@@ -4,10 +4,10 @@ import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Logger } from '../util/logger.js';
 import { ApiKeys } from './api-key.js';
 import { ClientCertificates } from './certificate.js';
+import { consumerCaller, tokenCaller } from './credential.js';
 import { FailureThrottle } from './failure-throttle.js';
 import { Issuer } from './issuer.js';
 import { KEY_SOURCE, KeySet } from './key-set.js';
-import { consumerCaller, tokenCaller } from './proof.js';
 
 /** Whom one config trusts. It takes over from the previous config whatever is still trusted in the same way. */
 export class Verifiers {

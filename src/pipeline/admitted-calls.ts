@@ -1,4 +1,4 @@
-import type { Identity } from '../auth/guard.js';
+import type { Identity } from '../auth/authenticator.js';
 import type { ServedCard } from '../cards/agent-cards.js';
 import type { Call } from '../model/call.js';
 import type { RequestInfo } from '../model/call-report.js';
@@ -43,8 +43,10 @@ export class AdmittedCalls extends Slab<AdmittedCall> {
     // A removed agent's calls run on, under its old rules and today's keys and issuers.
     const agent = snapshot.agents.get(route.agent.name);
     const { security } = agent?.cards.current ?? (await agent?.cards.ensure().catch(() => undefined)) ?? card;
-    const guard = agent ? agent.guardFor(security) : snapshot.guardOfRemoved(route.agent.settings, security);
-    const detail = await guard.revocation(identity, {
+    const authenticator = agent
+      ? agent.authenticatorFor(security)
+      : snapshot.authenticatorOfRemoved(route.agent.settings, security);
+    const detail = await authenticator.revocation(identity, {
       operation: call.method,
       tenant: call.tenant,
       address: info.address,

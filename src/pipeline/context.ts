@@ -1,6 +1,6 @@
 import type { Codec, Envelope } from '../a2a/codec.js';
-import type { Guard, Identity } from '../auth/guard.js';
-import type { Outgoing } from '../auth/outgoing.js';
+import type { Authenticator, Identity } from '../auth/authenticator.js';
+import type { Forwarding } from '../auth/forwarding.js';
 import type { ServedCard } from '../cards/agent-cards.js';
 import type { Call } from '../model/call.js';
 import type { RequestInfo, TraceRef } from '../model/call-report.js';
@@ -46,10 +46,10 @@ export interface RequestContext<Route = AgentRoute> {
 /** Who makes a call, and the card and rules that it was checked against. */
 export interface Access {
   readonly card: ServedCard;
-  readonly guard: Guard;
+  readonly authenticator: Authenticator;
   readonly identity: Identity;
   /** Which of the caller's credentials the agent is sent. */
-  readonly outgoing: Outgoing;
+  readonly forwarding: Forwarding;
 }
 
 /** A request that is authenticated and decoded. */
@@ -62,6 +62,6 @@ export interface CallContext extends RequestContext, Access {
 }
 
 /** Whether the gateway can ask about the call's task later, without the caller's credential. */
-export function isPollable({ outgoing, route }: CallContext): boolean {
-  return !outgoing.forwardsCredential && !route.agent.credentials.needsCaller;
+export function isPollable({ forwarding, route }: CallContext): boolean {
+  return !forwarding.forwardsCredential && !route.agent.credentials.needsCaller;
 }

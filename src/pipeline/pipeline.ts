@@ -31,17 +31,22 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
 
 export async function authenticate({ route: { agent }, head, info, snapshot, stats }: RequestContext): Promise<Access> {
   const card = agent.cards.current ?? (await agent.cards.ensure());
-  const guard = agent.guardFor(card.security);
+  const authenticator = agent.authenticatorFor(card.security);
   const { headers, rawHeaders, query, socket } = head;
-  const presented = { headers, rawHeaders, query, socket, address: info.address };
-  const identity = await guard.authenticate(presented);
+  const credentials = { headers, rawHeaders, query, socket, address: info.address };
+  const identity = await authenticator.authenticate(credentials);
   stats.authenticated(identity.caller);
-  return { card, guard, identity, outgoing: guard.outgoing(presented, snapshot.knownPlaces()) };
+  return {
+    card,
+    authenticator,
+    identity,
+    forwarding: authenticator.forwarding(credentials, snapshot.credentialLocations()),
+  };
 }
 
 async function decode(context: RequestContext, access: Access): Promise<CallContext> {
   const { info, head, route, codec, downstream, stats, snapshot, services } = context;
-  const { card, guard, identity, outgoing } = access;
+  const { card, authenticator, identity, forwarding } = access;
   codec.checkHead(head);
   const began = performance.now();
   const body = await downstream.readBody(route.agent.settings.maxBodySize);
@@ -59,9 +64,9 @@ async function decode(context: RequestContext, access: Access): Promise<CallCont
     snapshot,
     services,
     card,
-    guard,
+    authenticator,
     identity,
-    outgoing,
+    forwarding,
     call,
     request,
   };

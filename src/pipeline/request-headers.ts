@@ -44,16 +44,16 @@ export async function upstreamHeaders(context: CallContext) {
   return { headers, trace: span.trace };
 }
 
-function forwardedHeaders({ head: { headers, socket }, info, outgoing }: CallContext): HeaderMap {
+function forwardedHeaders({ head: { headers, socket }, info, forwarding }: CallContext): HeaderMap {
   const hopOnly = connectionOptions(headers);
   const sent: HeaderMap = {};
   for (const name in headers) {
     // CGI-style servers read an underscore as a hyphen.
     const asRead = name.includes('_') ? name.replaceAll('_', '-') : name;
-    if (NEVER_FORWARDED.has(asRead) || outgoing.dropHeaders.has(name) || hopOnly?.includes(name)) continue;
+    if (NEVER_FORWARDED.has(asRead) || forwarding.dropHeaders.has(name) || hopOnly?.includes(name)) continue;
     if (info.viaTrustedProxy || !claimsAnOrigin(asRead)) sent[name] = headers[name];
   }
-  if (outgoing.cookie) sent.cookie = outgoing.cookie;
+  if (forwarding.cookie) sent.cookie = forwarding.cookie;
   const chain = info.viaTrustedProxy ? headers['x-forwarded-for'] : undefined;
   sent['x-forwarded-for'] = chain ? `${chain}, ${socket.remoteAddress}` : info.address;
   sent['x-forwarded-host'] = info.host;

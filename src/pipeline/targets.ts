@@ -20,10 +20,10 @@ export interface Target {
 type Addressed = Pick<Call, 'dialect' | 'tenant'>;
 
 export function targetOf(context: CallContext, replica: Replica): Target {
-  const { route, head, card, call, outgoing } = context;
+  const { route, head, card, call, forwarding } = context;
   if (route.kind === 'passthrough') return passthroughTarget(context, replica);
-  if (route.kind === 'extended-card') return extendedCardTarget(card, replica, outgoing.query);
-  return endpointTarget(card, call, replica, head.path, outgoing.query);
+  if (route.kind === 'extended-card') return extendedCardTarget(card, replica, forwarding.query);
+  return endpointTarget(card, call, replica, head.path, forwarding.query);
 }
 
 export function endpointTarget(
@@ -53,7 +53,7 @@ function extendedCardTarget(card: ServedCard, replica: Replica, query: string): 
 }
 
 /** Refused if the agent could take the path for an A2A operation or its card. */
-function passthroughTarget({ route: { agent }, head, card, outgoing }: CallContext, replica: Replica): Target {
+function passthroughTarget({ route: { agent }, head, card, forwarding }: CallContext, replica: Replica): Target {
   const base = replica.base.pathname.replace(/\/+$/, '');
   const decoded = head.path.split('/').map(decodeSegment).join('/').replace(/\/+/g, '/');
   const cardUrl = agent.settings.card.url === undefined ? null : URL.parse(agent.settings.card.url, `${replica.id}/`);
@@ -68,7 +68,7 @@ function passthroughTarget({ route: { agent }, head, card, outgoing }: CallConte
   if (isA2aPath(decoded) || reserved.some((own) => typeof own === 'string' && comparable(own) === asRouted)) {
     throw passthroughRefused();
   }
-  return { origin: replica.base.origin, base, path: withQuery(base + head.path, outgoing.query) };
+  return { origin: replica.base.origin, base, path: withQuery(base + head.path, forwarding.query) };
 }
 
 function withQuery(path: string, query: string): string {

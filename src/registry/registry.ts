@@ -4,8 +4,8 @@ import proxyAddress from '@fastify/proxy-addr';
 import pLimit from 'p-limit';
 import { statedDeclaration } from '../a2a/card/declaration.js';
 import { resolveSecurity } from '../a2a/card/security.js';
-import { compileGuard, type Guard } from '../auth/guard.js';
-import { type KnownPlaces, knownPlaces } from '../auth/known-places.js';
+import { type Authenticator, compileAuthenticator } from '../auth/authenticator.js';
+import { type CredentialLocations, credentialLocations } from '../auth/credential-locations.js';
 import { Verifiers } from '../auth/verifiers.js';
 import { AgentCards } from '../cards/agent-cards.js';
 import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/downgrade-guard.js';
@@ -40,7 +40,7 @@ interface RegistrySnapshot extends Snapshot {
 export class AgentRegistry {
   private readonly agentHosts = new Hosts();
   private snapshot: RegistrySnapshot | undefined;
-  private places: KnownPlaces | undefined;
+  private places: CredentialLocations | undefined;
   private publicAgents = new Set<string>();
   private applying = 0;
   /** Called when who may use one agent, or any agent, may have changed. */
@@ -62,7 +62,7 @@ export class AgentRegistry {
     const { cardSigning, publicUrl, trustedProxies } = settings;
     const signer = cardSigning && (await loadSigner(cardSigning.key, publicUrl));
     const verifiers = new Verifiers(settings, this.log, this.snapshot?.verifiers);
-    const guardOf = this.guards(verifiers);
+    const authenticatorOf = this.authenticators(verifiers);
     const defaultSecurity = defaultSecurityOf(settings);
     const runtimes = new Map<string, AgentRuntime>();
     const agents = new Map<string, ServedAgent>();
@@ -77,7 +77,7 @@ export class AgentRegistry {
         cards: runtime.cards,
         limits: compileLimits(agent, this.stores.limits),
         passthrough: compilePassthrough(agent.passthrough),
-        guardFor: (security) => guardOf(agent, security),
+        authenticatorFor: (security) => authenticatorOf(agent, security),
       };
       runtimes.set(agent.name, runtime);
       agents.set(agent.name, served);
@@ -93,8 +93,8 @@ export class AgentRegistry {
       signer,
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
-      guardOfRemoved: guardOf,
-      knownPlaces: () => this.knownPlaces(),
+      authenticatorOfRemoved: authenticatorOf,
+      credentialLocations: () => this.credentialLocations(),
     };
   }
 
@@ -104,7 +104,7 @@ export class AgentRegistry {
     this.snapshot = next;
     this.places = undefined;
     for (const [name, runtime] of before) if (next.runtimes.get(name) !== runtime) retire(runtime);
-    for (const name of next.agents.keys()) this.announceGuard(name);
+    for (const name of next.agents.keys()) this.announceAuthenticator(name);
     for (const warning of next.settings.warnings)
       this.log.warn({ problem: warning }, 'the config has a name that matches nobody');
     this.onAccessChange();
@@ -122,7 +122,7 @@ export class AgentRegistry {
     const agent = this.snapshot?.agents.get(name);
     const isKnown = record.callerId === undefined || this.snapshot?.verifiers.callerOf(record, agent?.settings);
     if (!isKnown || !agent) return Boolean(isKnown);
-    return agent.guardFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
+    return agent.authenticatorFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
   }
 
   stop(): void {
@@ -157,7 +157,7 @@ export class AgentRegistry {
       signer: () => this.snapshot?.signer,
       onSecurityChange: () => {
         this.places = undefined;
-        this.announceGuard(agent.name);
+        this.announceAuthenticator(agent.name);
         if (this.applying === 0) this.announcePublicAgents();
         this.onAccessChange(agent.name);
       },
@@ -165,37 +165,39 @@ export class AgentRegistry {
     return { upstream, credentials, cards, fingerprint };
   }
 
-  /** Compiling a guard logs what is wrong with it, which should not wait for the first call. */
-  private announceGuard(name: string): void {
+  /** Compiling an authenticator logs what is wrong with it, which should not wait for the first call. */
+  private announceAuthenticator(name: string): void {
     const agent = this.snapshot?.agents.get(name);
-    if (agent?.cards.current && !agent.guardFor(agent.cards.current.security).isPublic) this.publicAgents.delete(name);
+    if (agent?.cards.current && !agent.authenticatorFor(agent.cards.current.security).isPublic)
+      this.publicAgents.delete(name);
   }
 
   private announcePublicAgents(): void {
-    const isPublic = ({ cards, guardFor }: ServedAgent) => cards.current && guardFor(cards.current.security).isPublic;
+    const isPublic = ({ cards, authenticatorFor }: ServedAgent) =>
+      cards.current && authenticatorFor(cards.current.security).isPublic;
     const names = [...this.current.agents.values()].filter(isPublic).map(({ name }) => name);
     const agents = names.filter((name) => !this.publicAgents.has(name));
     this.publicAgents = new Set(names);
     if (agents.length > 0) this.log.info({ agents }, 'these agents are public: anyone may call them');
   }
 
-  private guards(verifiers: Verifiers): Snapshot['guardOfRemoved'] {
-    const compiled = new WeakMap<AgentSettings, { security: DeclaredSecurity; guard: Guard }>();
+  private authenticators(verifiers: Verifiers): Snapshot['authenticatorOfRemoved'] {
+    const compiled = new WeakMap<AgentSettings, { security: DeclaredSecurity; authenticator: Authenticator }>();
     return (agent, security) => {
       const known = compiled.get(agent);
-      if (known?.security === security) return known.guard;
-      const guard = compileGuard(agent, security, verifiers, this.log);
-      compiled.set(agent, { security, guard });
-      return guard;
+      if (known?.security === security) return known.authenticator;
+      const authenticator = compileAuthenticator(agent, security, verifiers, this.log);
+      compiled.set(agent, { security, authenticator });
+      return authenticator;
     };
   }
 
-  private knownPlaces(): KnownPlaces {
+  private credentialLocations(): CredentialLocations {
     if (this.places) return this.places;
     const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
     // Consumers send their keys there whether or not any card has been read.
     if (this.snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
-    this.places = knownPlaces(declared);
+    this.places = credentialLocations(declared);
     return this.places;
   }
 }

@@ -1,5 +1,5 @@
-import type { Guard } from '../auth/guard.js';
-import type { KnownPlaces } from '../auth/known-places.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import type { CredentialLocations } from '../auth/credential-locations.js';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { CardSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
@@ -17,7 +17,7 @@ export interface ServedAgent {
   readonly cards: AgentCards;
   readonly limits: Limits;
   readonly passthrough: RegExp | undefined;
-  guardFor(security: DeclaredSecurity): Guard;
+  authenticatorFor(security: DeclaredSecurity): Authenticator;
 }
 
 /** One config, compiled. A call keeps the snapshot that it started with. */
@@ -30,6 +30,6 @@ export interface Snapshot {
   readonly signer: CardSigner | undefined;
   /** Unset when no proxy is trusted. */
   readonly trustsProxy: ((address: string, hop: number) => boolean) | undefined;
-  guardOfRemoved(agent: AgentSettings, security: DeclaredSecurity): Guard;
-  knownPlaces(): KnownPlaces;
+  authenticatorOfRemoved(agent: AgentSettings, security: DeclaredSecurity): Authenticator;
+  credentialLocations(): CredentialLocations;
 }

@@ -43,8 +43,8 @@ async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
       });
     default:
       if (route.agent.settings.card.requireCredential) {
-        const { guard, identity } = await authenticate({ ...context, route });
-        guard.authorize(identity, { operation: GET_CARD, address: info.address });
+        const { authenticator, identity } = await authenticate({ ...context, route });
+        authenticator.authorize(identity, { operation: GET_CARD, address: info.address });
       }
       return serveCard(route.agent.cards, { publicBase: route.publicBase, headers: head.headers, query: head.query });
   }

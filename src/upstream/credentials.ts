@@ -1,4 +1,4 @@
-import { forwardsAll } from '../auth/outgoing.js';
+import { forwardsAll } from '../auth/forwarding.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import { Refusal } from '../model/refusal.js';
 import type { Logger } from '../util/logger.js';

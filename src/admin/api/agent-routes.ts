@@ -53,9 +53,10 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
   }
 
   function summarize(agent: AdminAgent, tasks: TaskCounts): AgentSummary {
-    const { settings, guard, upstream } = agent;
+    const { settings, authenticator, upstream } = agent;
     const { card, warnings } = agent.cards.report;
-    const gaps = guard?.warnings.map((remedy) => ({ message: 'Security is not fully configured.', remedy })) ?? [];
+    const gaps =
+      authenticator?.warnings.map((remedy) => ({ message: 'Security is not fully configured.', remedy })) ?? [];
     return {
       name: settings.name,
       title: card?.name,
@@ -64,8 +65,8 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       warnings: [...gaps, ...warnings],
       versions: card?.versions ?? [],
       bindings: card?.bindings ?? [],
-      auth: guard?.problem ? 'Every call is refused.' : guard?.summary,
-      public: guard?.isPublic ?? false,
+      auth: authenticator?.problem ? 'Every call is refused.' : authenticator?.summary,
+      public: authenticator?.isPublic ?? false,
       replicas: upstream.replicas.map(({ id, healthy, busy, problem }) => ({ url: id, healthy, busy, problem })),
       traffic: sources.history.traffic(Date.now(), settings.name),
       tasks,
@@ -99,7 +100,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       skills: card?.skills ?? [],
       host,
       listed,
-      ownership: agent.guard?.hasOwnership === false ? ('off' as const) : ownership,
+      ownership: agent.authenticator?.hasOwnership === false ? ('off' as const) : ownership,
       allow: allow?.map(describeSelector),
       require,
       push: push.mode,

@@ -5,15 +5,16 @@ import type { AdminAgent, AdminSources } from '../sources.js';
 import type { Advice, Health } from './agent-schemas.js';
 
 /** Whether an agent can be served, and if not fully, why. */
-export function statusOf({ cards, upstream, guard }: AdminAgent): { health: Health; problems: Advice[] } {
+export function statusOf({ cards, upstream, authenticator }: AdminAgent): { health: Health; problems: Advice[] } {
   const { card, error } = cards.report;
   const down = upstream.replicas.filter(({ healthy }) => !healthy);
   const problems = down.map(({ id, problem = '' }) => replicaAdvice(id, problem));
   const isUnreachable = down.length === upstream.replicas.length;
   if (error && !isUnreachable) problems.push(error);
-  if (guard?.problem) problems.push({ message: 'Every call is refused with 503.', remedy: guard.problem });
+  if (authenticator?.problem)
+    problems.push({ message: 'Every call is refused with 503.', remedy: authenticator.problem });
 
-  if (isUnreachable || guard?.problem || (error && !card)) return { health: 'down', problems };
+  if (isUnreachable || authenticator?.problem || (error && !card)) return { health: 'down', problems };
   if (!card) return { health: 'starting', problems };
   return { health: problems.length > 0 ? 'degraded' : 'up', problems };
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import { DIALECTS } from '../../a2a/dialects.js';
-import { forwardsAll } from '../../auth/outgoing.js';
+import { forwardsAll } from '../../auth/forwarding.js';
 import type { Advice } from '../../cards/advice.js';
 import type { InterfaceTarget } from '../../cards/endpoint-table.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';

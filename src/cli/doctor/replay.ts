@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
-import { knownPlaces } from '../../auth/known-places.js';
-import { CredentialFilter } from '../../auth/outgoing.js';
+import { credentialLocations } from '../../auth/credential-locations.js';
+import { CredentialFilter } from '../../auth/forwarding.js';
 import { credentialAlternatives } from '../../auth/requirements.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../../model/security.js';
 import { allowedConsumers, allowedIssuers, keyMeets, type TrustedIssuer, takesKey, takesToken } from './access.js';
@@ -23,8 +23,8 @@ function isForwarded(scheme: Scheme, filter: CredentialFilter, security: Declare
   const value = `${scheme.kind === 'basic' ? 'Basic' : 'Bearer'} x`;
   const headers = { header: { [name.toLowerCase()]: value }, cookie: { cookie: `${name}=x` }, query: {} }[where];
   const query = where === 'query' ? `${encodeURIComponent(name)}=x` : '';
-  const presented = { headers, query, rawHeaders: [], address: '', socket: new Socket() };
-  return filter.apply(presented, knownPlaces([security])).forwardsCredential;
+  const credentials = { headers, query, rawHeaders: [], address: '', socket: new Socket() };
+  return filter.apply(credentials, credentialLocations([security])).forwardsCredential;
 }
 
 function credentialsFor(ways: readonly (readonly SchemeDemand[])[], { settings }: AgentProbe, context: DoctorContext) {

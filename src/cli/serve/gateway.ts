@@ -1,5 +1,5 @@
 import { createAdminServer } from '../../admin/server.js';
-import { callerIdOf } from '../../auth/proof.js';
+import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
 import { drain } from '../../server/drain.js';
 import { createListener } from '../../server/listener.js';

@@ -66,8 +66,8 @@ export function adminAgentsOf({ agents }: Snapshot): Map<string, AdminAgent> {
       settings: agent.settings,
       cards: agent.cards,
       upstream: agent.upstream,
-      get guard() {
-        return agent.cards.current && agent.guardFor(agent.cards.current.security);
+      get authenticator() {
+        return agent.cards.current && agent.authenticatorFor(agent.cards.current.security);
       },
     },
   ]);

@@ -5,7 +5,7 @@ import type { FilterFactory } from '../filter.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
 export const pushFilter: FilterFactory = (context) => {
-  const { call, route, identity, guard, services } = context;
+  const { call, route, identity, authenticator, services } = context;
   let hooks: PushFilter | undefined;
   return {
     async onRequest() {
@@ -18,7 +18,7 @@ export const pushFilter: FilterFactory = (context) => {
         caller: identity.caller,
         access: accessRecord(context),
         pollable: isPollable(context),
-        hasOwnership: guard.hasOwnership,
+        hasOwnership: authenticator.hasOwnership,
       }),
     async onReply({ facts, bytes }, status) {
       if (!hooks) return undefined;
@@ -32,7 +32,7 @@ export const pushFilter: FilterFactory = (context) => {
   };
 };
 
-function accessRecord({ identity: { caller, proof, seesAllTasks }, call, info }: CallContext): AccessRecord {
+function accessRecord({ identity: { caller, credential, seesAllTasks }, call, info }: CallContext): AccessRecord {
   const { method: operation, tenant } = call;
-  return { callerId: caller?.id, claims: proof?.claims, operation, tenant, address: info.address, seesAllTasks };
+  return { callerId: caller?.id, claims: credential?.claims, operation, tenant, address: info.address, seesAllTasks };
 }

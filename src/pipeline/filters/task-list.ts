@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { isListParameter, listedTask } from '../../a2a/json/task-list.js';
-import { queryPairs } from '../../auth/presented.js';
+import { queryPairs } from '../../auth/request-credentials.js';
 import type { TaskListQuery } from '../../model/call.js';
 import type { PlainReply } from '../../model/http.js';
 import type { TaskAddress, TaskList } from '../../tasks/types.js';
@@ -75,12 +75,12 @@ async function fetchPage(context: CallContext, query: TaskListQuery, page: TaskL
 
 /** The fetches end with the call, or when `stop` is aborted. */
 async function optionsFor(context: CallContext, stop: AbortController): Promise<GetTaskOptions> {
-  const { downstream, identity, outgoing } = context;
+  const { downstream, identity, forwarding } = context;
   const { headers } = await upstreamHeaders(context);
   downstream.signal.throwIfAborted();
   downstream.signal.addEventListener('abort', () => stop.abort(downstream.signal.reason));
   // What is left is the credentials that the agent is to see. An id was never checked, because a list takes none.
-  const kept = queryPairs(outgoing.query).filter(({ name }) => !isListParameter(name));
+  const kept = queryPairs(forwarding.query).filter(({ name }) => !isListParameter(name));
   return {
     headers,
     query: kept.map(({ raw }) => raw).join('&'),

@@ -13,9 +13,9 @@ const MAX_LISTED_TASKS = 1000;
 
 export const tasksFilter: FilterFactory = (context) => new TasksFilter(context);
 
-export function taskAgentOf({ route: { agent }, guard, card }: CallContext): TaskAgent {
+export function taskAgentOf({ route: { agent }, authenticator, card }: CallContext): TaskAgent {
   const { name, settings } = agent;
-  return { name, settings, hasOwnership: guard.hasOwnership, takesPickedTaskIds: card.takesPickedTaskIds };
+  return { name, settings, hasOwnership: authenticator.hasOwnership, takesPickedTaskIds: card.takesPickedTaskIds };
 }
 
 /** Keeps a caller to its own tasks, and records what the agent says of them before the caller hears it. */
@@ -27,9 +27,9 @@ class TasksFilter implements Filter {
   #awaitsNewTask: boolean;
 
   constructor(context: CallContext) {
-    const { call, guard } = context;
+    const { call, authenticator } = context;
     this.#context = context;
-    this.#awaitsNewTask = guard.hasOwnership && isSend(call.method) && call.taskId === undefined;
+    this.#awaitsNewTask = authenticator.hasOwnership && isSend(call.method) && call.taskId === undefined;
   }
 
   async onAdmit(): Promise<void> {

@@ -1,7 +1,7 @@
 import type { DeclaredSecurity, KeyPlace } from '../model/security.js';
 
 /** Every place in which some agent takes a credential. All names are in lower case. */
-export type KnownPlaces = Readonly<Record<KeyPlace['in'], ReadonlySet<string>>>;
+export type CredentialLocations = Readonly<Record<KeyPlace['in'], ReadonlySet<string>>>;
 
 const RESERVED = {
   header:
@@ -15,7 +15,7 @@ export function isReserved(place: KeyPlace): boolean {
   return place.in !== 'cookie' && RESERVED[place.in].test(place.name);
 }
 
-export function knownPlaces(all: Iterable<DeclaredSecurity>): KnownPlaces {
+export function credentialLocations(all: Iterable<DeclaredSecurity>): CredentialLocations {
   const known = { header: new Set(['authorization']), query: new Set<string>(), cookie: new Set<string>() };
   for (const declared of all) {
     for (const scheme of [...Object.values(declared.schemes), ...Object.values(declared.own?.schemes ?? {})]) {

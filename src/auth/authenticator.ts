@@ -8,13 +8,13 @@ import type { DeclaredSecurity } from '../model/security.js';
 import type { JsonObject } from '../util/json.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { challenges, scopeChallenge } from './challenges.js';
+import { BadCredential, type VerifiedCredential } from './credential.js';
+import type { CredentialLocations } from './credential-locations.js';
 import { BadToken, CredentialReader, misconfigured } from './credential-reader.js';
-import type { KnownPlaces } from './known-places.js';
-import { CredentialFilter, type Outgoing } from './outgoing.js';
+import { CredentialFilter, type Forwarding } from './forwarding.js';
 import { type Policy, PUBLIC, policyOf } from './policy.js';
-import type { Presented } from './presented.js';
-import { BadCredential, type Proof } from './proof.js';
-import { hasScopes, keyHolders, Requirements, type Shown, scopeHint } from './requirements.js';
+import type { RequestCredentials } from './request-credentials.js';
+import { hasScopes, keyHolders, Requirements, type SuppliedCredential, scopeHint } from './requirements.js';
 import type { Verifiers } from './verifiers.js';
 import { describeAlternatives, describeMemberships, describeScopes } from './wording.js';
 
@@ -24,8 +24,8 @@ export interface Identity {
   /** The caller's verified token, for a token exchange. */
   readonly subjectToken?: string;
   /** The credential that names the caller. */
-  readonly proof?: Proof;
-  readonly shown: readonly Shown[];
+  readonly credential?: VerifiedCredential;
+  readonly supplied: readonly SuppliedCredential[];
   readonly seesAllTasks?: boolean;
 }
 
@@ -36,23 +36,25 @@ export interface Access {
   readonly address?: string;
 }
 
-const ANONYMOUS: Identity = { shown: [] };
+const ANONYMOUS: Identity = { supplied: [] };
 
-/** Compiles the guard, and logs once whatever keeps it from working. */
-export function compileGuard(
+/** Compiles the authenticator, and logs once whatever keeps it from working. */
+export function compileAuthenticator(
   agent: AgentSettings,
   declared: DeclaredSecurity,
   verifiers: Verifiers,
   log: Logger,
-): Guard {
-  const guard = new Guard(agent, declared, verifiers);
-  if (guard.problem) log.error({ agent: agent.name, remedy: guard.problem }, 'calls to this agent are refused');
-  for (const remedy of guard.warnings) log.warn({ agent: agent.name, remedy }, 'security is not fully configured');
-  return guard;
+): Authenticator {
+  const authenticator = new Authenticator(agent, declared, verifiers);
+  if (authenticator.problem)
+    log.error({ agent: agent.name, remedy: authenticator.problem }, 'calls to this agent are refused');
+  for (const remedy of authenticator.warnings)
+    log.warn({ agent: agent.name, remedy }, 'security is not fully configured');
+  return authenticator;
 }
 
 /** Admits to one agent the callers that its requirements and the config allow. Every failure is a Refusal. */
-export class Guard {
+export class Authenticator {
   /** Why every call is refused with 503, and the remedy. */
   readonly problem: string | undefined;
   readonly warnings: readonly string[];
@@ -88,39 +90,39 @@ export class Guard {
   }
 
   /** Decides all that can be decided before the body is read. */
-  async authenticate(presented: Presented): Promise<Identity> {
+  async authenticate(request: RequestCredentials): Promise<Identity> {
     if (this.problem) throw misconfigured(this.problem);
     try {
-      return this.admit(await this.reader.read(presented));
+      return this.admit(await this.reader.read(request));
     } catch (error) {
-      return this.refuse(error, presented);
+      return this.refuse(error, request);
     }
   }
 
-  authorize({ proof, caller }: Identity, access: Access): void {
+  authorize({ credential, caller }: Identity, access: Access): void {
     const { operation = '_OTHER' } = access;
-    const denial = this.denial(caller, proof?.claims, access);
+    const denial = this.denial(caller, credential?.claims, access);
     if (denial) throw denial;
     const scopes = operation === GET_CARD || operation === '_OTHER' ? undefined : this.agent.operationScopes[operation];
-    if (proof) {
-      if (scopes && !hasScopes(proof, scopes)) throw this.lacksScopes(scopes, proof);
+    if (credential) {
+      if (scopes && !hasScopes(credential, scopes)) throw this.lacksScopes(scopes, credential);
       return;
     }
     const isProtectedCard = operation === GET_CARD || (operation === 'GetExtendedAgentCard' && this.policy.schemes[0]);
     if (scopes?.length || isProtectedCard) throw this.needsCredential();
   }
 
-  /** Why a call that another guard admitted must end, if it must. A token's expiry is no reason. */
+  /** Why a call that another authenticator admitted must end, if it must. A token's expiry is no reason. */
   async revocation(before: Identity, access: Access): Promise<string | undefined> {
     if (this.problem) return this.problem;
-    const shown: Shown[] = [];
-    for (const { proof, forms } of before.shown) {
-      const trusted = await this.reader.recheck(proof);
-      if (trusted) shown.push({ proof: trusted, forms });
-      else if (proof === before.proof) return 'The config no longer trusts its credential.';
+    const supplied: SuppliedCredential[] = [];
+    for (const { credential, forms } of before.supplied) {
+      const trusted = await this.reader.recheck(credential);
+      if (trusted) supplied.push({ credential: trusted, forms });
+      else if (credential === before.credential) return 'The config no longer trusts its credential.';
     }
     try {
-      const now = this.admit(this.policy.usable.length > 0 ? shown : []);
+      const now = this.admit(this.policy.usable.length > 0 ? supplied : []);
       this.authorize(now, access);
       if (!this.policy.hasRequirements) return undefined;
       if (now.caller?.id !== before.caller?.id) return 'Its credential now names another caller.';
@@ -142,8 +144,8 @@ export class Guard {
     return this.denial(caller, record.claims, record) === undefined;
   }
 
-  outgoing(presented: Presented, known: KnownPlaces): Outgoing {
-    return this.filter.apply(presented, known);
+  forwarding(request: RequestCredentials, known: CredentialLocations): Forwarding {
+    return this.filter.apply(request, known);
   }
 
   /** Applies `allow` and `require`. */
@@ -161,26 +163,26 @@ export class Guard {
     });
   }
 
-  private admit(shown: readonly Shown[]): Identity {
-    if (shown.length === 0) {
+  private admit(supplied: readonly SuppliedCredential[]): Identity {
+    if (supplied.length === 0) {
       if (this.policy.anonymous && !this.agent.allow) return ANONYMOUS;
       throw this.needsCredential();
     }
-    if (shown.length > 1 && keyHolders(shown).size > 1) {
+    if (supplied.length > 1 && keyHolders(supplied).size > 1) {
       throw new BadCredential('The keys belong to different consumers. Send those of one.');
     }
-    const proof = this.requirements.identify(shown);
-    if (!proof) {
-      const scopes = this.requirements.scopesWanted(shown);
-      const token = shown.find((one) => one.proof.kind === 'token')?.proof;
+    const credential = this.requirements.identify(supplied);
+    if (!credential) {
+      const scopes = this.requirements.scopesWanted(supplied);
+      const token = supplied.find((one) => one.credential.kind === 'token')?.credential;
       throw scopes ? this.lacksScopes(scopes, token) : this.needsCredential();
     }
-    const { caller } = proof;
-    const subjectToken = proof.kind === 'token' ? proof.token : undefined;
-    return { caller, subjectToken, proof, shown, seesAllTasks: isSelected(this.agent.seeAllTasks, caller) };
+    const { caller } = credential;
+    const subjectToken = credential.kind === 'token' ? credential.token : undefined;
+    return { caller, subjectToken, credential, supplied, seesAllTasks: isSelected(this.agent.seeAllTasks, caller) };
   }
 
-  private refuse(error: unknown, { address }: Presented): never {
+  private refuse(error: unknown, { address }: RequestCredentials): never {
     if (!(error instanceof BadCredential)) throw error;
     const closing = error.closesConnection && { connection: 'close' };
     const throttled = this.verifiers.throttle.failed(address, error.message);
@@ -206,10 +208,10 @@ export class Guard {
     return { 'www-authenticate': challenges(this.agent.name, offered, tokenWasBad) };
   }
 
-  private lacksScopes(scopes: readonly string[], proof: Proof | undefined): Refusal {
+  private lacksScopes(scopes: readonly string[], credential: VerifiedCredential | undefined): Refusal {
     const message = `This call needs ${describeScopes(scopes)}.`;
-    if (proof?.kind !== 'token') return new Refusal('INSUFFICIENT_SCOPE', message);
+    if (credential?.kind !== 'token') return new Refusal('INSUFFICIENT_SCOPE', message);
     const headers = { 'www-authenticate': scopeChallenge(this.agent.name, scopes) };
-    return new Refusal('INSUFFICIENT_SCOPE', message, { headers, detail: scopeHint(proof, scopes) });
+    return new Refusal('INSUFFICIENT_SCOPE', message, { headers, detail: scopeHint(credential, scopes) });
   }
 }

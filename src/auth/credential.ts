@@ -10,9 +10,9 @@ interface Proven {
 }
 
 /** A verified credential. Each kind keeps what is needed to judge it again after a reload. */
-export type Proof = TokenProof | KeyProof | CertificateProof;
+export type VerifiedCredential = VerifiedToken | VerifiedKey | VerifiedCertificate;
 
-export interface TokenProof extends Proven {
+export interface VerifiedToken extends Proven {
   readonly kind: 'token';
   readonly token: string;
   readonly claims: JsonObject;
@@ -23,12 +23,12 @@ export interface TokenProof extends Proven {
   readonly verifiedAt: number;
 }
 
-export interface KeyProof extends Proven {
+export interface VerifiedKey extends Proven {
   readonly kind: 'key';
   readonly digest: string;
 }
 
-export interface CertificateProof extends Proven {
+export interface VerifiedCertificate extends Proven {
   readonly kind: 'certificate';
   readonly certificate: PeerIdentity;
 }

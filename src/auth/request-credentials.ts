@@ -2,10 +2,10 @@ import type { Socket } from 'node:net';
 import { parseCookie } from 'cookie';
 import type { RequestHeaders } from '../model/http.js';
 import type { KeyPlace } from '../model/security.js';
-import { BadCredential } from './proof.js';
+import { BadCredential } from './credential.js';
 
 /** The parts of a request that can hold a credential. */
-export interface Presented {
+export interface RequestCredentials {
   readonly headers: RequestHeaders;
   readonly rawHeaders: readonly string[];
   /** Raw, with no `?`. */
@@ -30,13 +30,13 @@ export function normalPlace(place: KeyPlace): KeyPlace {
 }
 
 /** The value in a place. A second one is refused, because the agent might read the one that was not verified. */
-export function valueAt(presented: Presented, place: KeyPlace): string | undefined {
-  const values = place.in === 'header' ? headerValues(presented, place.name) : pairValues(presented, place);
+export function valueAt(request: RequestCredentials, place: KeyPlace): string | undefined {
+  const values = place.in === 'header' ? headerValues(request, place.name) : pairValues(request, place);
   if (values.length > 1) throw new BadCredential('A credential was sent more than once. Send it once.');
   return values[0];
 }
 
-function headerValues({ headers, rawHeaders }: Presented, name: string): string[] {
+function headerValues({ headers, rawHeaders }: RequestCredentials, name: string): string[] {
   const values: string[] = [];
   if (headers[name] === undefined) return values;
   // Node keeps only the first of some repeated headers, Authorization among them.
@@ -47,7 +47,7 @@ function headerValues({ headers, rawHeaders }: Presented, name: string): string[
   return values;
 }
 
-function pairValues({ query, headers }: Presented, place: KeyPlace): string[] {
+function pairValues({ query, headers }: RequestCredentials, place: KeyPlace): string[] {
   const pairs = place.in === 'query' ? queryPairs(query) : cookiePairs(headers.cookie);
   return pairs.filter(({ name }) => name === place.name).map(({ value }) => value);
 }

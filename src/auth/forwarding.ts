@@ -1,13 +1,13 @@
 import type { AgentSettings } from '../config/settings.js';
 import type { DeclaredSecurity, KeyPlace } from '../model/security.js';
-import { type KnownPlaces, knownPlaces } from './known-places.js';
-import { AUTHORIZATION, cookiePairs, type Pair, type Presented, queryPairs } from './presented.js';
+import { type CredentialLocations, credentialLocations } from './credential-locations.js';
+import { AUTHORIZATION, cookiePairs, type Pair, queryPairs, type RequestCredentials } from './request-credentials.js';
 import { credentialAlternatives, formOf, placeForm } from './requirements.js';
 
 type HeaderNames = Pick<ReadonlySet<string>, 'has'>;
 
 /** How a request changes on its way to the agent. */
-export interface Outgoing {
+export interface Forwarding {
   /** In lower case. */
   readonly dropHeaders: HeaderNames;
   /** When set, it replaces the Cookie header. */
@@ -34,19 +34,19 @@ export class CredentialFilter {
   private readonly forwardsAll: boolean;
   /** The forms of the credentials that the agent's own card asks for, under `upstreamAuth: declared`. */
   private readonly asked: ReadonlySet<string>;
-  private readonly own: KnownPlaces;
+  private readonly own: CredentialLocations;
   private readonly ownHeaders: readonly string[];
-  private compiled?: { known: KnownPlaces; drop: HeaderNames; withAuthorization: HeaderNames };
+  private compiled?: { known: CredentialLocations; drop: HeaderNames; withAuthorization: HeaderNames };
 
   constructor(agent: AgentSettings, declared: DeclaredSecurity) {
     this.forwardsAll = forwardsAll(agent);
     const demands = agent.upstreamAuth === 'declared' ? credentialAlternatives(declared.own ?? declared).flat() : [];
     this.asked = new Set(demands.map(({ scheme }) => formOf(scheme)));
-    this.own = knownPlaces([declared]);
+    this.own = credentialLocations([declared]);
     this.ownHeaders = [...this.own.header].filter((name) => this.forwardsAll || this.asks('header', name));
   }
 
-  apply({ headers, query }: Presented, known: KnownPlaces): Outgoing {
+  apply({ headers, query }: RequestCredentials, known: CredentialLocations): Forwarding {
     const keyHeader = this.ownHeaders.some((name) => headers[name] !== undefined);
     if (this.forwardsAll) {
       // The agent may take a cookie or parameter that no card declares.
@@ -70,7 +70,7 @@ export class CredentialFilter {
     };
   }
 
-  private compile(known: KnownPlaces) {
+  private compile(known: CredentialLocations) {
     if (this.compiled?.known !== known) {
       const keys = new Set([...known.header, ...this.own.header].map(hyphenated));
       const isUnasked = (name: string) => keys.has(hyphenated(name)) && !this.asks('header', name);
@@ -83,7 +83,7 @@ export class CredentialFilter {
     return this.compiled;
   }
 
-  private sift(where: 'query' | 'cookie', pairs: Pair[], known: KnownPlaces) {
+  private sift(where: 'query' | 'cookie', pairs: Pair[], known: CredentialLocations) {
     const kept = pairs.filter(({ name }) => {
       const folded = name.toLowerCase();
       return this.asks(where, name) || !(known[where].has(folded) || this.own[where].has(folded));
