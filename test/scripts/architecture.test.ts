@@ -1,0 +1,15 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+
+const page = readFileSync('docs/architecture.md', 'utf8');
+
+test('every file and folder that the architecture page names exists', () => {
+  const paths = [...page.matchAll(/`([\w-]+\/[\w./-]*)`/g)].map(([, path]) => path);
+  expect(paths.length).toBeGreaterThan(40);
+  expect(paths.filter((path) => !existsSync(`src/${path}`) && !existsSync(path))).toEqual([]);
+});
+
+test('it lists every folder of src/', () => {
+  const table = page.slice(page.indexOf('## Folders'), page.indexOf('## Adding a filter'));
+  expect([...table.matchAll(/^\| `(\w+)`/gm)].map(([, name]) => name).sort()).toEqual(readdirSync('src').sort());
+});
