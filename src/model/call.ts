@@ -20,7 +20,9 @@ export type Operation = (typeof OPERATIONS)[number];
 export type Method = Operation | '_OTHER';
 
 /** `http` is anything that is not an A2A binding: passthrough paths and unknown routes. */
-export type Binding = 'jsonrpc' | 'rest' | 'http';
+export const BINDINGS = ['jsonrpc', 'rest', 'http'] as const;
+
+export type Binding = (typeof BINDINGS)[number];
 
 export type Version = '0.1' | '0.2' | '0.3' | '1.0';
 

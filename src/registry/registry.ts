@@ -38,44 +38,48 @@ interface RegistrySnapshot extends Snapshot {
 
 /** Compiles configs into snapshots, and swaps one for the next. */
 export class AgentRegistry {
-  private readonly agentHosts = new Hosts();
-  private snapshot: RegistrySnapshot | undefined;
-  private places: CredentialLocations | undefined;
-  private publicAgents = new Set<string>();
-  private applying = 0;
+  readonly #agentHosts = new Hosts();
+  #snapshot: RegistrySnapshot | undefined;
+  #places: CredentialLocations | undefined;
+  #publicAgents = new Set<string>();
+  #applying = 0;
   /** Called when who may use one agent, or any agent, may have changed. */
   onAccessChange: (agent?: string) => void = () => {};
 
-  constructor(
-    private readonly stores: Stores,
-    private readonly metrics: MetricsSink,
-    private readonly log: Logger,
-  ) {}
+  readonly #stores: Stores;
+  readonly #metrics: MetricsSink;
+  readonly #log: Logger;
+
+  constructor(stores: Stores, metrics: MetricsSink, log: Logger) {
+    this.#stores = stores;
+    this.#metrics = metrics;
+    this.#log = log;
+  }
 
   get current(): Snapshot {
-    if (!this.snapshot) throw new Error('no config has been applied');
-    return this.snapshot;
+    if (!this.#snapshot) throw new Error('no config has been applied');
+    return this.#snapshot;
   }
 
   /** Changes nothing that is being served, so a failure here leaves the old config whole. */
   async compile(settings: Settings): Promise<RegistrySnapshot> {
     const { cardSigning, publicUrl, trustedProxies } = settings;
     const signer = cardSigning && (await loadSigner(cardSigning.key, publicUrl));
-    const verifiers = new Verifiers(settings, this.log, this.snapshot?.verifiers);
-    const authenticatorOf = this.authenticators(verifiers);
+    const verifiers = new Verifiers(settings, this.#log, this.#snapshot?.verifiers);
+    const authenticatorOf = this.#authenticators(verifiers);
     const defaultSecurity = defaultSecurityOf(settings);
     const runtimes = new Map<string, AgentRuntime>();
     const agents = new Map<string, ServedAgent>();
     const hosts = new Map<string, ServedAgent>();
     for (const agent of Object.values(settings.agents)) {
-      const runtime = this.runtimeOf(agent, settings, defaultSecurity);
+      const runtime = this.#runtimeOf(agent, settings, defaultSecurity);
       const served: ServedAgent = {
         name: agent.name,
         settings: agent,
         upstream: runtime.upstream,
         credentials: runtime.credentials,
         cards: runtime.cards,
-        limits: compileLimits(agent, this.stores.limits),
+        limits: compileLimits(agent, this.#stores.limits),
         passthrough: compilePassthrough(agent.passthrough),
         authenticatorFor: (security) => authenticatorOf(agent, security),
       };
@@ -94,71 +98,71 @@ export class AgentRegistry {
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
       authenticatorOfRemoved: authenticatorOf,
-      credentialLocations: () => this.credentialLocations(),
+      credentialLocations: () => this.#credentialLocations(),
     };
   }
 
   /** Serves the snapshot from now on. Resolves once each new agent's card has been tried. */
   async apply(next: RegistrySnapshot): Promise<void> {
-    const before = this.snapshot?.runtimes ?? new Map<string, AgentRuntime>();
-    this.snapshot = next;
-    this.places = undefined;
+    const before = this.#snapshot?.runtimes ?? new Map<string, AgentRuntime>();
+    this.#snapshot = next;
+    this.#places = undefined;
     for (const [name, runtime] of before) if (next.runtimes.get(name) !== runtime) retire(runtime);
-    for (const name of next.agents.keys()) this.announceAuthenticator(name);
+    for (const name of next.agents.keys()) this.#announceAuthenticator(name);
     for (const warning of next.settings.warnings)
-      this.log.warn({ problem: warning }, 'the config has a name that matches nobody');
+      this.#log.warn({ problem: warning }, 'the config has a name that matches nobody');
     this.onAccessChange();
     const fresh = [...next.runtimes].filter(([name, runtime]) => before.get(name) !== runtime);
     const inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
-    this.applying++;
-    await Promise.all(fresh.map(([name, runtime]) => inTurn(() => this.start(name, runtime)))).finally(
-      () => this.applying--,
+    this.#applying++;
+    await Promise.all(fresh.map(([name, runtime]) => inTurn(() => this.#start(name, runtime)))).finally(
+      () => this.#applying--,
     );
-    this.announcePublicAgents();
+    this.#announcePublicAgents();
   }
 
   /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
   async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
-    const agent = this.snapshot?.agents.get(name);
-    const isKnown = record.callerId === undefined || this.snapshot?.verifiers.callerOf(record, agent?.settings);
+    const agent = this.#snapshot?.agents.get(name);
+    const isKnown = record.callerId === undefined || this.#snapshot?.verifiers.callerOf(record, agent?.settings);
     if (!isKnown || !agent) return Boolean(isKnown);
     return agent.authenticatorFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
   }
 
   stop(): void {
-    if (!this.snapshot) return;
-    for (const runtime of this.snapshot.runtimes.values()) retire(runtime);
-    this.snapshot = { ...this.snapshot, runtimes: new Map() };
+    if (!this.#snapshot) return;
+    for (const runtime of this.#snapshot.runtimes.values()) retire(runtime);
+    this.#snapshot = { ...this.#snapshot, runtimes: new Map() };
   }
 
-  private async start(name: string, runtime: AgentRuntime): Promise<void> {
-    if (this.snapshot?.runtimes.get(name) !== runtime) return;
+  async #start(name: string, runtime: AgentRuntime): Promise<void> {
+    if (this.#snapshot?.runtimes.get(name) !== runtime) return;
     runtime.upstream.start();
     await runtime.cards.start();
   }
 
-  private runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
-    const previous = this.snapshot?.runtimes.get(agent.name);
+  #runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
+    const previous = this.#snapshot?.runtimes.get(agent.name);
     const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
     if (previous?.fingerprint === fingerprint) return previous;
-    const { metrics, log } = this;
-    const upstream = new Upstream(agent, this.agentHosts, log, previous?.upstream);
+    const [metrics, log] = [this.#metrics, this.#log];
+    const upstream = new Upstream(agent, this.#agentHosts, log, previous?.upstream);
     const credentials = upstreamCredentials(agent, settings.issuers, log);
     const cards = new AgentCards({
       settings: agent,
       defaultSecurity,
       upstream,
       credentials,
-      keyValues: this.stores.keyValues,
+      keyValues: this.#stores.keyValues,
       metrics,
       log,
       publicUrl: settings.publicUrl,
       previous: previous?.cards,
-      signer: () => this.snapshot?.signer,
+      signer: () => this.#snapshot?.signer,
       onSecurityChange: () => {
-        this.places = undefined;
-        this.announceAuthenticator(agent.name);
-        if (this.applying === 0) this.announcePublicAgents();
+        this.#places = undefined;
+        this.#announceAuthenticator(agent.name);
+        if (this.#applying === 0) this.#announcePublicAgents();
         this.onAccessChange(agent.name);
       },
     });
@@ -166,39 +170,39 @@ export class AgentRegistry {
   }
 
   /** Compiling an authenticator logs what is wrong with it, which should not wait for the first call. */
-  private announceAuthenticator(name: string): void {
-    const agent = this.snapshot?.agents.get(name);
+  #announceAuthenticator(name: string): void {
+    const agent = this.#snapshot?.agents.get(name);
     if (agent?.cards.current && !agent.authenticatorFor(agent.cards.current.security).isPublic)
-      this.publicAgents.delete(name);
+      this.#publicAgents.delete(name);
   }
 
-  private announcePublicAgents(): void {
+  #announcePublicAgents(): void {
     const isPublic = ({ cards, authenticatorFor }: ServedAgent) =>
       cards.current && authenticatorFor(cards.current.security).isPublic;
     const names = [...this.current.agents.values()].filter(isPublic).map(({ name }) => name);
-    const agents = names.filter((name) => !this.publicAgents.has(name));
-    this.publicAgents = new Set(names);
-    if (agents.length > 0) this.log.info({ agents }, 'these agents are public: anyone may call them');
+    const agents = names.filter((name) => !this.#publicAgents.has(name));
+    this.#publicAgents = new Set(names);
+    if (agents.length > 0) this.#log.info({ agents }, 'these agents are public: anyone may call them');
   }
 
-  private authenticators(verifiers: Verifiers): Snapshot['authenticatorOfRemoved'] {
+  #authenticators(verifiers: Verifiers): Snapshot['authenticatorOfRemoved'] {
     const compiled = new WeakMap<AgentSettings, { security: DeclaredSecurity; authenticator: Authenticator }>();
     return (agent, security) => {
       const known = compiled.get(agent);
       if (known?.security === security) return known.authenticator;
-      const authenticator = compileAuthenticator(agent, security, verifiers, this.log);
+      const authenticator = compileAuthenticator(agent, security, verifiers, this.#log);
       compiled.set(agent, { security, authenticator });
       return authenticator;
     };
   }
 
-  private credentialLocations(): CredentialLocations {
-    if (this.places) return this.places;
+  #credentialLocations(): CredentialLocations {
+    if (this.#places) return this.#places;
     const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
     // Consumers send their keys there whether or not any card has been read.
-    if (this.snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
-    this.places = credentialLocations(declared);
-    return this.places;
+    if (this.#snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
+    this.#places = credentialLocations(declared);
+    return this.#places;
   }
 }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { BINDINGS } from '../../model/call.js';
 import { STREAM_ENDS } from '../../model/call-report.js';
 import { OUTCOMES } from '../../model/refusal.js';
 import { count, list, taskState, time } from './fields.js';
@@ -13,7 +14,7 @@ export const call = z.object({
   address: z.string().describe("The client's address."),
   userAgent: z.string().optional(),
   method: z.string().optional().describe('The 1.0 name of its operation. Missing when it was not read as one.'),
-  binding: z.enum(['jsonrpc', 'rest', 'http']),
+  binding: z.enum(BINDINGS),
   version: z.string(),
   caller: z.string().optional(),
   status: count.describe('The HTTP status, or 499 when the caller left before one was sent.'),
