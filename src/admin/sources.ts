@@ -23,7 +23,7 @@ interface AdminAuthenticator {
 
 export interface AdminAgent {
   readonly settings: AgentSettings;
-  readonly cards: Pick<AgentCards, 'report' | 'published'>;
+  readonly cards: Pick<AgentCards, 'current' | 'fetchedAt' | 'report' | 'published'>;
   readonly upstream: { readonly replicas: readonly AdminReplica[] };
   /** Missing until the agent's card has been read. */
   readonly authenticator?: AdminAuthenticator;

@@ -1,6 +1,7 @@
 import type { AgentSettings } from '../config/settings.js';
 import { describeSelector } from '../model/caller.js';
 import { admitsAnonymous, type DeclaredSecurity, type Scheme } from '../model/security.js';
+import { commaList } from '../util/text.js';
 import { isReserved } from './credential-locations.js';
 import { type Alternative, credentialAlternatives } from './requirements.js';
 import type { Verifiers } from './verifiers.js';
@@ -112,11 +113,7 @@ function summarize(
   if (!required) return 'Public: no credential is needed.';
   const ways = describeAlternatives(usable);
   if (agent.allow)
-    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : listed(agent.allow.map(describeSelector))}.`;
+    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : commaList(agent.allow.map(describeSelector))}.`;
   if (!anonymous) return `Needs ${ways}.`;
   return ways ? `Admits anonymous callers, and accepts ${ways}.` : 'Admits anonymous callers only.';
-}
-
-function listed(names: readonly string[]): string {
-  return names.length > 5 ? `${names.slice(0, 5).join(', ')} and ${names.length - 5} more` : names.join(', ');
 }

@@ -1,42 +1,35 @@
 import { openExtendedReply } from '../a2a/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../a2a/card/security.js';
-import type { Generation } from '../a2a/card/shape.js';
+import { type Generation, requestedGeneration } from '../a2a/card/shape.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Dialect } from '../model/call.js';
-import type { KeyValueStore } from '../model/key-value-store.js';
+import type { PlainReply, RequestHeaders } from '../model/http.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
-import { type Logger, messageOf } from '../util/logger.js';
+import { messageOf, runLogged } from '../util/logger.js';
 import { type Advice, CardError } from './advice.js';
+import { type CardReader, cardReader } from './discovery.js';
 import { type CardDocument, decodeText, MAX_CARD_BYTES } from './document.js';
-import { type DefaultSecurity, DowngradeGuard } from './downgrade-guard.js';
+import { DowngradeGuard, type DowngradeGuardOptions, type EffectiveSecurity } from './downgrade-guard.js';
 import type { AgentLocation } from './endpoint-table.js';
-import { type Publication, Publisher } from './publisher.js';
-import { type CardReport, factsOf } from './report.js';
+import { cardReply, Publisher } from './publisher.js';
 import { Schedule } from './schedule.js';
 import type { CardSigner } from './signer.js';
-import { CardSnapshot, type ServedCard } from './snapshot.js';
-import { type CardReader, cardReader } from './sources.js';
-import { Trust } from './trust.js';
+import { CardSnapshot } from './snapshot.js';
+import { CardVerifier } from './verifier.js';
 import { warningsFor } from './warnings.js';
 
-export type { ServedCard };
-
-export interface AgentCardsOptions {
-  readonly settings: AgentSettings;
-  readonly defaultSecurity: DefaultSecurity;
+interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
-  readonly keyValues: KeyValueStore;
   readonly metrics: Pick<MetricsSink, 'cardFetched' | 'securityChanged'>;
-  readonly log: Logger;
   readonly signer: () => CardSigner | undefined;
   /** Called when `current.security` becomes another object, the first time too. */
   readonly onSecurityChange: () => void;
-  /** Lets a card that already names the gateway be told from one that names its own paths. */
+  /** Used to recognise a card whose URLs are already the gateway's. */
   readonly publicUrl?: string;
   /** The same agent before a reload. Its card is served until a fresh one arrives. */
   readonly previous?: AgentCards;
@@ -53,7 +46,7 @@ export class AgentCards {
   readonly #options: Omit<AgentCardsOptions, 'previous'>;
   readonly #location: AgentLocation;
   readonly #read: CardReader;
-  readonly #trust: Trust | undefined;
+  readonly #verifier: CardVerifier | undefined;
   readonly #downgradeGuard: DowngradeGuard;
   readonly #schedule: Schedule;
   readonly #publisher: Publisher;
@@ -65,21 +58,16 @@ export class AgentCards {
   #fetchedAt: number | undefined;
 
   constructor({ previous, ...options }: AgentCardsOptions) {
-    const { settings, upstream, credentials, keyValues, log, publicUrl } = options;
+    const { settings, upstream, credentials, log, publicUrl } = options;
     const { trustedKeys, refresh } = settings.card;
     this.settings = settings;
     this.#options = options;
     this.#location = { settings, replicas: upstream.replicas, publicUrl };
     this.#read = cardReader(settings, upstream, credentials);
-    this.#trust = trustedKeys === undefined ? undefined : new Trust(trustedKeys, settings, upstream.replicas);
-    this.#downgradeGuard = new DowngradeGuard(
-      settings,
-      options.defaultSecurity,
-      keyValues,
-      log,
-      previous ? previous.#downgradeGuard : undefined,
-    );
-    this.#schedule = new Schedule(() => this.#refresh(), refresh);
+    this.#verifier = trustedKeys === undefined ? undefined : new CardVerifier(trustedKeys, this.#location);
+    this.#downgradeGuard = new DowngradeGuard(options, previous ? previous.#downgradeGuard : undefined);
+    const job = async () => (await runLogged(log, 'a card refresh', () => this.#refresh())) ?? false;
+    this.#schedule = new Schedule(job, refresh);
     this.#publisher = previous ? previous.#publisher : new Publisher();
     if (previous && readsSameCard(previous.settings, settings)) {
       this.#inherited = previous.#snapshot ?? previous.#inherited;
@@ -87,20 +75,20 @@ export class AgentCards {
     }
   }
 
-  /** Resolves after the first try, whatever came of it. */
+  /** Resolves after the first try, whether or not it succeeded. */
   async start(): Promise<void> {
-    this.#options.upstream.onRecovery(() => this.#schedule.soon());
+    this.#options.upstream.onRecovery(() => this.#schedule.enqueue());
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
     await this.#downgradeGuard.save();
-    await this.#schedule.soon();
+    await this.#schedule.enqueue();
   }
 
   stop(): void {
     this.#schedule.stop();
   }
 
-  get current(): ServedCard | undefined {
+  get current(): CardSnapshot | undefined {
     return this.#snapshot;
   }
 
@@ -109,24 +97,16 @@ export class AgentCards {
     return this.#snapshot && this.#fetchedAt;
   }
 
-  get snapshot(): CardSnapshot | undefined {
-    return this.#snapshot;
-  }
-
-  get report(): CardReport {
-    const error = this.#error && { message: this.#error.message, remedy: this.#error.remedy };
-    return {
-      error,
-      warnings: this.#warnings,
-      fetchedAt: this.fetchedAt,
-      card: this.#snapshot && factsOf(this.#snapshot),
-    };
+  /** For the operator, since it names internal addresses. After an error, the last good card is still served. */
+  get report() {
+    const error: Advice | undefined = this.#error && { message: this.#error.message, remedy: this.#error.remedy };
+    return { error, warnings: this.#warnings, card: this.#snapshot?.summary };
   }
 
   /** The current card, fetched now if there is none. */
   async ensure(): Promise<CardSnapshot> {
     await this.#inherit();
-    if (!this.#snapshot) await this.#schedule.now();
+    if (!this.#snapshot) await this.#schedule.runNow();
     if (this.#snapshot) return this.#snapshot;
     const why = this.#error ? ` ${this.#error.summary}. For the operator: ${this.#error.remedy}` : '';
     throw new Refusal('CARD_UNAVAILABLE', `The gateway has no card for this agent yet.${why}`, {
@@ -135,23 +115,24 @@ export class AgentCards {
     });
   }
 
-  async publication(publicBase: string, generation: Generation): Promise<Publication> {
-    return this.#publisher.get(this.#snapshot ?? (await this.ensure()), generation, publicBase, this.#options.signer());
+  /** Answers a GET of the card. Throws a Refusal while there is none. */
+  async serve(publicBase: string, headers: RequestHeaders, query: string): Promise<PlainReply> {
+    return cardReply(await this.#publish(publicBase, requestedGeneration(headers, query)), this.settings, headers);
   }
 
   /** The card as clients get it, or undefined while there is none. */
   async published(publicBase: string, generation: Generation = 'modern'): Promise<JsonObject | undefined> {
-    return this.#snapshot && JSON.parse((await this.publication(publicBase, generation)).body);
+    return this.#snapshot && JSON.parse((await this.#publish(publicBase, generation)).body);
   }
 
-  /** Takes and gives a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
+  /** Rewrites the card in a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
   async rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
     const snapshot = await this.ensure();
     try {
       if (reply.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
       const opened = openExtendedReply(decodeText(reply), dialect);
       if (!opened) return reply;
-      await this.#trust?.verify(opened.card);
+      await this.#verifier?.verify(opened.card);
       const card = snapshot.rewrite(opened.card, publicBase, opened.protobuf);
       return Buffer.from(opened.wrap((await this.#options.signer()?.sign(card)) ?? card));
     } catch (error) {
@@ -163,11 +144,13 @@ export class AgentCards {
     }
   }
 
-  #inherit(): Promise<void> {
-    // The old documents pass the new settings' checks like fresh ones. Whatever fails here, the fetch reports.
-    this.#inheriting ??= (this.#inherited ? this.#accept(this.#inherited.documents) : Promise.resolve()).catch(
-      () => {},
-    );
+  async #publish(publicBase: string, generation: Generation) {
+    return this.#publisher.get(this.#snapshot ?? (await this.ensure()), generation, publicBase, this.#options.signer());
+  }
+
+  #inherit(): Promise<void> | undefined {
+    // The old documents are checked against the new settings. A failure is left for the first fetch to report.
+    this.#inheriting ??= this.#inherited && this.#accept(this.#inherited.documents).catch(() => {});
     return this.#inheriting;
   }
 
@@ -198,41 +181,29 @@ export class AgentCards {
   }
 
   async #accept(fetched: readonly CardDocument[]): Promise<void> {
-    const { documents, warnings } = (await this.#trust?.select(fetched)) ?? { documents: fetched, warnings: [] };
+    const { documents, warnings } = (await this.#verifier?.select(fetched)) ?? { documents: fetched, warnings: [] };
     const old = this.#snapshot;
     if (old?.documents.length === documents.length && old.documents.every((it, index) => it === documents[index]))
       return;
 
     const { declaration } = strictestDeclaration(documents.map(({ card }) => card));
-    const snapshot = new CardSnapshot(
-      documents,
-      declaration,
-      await this.#downgradeGuard.rule(declaration),
-      this.#location,
-      old,
-    );
-    this.#announce(snapshot, old ?? this.#inherited, [...warnings, ...warningsFor(snapshot)]);
+    const effective = await this.#downgradeGuard.resolve(declaration);
+    const snapshot = new CardSnapshot(documents, declaration, effective, this.#location, old);
+    this.#logChanges(snapshot, (old ?? this.#inherited)?.effective, [...warnings, ...warningsFor(snapshot)]);
     this.#snapshot = snapshot;
     this.#inherited = undefined;
     if (snapshot.security !== old?.security) this.#options.onSecurityChange();
   }
 
-  #announce(snapshot: CardSnapshot, before: CardSnapshot | undefined, warnings: readonly Advice[]): void {
+  #logChanges(snapshot: CardSnapshot, before: EffectiveSecurity | undefined, warnings: readonly Advice[]): void {
     const { metrics, log } = this.#options;
     const agent = this.settings.name;
     const { basis, declaration } = snapshot.effective;
-    if (basis === 'held_back' && before?.effective.basis !== 'held_back') metrics.securityChanged(agent, 'held_back');
-    if (
-      basis === 'card' &&
-      before &&
-      before.effective.basis !== 'setting' &&
-      !admitSameCallers(before.effective.declaration, declaration)
-    ) {
+    if (basis === 'held_back' && before?.basis !== 'held_back') metrics.securityChanged(agent, 'held_back');
+    const earlier = before?.basis === 'setting' ? undefined : before?.declaration;
+    if (basis === 'card' && earlier && !admitSameCallers(earlier, declaration)) {
       metrics.securityChanged(agent, 'adopted');
-      log.warn(
-        { agent, from: before.effective.declaration.requirements, to: declaration.requirements },
-        "the card's requirements changed",
-      );
+      log.warn({ agent, from: earlier.requirements, to: declaration.requirements }, "the card's requirements changed");
     }
     const distinct = [...new Map(warnings.map((warning) => [warning.message, warning])).values()];
     for (const { message, remedy } of distinct) {

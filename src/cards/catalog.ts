@@ -1,7 +1,6 @@
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { AgentCards } from './agent-cards.js';
-import { factsOf } from './report.js';
 import type { CardSnapshot } from './snapshot.js';
 
 const FILTERS = ['skill', 'tag', 'q'];
@@ -10,22 +9,22 @@ const CACHE_CONTROL = 'public, max-age=30';
 
 /** What a card adds to its agent's entry, prepared once for each snapshot. Search terms are in lower case. */
 interface Listing {
-  readonly json: string;
+  readonly card: object | null;
   readonly skills: ReadonlySet<string>;
   readonly tags: ReadonlySet<string>;
   readonly text: string;
 }
 
-const NO_LISTING: Listing = { json: 'null', skills: new Set(), tags: new Set(), text: '' };
+const NO_LISTING: Listing = { card: null, skills: new Set(), tags: new Set(), text: '' };
 
 const listings = new WeakMap<CardSnapshot, Listing>();
 
 function createListing(snapshot: CardSnapshot): Listing {
-  const { name, description, version, versions, bindings, skills } = factsOf(snapshot);
+  const { name, description, version, versions, bindings, skills } = snapshot.summary;
   const lower = (words: readonly string[]) => new Set(words.map((word) => word.toLowerCase()));
   const words = skills.flatMap((skill) => [skill.id, skill.name, skill.description, ...skill.tags]);
   return {
-    json: JSON.stringify({ name, description, version, protocolVersions: versions, bindings, skills }),
+    card: { name, description, version, protocolVersions: versions, bindings, skills },
     skills: lower(skills.flatMap((skill) => [skill.id, skill.name])),
     tags: lower(skills.flatMap((skill) => skill.tags)),
     text: [name, description, ...words].join('\n').toLowerCase(),
@@ -33,7 +32,7 @@ function createListing(snapshot: CardSnapshot): Listing {
 }
 
 /** A card that needs a credential is neither shown nor searched. */
-function listingOf({ snapshot, settings }: AgentCards): Listing {
+function listingOf({ current: snapshot, settings }: AgentCards): Listing {
   if (!snapshot || settings.card.requireCredential) return NO_LISTING;
   const listing = listings.get(snapshot) ?? createListing(snapshot);
   listings.set(snapshot, listing);
@@ -58,7 +57,7 @@ function readFilter(query: string): (name: string, listing: Listing) => boolean 
     words.every((word) => listing.text.includes(word) || name.toLowerCase().includes(word));
 }
 
-function listed(agents: Iterable<AgentCards>, publicRoot: string) {
+function listedAgents(agents: Iterable<AgentCards>, publicRoot: string) {
   return [...agents]
     .filter(({ settings }) => settings.listed)
     .map((cards) => {
@@ -71,18 +70,18 @@ function listed(agents: Iterable<AgentCards>, publicRoot: string) {
 /** GET /agents. `publicRoot` has no trailing slash, and `query` no `?`. */
 export function serveCatalog(agents: Iterable<AgentCards>, publicRoot: string, query: string): PlainReply {
   const matches = readFilter(query);
-  const entries = listed(agents, publicRoot).flatMap(({ cards, ...entry }) => {
+  const entries = listedAgents(agents, publicRoot).flatMap(({ cards, ...entry }) => {
     const listing = listingOf(cards);
-    return matches(entry.name, listing) ? `${JSON.stringify(entry).slice(0, -1)},"card":${listing.json}}` : [];
+    return matches(entry.name, listing) ? { ...entry, card: listing.card } : [];
   });
   const headers = { 'content-type': 'application/json', 'cache-control': CACHE_CONTROL };
-  return { status: 200, headers, body: `{"agents":[${entries.join(',')}]}` };
+  return { status: 200, headers, body: JSON.stringify({ agents: entries }) };
 }
 
 /** GET /.well-known/api-catalog, as RFC 9727 defines it. */
 export function serveApiCatalog(agents: Iterable<AgentCards>, publicRoot: string): PlainReply {
   const anchor = `${publicRoot}/.well-known/api-catalog`;
-  const entries = listed(agents, publicRoot);
+  const entries = listedAgents(agents, publicRoot);
   const linkset = [
     { anchor, item: entries.map(({ url, name }) => ({ href: url, title: name })) },
     ...entries.map(({ url, cardUrl }) => ({

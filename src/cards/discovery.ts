@@ -1,43 +1,77 @@
+import { readFile } from 'node:fs/promises';
 import { readInterfaces } from '../a2a/card/interfaces.js';
 import { GENERATION_HEADERS, GENERATIONS, type Generation } from '../a2a/card/shape.js';
-import { Refusal } from '../model/refusal.js';
+import type { AgentSettings } from '../config/settings.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
-import type { Replica } from '../upstream/upstream.js';
+import { causeOf } from '../upstream/failures.js';
+import type { Replica, Upstream } from '../upstream/upstream.js';
 import { messageOf } from '../util/logger.js';
-import { CardError } from './advice.js';
-import { type CardDocument, toDocument } from './document.js';
-import { type Download, download, shown } from './download.js';
-import { configuredUrl, pathBelow } from './paths.js';
-import { explainUnreachable } from './unreachable.js';
+import { redactedUrl } from '../util/url.js';
+import { CardError, explainUnreachable } from './advice.js';
+import { type CardDocument, download, toDocument } from './document.js';
 
 const WELL_KNOWN = ['.well-known/agent-card.json', '.well-known/agent.json'];
 
-interface Place {
+/** Reads all of an agent's cards, the one to publish first. Resolves with at least one, or rejects. */
+export type CardReader = () => Promise<CardDocument[]>;
+
+function fileReader(file: string): CardReader {
+  let documents: CardDocument[] = [];
+  return async () => {
+    try {
+      documents = [toDocument(await readFile(file), { generation: 'modern', source: file }, documents)];
+      return documents;
+    } catch (error) {
+      const remedy = 'Point `card.file` at an Agent Card saved as UTF-8 JSON.';
+      throw new CardError('The card file is unusable', remedy, `${file}: ${messageOf(error)}`);
+    }
+  };
+}
+
+export function cardReader(settings: AgentSettings, upstream: Upstream, credentials: UpstreamCredentials): CardReader {
+  const { file, url } = settings.card;
+  if (file !== undefined) return fileReader(file);
+  const isAbsolute = url !== undefined && URL.canParse(url);
+  const replicas = isAbsolute ? upstream.replicas.slice(0, 1) : upstream.replicas;
+  const sources = replicas.map((replica) => new ReplicaSource(replica, url, credentials));
+
+  // Every replica is asked, because any one of them may be the one that requires a credential.
+  return async () => {
+    const healthy = sources.filter(({ replica }) => replica.healthy);
+    const results = await Promise.allSettled((healthy.length > 0 ? healthy : sources).map((source) => source.read()));
+    const documents = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
+    if (documents.length > 0) return documents;
+    throw results.find((result) => result.status === 'rejected')?.reason;
+  };
+}
+
+/** A URL at which the card may be. */
+interface Candidate {
   readonly url: URL;
   /** At the root of a host that may serve other agents too. */
   readonly shared: boolean;
 }
 
-interface Found {
+interface Hit {
   readonly document: CardDocument;
   readonly etag: string | undefined;
 }
 
-/** A place answered, but not with a card. */
+/** A candidate URL answered, but not with a card. */
 interface Miss {
   readonly status: number;
   readonly why: string;
 }
 
-function placesOf(replica: Replica, cardUrl: string | undefined): Place[] {
-  if (cardUrl !== undefined) return [{ url: configuredUrl(cardUrl, replica), shared: false }];
+function candidatesOf(replica: Replica, cardUrl: string | undefined): Candidate[] {
+  if (cardUrl !== undefined) return [{ url: replica.resolve(cardUrl), shared: false }];
   const { origin, search } = replica.base;
   const under = (base: string, shared: boolean) =>
     WELL_KNOWN.map((path) => ({ url: new URL(`${base}/${path}${search}`), shared }));
   return [...under(replica.id, false), ...(replica.id === origin ? [] : under(origin, true))];
 }
 
-function explain(misses: readonly Miss[]): CardError {
+function notFoundError(misses: readonly Miss[]): CardError {
   const detail = [...new Set(misses.map(({ why }) => why))].join('; ');
   const saw = (test: (status: number) => boolean) => misses.some(({ status }) => test(status));
   if (saw((status) => status === 401 || status === 403)) {
@@ -59,29 +93,32 @@ function explain(misses: readonly Miss[]): CardError {
 }
 
 /** Finds and refetches the cards of one replica: what 1.0 clients get, and what older ones get. */
-export class ReplicaSource {
+class ReplicaSource {
   readonly #credentials: UpstreamCredentials;
-  readonly #places: readonly Place[];
-  #last: { readonly place: Place; readonly found: readonly Found[] } | undefined;
+  readonly #candidates: readonly Candidate[];
+  #last: { readonly candidate: Candidate; readonly found: readonly Hit[] } | undefined;
 
   constructor(
     readonly replica: Replica,
     cardUrl: string | undefined,
     credentials: UpstreamCredentials,
   ) {
-    this.#places = placesOf(replica, cardUrl);
+    this.#candidates = candidatesOf(replica, cardUrl);
     this.#credentials = credentials;
   }
 
   async read(): Promise<CardDocument[]> {
-    const headers = await this.#ownHeaders();
+    const headers = await this.#credentials.own().catch((error: unknown) => {
+      const summary = 'The gateway got no token with which to fetch the card';
+      throw new CardError(summary, 'Check `upstreamAuth`.', causeOf(error));
+    });
     const misses: Miss[] = [];
-    for (const place of new Set([...(this.#last ? [this.#last.place] : []), ...this.#places])) {
-      const before = this.#last?.place === place ? this.#last.found : [];
-      const answers: (Found | Miss)[] = [];
+    for (const candidate of new Set([...(this.#last ? [this.#last.candidate] : []), ...this.#candidates])) {
+      const before = this.#last?.candidate === candidate ? this.#last.found : [];
+      const answers: (Hit | Miss)[] = [];
       for (const generation of GENERATIONS) {
         const known = [...before, ...answers.filter((answer) => 'document' in answer)];
-        answers.push(await this.#ask(place, generation, headers, known));
+        answers.push(await this.#fetch(candidate, generation, headers, known));
       }
       if (answers.some((answer) => 'document' in answer)) {
         // One version failing for a moment must not hand its clients the other version's card.
@@ -89,38 +126,29 @@ export class ReplicaSource {
           if ('document' in answer) return [answer];
           return answer.status < 500 ? [] : before.filter(({ document }) => document.generation === GENERATIONS[index]);
         });
-        this.#last = { place, found };
+        this.#last = { candidate, found };
         return found.map(({ document }) => document);
       }
       misses.push(...answers.filter((answer) => 'why' in answer));
     }
     if (misses.some(({ status }) => status === 401)) this.#credentials.rejected();
-    throw explain(misses);
+    throw notFoundError(misses);
   }
 
-  async #ownHeaders(): Promise<Record<string, string>> {
-    try {
-      return await this.#credentials.own();
-    } catch (error) {
-      const detail = (error instanceof Refusal && error.detail) || messageOf(error);
-      throw new CardError('The gateway got no token with which to fetch the card', 'Check `upstreamAuth`.', detail);
-    }
-  }
-
-  async #ask(
-    { url, shared }: Place,
+  async #fetch(
+    { url, shared }: Candidate,
     generation: Generation,
     headers: Record<string, string>,
-    known: readonly Found[],
-  ): Promise<Found | Miss> {
+    known: readonly Hit[],
+  ): Promise<Hit | Miss> {
     const previous = known.find(({ document }) => document.generation === generation);
-    const condition: Record<string, string> = previous?.etag ? { 'if-none-match': previous.etag } : {};
-    const { status, etag, body } = await this.#get(url, {
-      ...headers,
-      ...GENERATION_HEADERS[generation],
-      ...condition,
+    const sent = { ...headers, ...GENERATION_HEADERS[generation] };
+    if (previous?.etag) sent['if-none-match'] = previous.etag;
+    const source = redactedUrl(url);
+    const { status, etag, body } = await download(this.replica.dispatcher(url.origin), url, sent).catch((error) => {
+      const { cause, remedy } = explainUnreachable(messageOf(error));
+      throw new CardError('The agent cannot be reached', remedy, `${source}: ${cause}`);
     });
-    const source = shown(url);
     if (status === 304 && previous) return previous;
     if (status !== 200) return { status, why: `${source} answered ${status}` };
     try {
@@ -133,19 +161,10 @@ export class ReplicaSource {
     }
   }
 
-  async #get(url: URL, headers: Record<string, string>): Promise<Download> {
-    try {
-      return await download(this.replica.dispatcher(url.origin), url, headers);
-    } catch (error) {
-      const { cause, remedy } = explainUnreachable(messageOf(error));
-      throw new CardError('The agent cannot be reached', remedy, `${shown(url)}: ${cause}`);
-    }
-  }
-
   #describesReplica({ card }: CardDocument): boolean {
     return readInterfaces(card).some(({ url }) => {
       const path = URL.parse(url, this.replica.base.origin)?.pathname;
-      return path !== undefined && pathBelow(this.replica, path) !== undefined;
+      return path !== undefined && this.replica.pathBelow(path) !== undefined;
     });
   }
 }

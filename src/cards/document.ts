@@ -1,13 +1,18 @@
 import { readFile } from 'node:fs/promises';
+import type { Dispatcher } from 'undici';
 import { assertCard, type Generation } from '../a2a/card/shape.js';
+import { ByteList } from '../util/byte-list.js';
 import type { JsonObject } from '../util/json.js';
 import { messageOf } from '../util/logger.js';
 
 export const MAX_CARD_BYTES = 2 ** 20;
+const TIMEOUT_MS = 10_000;
+const MAX_REDIRECTS = 3;
+const REDIRECTS = [301, 302, 303, 307, 308];
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-/** A card as its agent gave it. The object stays the same while the text does, so identity tells of change. */
+/** A card as its agent gave it. An unchanged card keeps its object, so `===` detects a change. */
 export interface CardDocument {
   readonly card: JsonObject;
   readonly text: string;
@@ -32,15 +37,15 @@ export async function readTextFile(file: string): Promise<string> {
 /** `known` are documents to reuse, so that an unchanged card is neither parsed again nor held twice. */
 export function toDocument(
   bytes: Uint8Array,
-  place: Pick<CardDocument, 'generation' | 'source'>,
+  origin: Pick<CardDocument, 'generation' | 'source'>,
   known: readonly CardDocument[],
 ): CardDocument {
   if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
   const text = decodeText(bytes);
-  const twins = known.filter((document) => document.text === text);
-  const same = twins.find(({ generation, source }) => generation === place.generation && source === place.source);
+  const sameText = known.filter((document) => document.text === text);
+  const same = sameText.find(({ generation, source }) => generation === origin.generation && source === origin.source);
   if (same) return same;
-  if (twins[0]) return { ...twins[0], ...place };
+  if (sameText[0]) return { ...sameText[0], ...origin };
 
   let card: unknown;
   try {
@@ -49,5 +54,42 @@ export function toDocument(
     throw new Error(`it is not JSON: ${messageOf(error)}`);
   }
   assertCard(card);
-  return { card, text, ...place };
+  return { card, text, ...origin };
+}
+
+/**
+ * GETs a small document, and stops reading just past the size limit. Redirects are followed only within the origin,
+ * which is the one that the config names.
+ */
+export async function download(dispatcher: Dispatcher, url: URL, headers: Record<string, string>) {
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(new Error(`no answer within ${TIMEOUT_MS / 1000} s`)), TIMEOUT_MS);
+  try {
+    for (let target = url, redirects = 0; ; redirects++) {
+      const reply = await dispatcher.request({
+        method: 'GET',
+        origin: url.origin,
+        path: target.pathname + target.search,
+        headers: { accept: 'application/json', 'user-agent': 'a2a-gateway', ...headers },
+        signal: deadline.signal,
+      });
+      const body = await readUpToLimit(reply.body);
+      const { location, etag } = reply.headers;
+      const moved = REDIRECTS.includes(reply.statusCode) && redirects < MAX_REDIRECTS && typeof location === 'string';
+      const next = moved ? URL.parse(location, target.href) : null;
+      if (next?.origin !== url.origin) return { status: reply.statusCode, etag: etag?.toString(), body };
+      target = next;
+    }
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function readUpToLimit(stream: AsyncIterable<Buffer>): Promise<Buffer> {
+  const body = new ByteList();
+  for await (const chunk of stream) {
+    body.add(chunk);
+    if (body.size > MAX_CARD_BYTES) break;
+  }
+  return body.take();
 }

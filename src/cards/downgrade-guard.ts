@@ -10,7 +10,7 @@ import { CardError } from './advice.js';
 const DAY_MS = 86_400_000;
 const KEEP_FOR_MS = 400 * DAY_MS;
 
-const noteSchema = z.object({
+const recordSchema = z.object({
   format: z.literal(1),
   protectedBy: z
     .object({
@@ -20,7 +20,7 @@ const noteSchema = z.object({
     .nullable(),
 });
 
-const STATE_IT = "state the agent's requirements in `security` (`requirements: []` for a public agent)";
+const SET_SECURITY = "state the agent's requirements in `security` (`requirements: []` for a public agent)";
 
 /** What is asked of callers when the card declares nothing. */
 export const DEFAULT_DECLARATION: Declaration = {
@@ -39,6 +39,7 @@ export function defaultSecurityOf({ consumers, issuers, fromFlags }: Settings): 
   return Object.keys({ ...consumers, ...issuers }).length > 0 ? 'always' : 'remembered';
 }
 
+/** What is enforced, and where it comes from. `held_back`: the card dropped requirements, which still apply. */
 export interface EffectiveSecurity {
   readonly declaration: Declaration;
   readonly basis: 'card' | 'setting' | 'default' | 'held_back';
@@ -59,35 +60,30 @@ function withoutAnonymous({ schemes, requirements }: Declaration): Declaration {
   return { schemes, requirements: requirements.filter((requirement) => Object.keys(requirement).length > 0) };
 }
 
+export interface DowngradeGuardOptions {
+  readonly settings: AgentSettings;
+  readonly defaultSecurity: DefaultSecurity;
+  readonly keyValues: KeyValueStore;
+  readonly log: Logger;
+}
+
 /** Remembers how an agent was protected, so that only its `security` setting can ever open it. */
 export class DowngradeGuard {
-  readonly #settings: AgentSettings;
-  readonly #defaultSecurity: DefaultSecurity;
-  readonly #keyValues: KeyValueStore;
-  readonly #log: Logger;
+  readonly #options: DowngradeGuardOptions;
   /** The last requirements that named a credential. Null: there are none. Undefined: not read yet. */
   #protectedBy: Declaration | null | undefined;
   #saveAt = Number.POSITIVE_INFINITY;
 
-  constructor(
-    settings: AgentSettings,
-    defaultSecurity: DefaultSecurity,
-    keyValues: KeyValueStore,
-    log: Logger,
-    previous?: DowngradeGuard,
-  ) {
-    this.#settings = settings;
-    this.#defaultSecurity = defaultSecurity;
-    this.#keyValues = keyValues;
-    this.#log = log;
+  constructor(options: DowngradeGuardOptions, previous?: DowngradeGuard) {
+    this.#options = options;
     if (!previous) return;
     this.#protectedBy = previous.#protectedBy;
     this.#saveAt = previous.#saveAt;
   }
 
-  /** What to enforce for a card that declares this. Rejects when that depends on a note that cannot be read. */
-  async rule(declared: Declaration): Promise<EffectiveSecurity> {
-    const { security, auth } = this.#settings;
+  /** What to enforce for a card that declares this. Rejects when that depends on a stored record that cannot be read. */
+  async resolve(declared: Declaration): Promise<EffectiveSecurity> {
+    const { security, auth } = this.#options.settings;
     const stated = security && statedDeclaration(security);
     const isReadable = !resolveSecurity(declared).problem;
     const protection = protectionOf(declared);
@@ -100,15 +96,15 @@ export class DowngradeGuard {
       this.#protectedBy = await this.#read();
       if (this.#protectedBy) this.#saveAt = 0;
     }
-    const effective = this.#ruleOnOpenCard(declared, this.#protectedBy);
+    const effective = this.#resolveOpenCard(declared, this.#protectedBy);
     if (protectionOf(effective.declaration) > OPEN) this.#remember(effective.declaration);
     return effective;
   }
 
-  #ruleOnOpenCard(declared: Declaration, remembered: Declaration | null): EffectiveSecurity {
+  #resolveOpenCard(declared: Declaration, remembered: Declaration | null): EffectiveSecurity {
     const hadDefault = isDeepStrictEqual(remembered, DEFAULT_DECLARATION);
-    const before = hadDefault && this.#defaultSecurity === 'never' ? null : remembered;
-    if (this.#defaultSecurity === 'always' && Object.keys(declared.schemes).length === 0) {
+    const before = hadDefault && this.#options.defaultSecurity === 'never' ? null : remembered;
+    if (this.#options.defaultSecurity === 'always' && Object.keys(declared.schemes).length === 0) {
       if (!before || hadDefault) return { declaration: DEFAULT_DECLARATION, basis: 'default' };
       return { declaration: withoutAnonymous(before), basis: 'held_back' };
     }
@@ -116,18 +112,15 @@ export class DowngradeGuard {
     return { declaration: declared, basis: 'card' };
   }
 
-  /** Writes the note when it has changed or is a day old. A failed write is tried again at the next call. */
+  /** Writes the stored record when it has changed or is a day old. A failed write is tried again at the next call. */
   async save(): Promise<void> {
     if (Date.now() < this.#saveAt) return;
+    const { settings, keyValues, log } = this.#options;
     try {
-      await this.#keyValues.write(
-        this.#key,
-        JSON.stringify({ format: 1, protectedBy: this.#protectedBy }),
-        KEEP_FOR_MS,
-      );
+      await keyValues.write(this.#key, JSON.stringify({ format: 1, protectedBy: this.#protectedBy }), KEEP_FOR_MS);
       this.#saveAt = Date.now() + DAY_MS;
     } catch (error) {
-      this.#log.debug({ agent: this.#settings.name, problem: messageOf(error) }, 'card requirements not stored yet');
+      log.debug({ agent: settings.name, problem: messageOf(error) }, 'card requirements not stored yet');
     }
   }
 
@@ -136,7 +129,7 @@ export class DowngradeGuard {
   }
 
   get #key(): string {
-    return `card-security:${this.#settings.name}`;
+    return `card-security:${this.#options.settings.name}`;
   }
 
   #remember(protectedBy: Declaration | null): void {
@@ -148,17 +141,14 @@ export class DowngradeGuard {
   async #read(): Promise<Declaration | null> {
     const summary =
       'The card admits anonymous callers, and the gateway cannot tell whether the agent was protected before';
-    const text = await this.#keyValues.read(this.#key).catch((error: unknown) => {
-      throw new CardError(summary, `Bring the \`store\` back, or ${STATE_IT}.`, messageOf(error));
+    const text = await this.#options.keyValues.read(this.#key).catch((error: unknown) => {
+      throw new CardError(summary, `Bring the \`store\` back, or ${SET_SECURITY}.`, messageOf(error));
     });
     try {
-      return text === undefined ? null : noteSchema.parse(JSON.parse(text)).protectedBy;
+      return text === undefined ? null : recordSchema.parse(JSON.parse(text)).protectedBy;
     } catch {
-      throw new CardError(
-        summary,
-        `Upgrade the gateway, or ${STATE_IT}.`,
-        'its record in the store is not in format 1',
-      );
+      const detail = 'its record in the store is not in format 1';
+      throw new CardError(summary, `Upgrade the gateway, or ${SET_SECURITY}.`, detail);
     }
   }
 }

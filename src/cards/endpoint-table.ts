@@ -3,8 +3,8 @@ import { type Generation, generationOf } from '../a2a/card/shape.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Dialect } from '../model/call.js';
 import type { Replica } from '../upstream/upstream.js';
+import { withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
-import { basePath, configuredUrl, pathBelow } from './paths.js';
 
 export interface Endpoint {
   /** Always from the config. */
@@ -15,15 +15,17 @@ export interface Endpoint {
   readonly query: string;
 }
 
+/** Where calls to one of the card's interfaces go, on each replica. */
 export interface InterfaceTarget {
   readonly binding: ServedBinding;
   readonly generation: Generation;
   readonly tenant: string | undefined;
   readonly endpoints: ReadonlyMap<Replica, Endpoint>;
-  /** Set when the card's URL was of no use, and the base URL stands in. */
-  readonly guess: Advice | undefined;
+  /** Set when the card's URL is unusable, so calls go to the base URL. */
+  readonly warning: Advice | undefined;
 }
 
+/** Where an agent is, and where the gateway serves it. */
 export interface AgentLocation {
   readonly settings: AgentSettings;
   readonly replicas: readonly Replica[];
@@ -32,15 +34,13 @@ export interface AgentLocation {
 
 type Locate = (replica: Replica) => URL;
 
-const atBase: Locate = (replica) => replica.base;
-
 function namesGateway(url: URL, { settings, publicUrl }: AgentLocation): boolean {
-  const prefix = `${publicUrl?.replace(/\/+$/, '')}/agents/${settings.name}/`;
+  const prefix = `${publicUrl}/agents/${settings.name}/`;
   return `${url.href}/`.startsWith(prefix);
 }
 
 /** Where a URL from a card leads on each replica. Only its path and query are used, never its host. */
-function follow(stated: string, location: AgentLocation): Locate | undefined {
+function locatorOf(stated: string, location: AgentLocation): Locate | undefined {
   const { replicas } = location;
   const [first] = replicas;
   const isRelative = /^\.{0,2}\//.test(stated);
@@ -53,10 +53,10 @@ function follow(stated: string, location: AgentLocation): Locate | undefined {
     new URL(replica.base.origin + path + (url.search || replica.base.search));
   const sameOrigin = replicas.filter((replica) => replica.base.origin === url.origin);
   const longestFirst = (sameOrigin.length > 0 ? sameOrigin : replicas).toSorted(
-    (a, b) => basePath(b).length - basePath(a).length,
+    (a, b) => b.basePath.length - a.basePath.length,
   );
-  const rest = longestFirst.map((replica) => pathBelow(replica, url.pathname)).find((path) => path !== undefined);
-  if (rest !== undefined) return (replica) => at(replica, basePath(replica) + rest);
+  const rest = longestFirst.map((replica) => replica.pathBelow(url.pathname)).find((path) => path !== undefined);
+  if (rest !== undefined) return (replica) => at(replica, replica.basePath + rest);
   return sameOrigin.length > 0 ? (replica) => at(replica, url.pathname) : undefined;
 }
 
@@ -67,20 +67,20 @@ function toTarget(
 ): InterfaceTarget {
   const configured = location.settings.endpoints[binding];
   const locate: Locate | undefined =
-    configured === undefined ? follow(entry.url, location) : (replica) => configuredUrl(configured, replica);
+    configured === undefined ? locatorOf(entry.url, location) : (replica) => replica.resolve(configured);
   const endpoints = location.replicas.map((replica): [Replica, Endpoint] => {
-    const { origin, pathname, search } = (locate ?? atBase)(replica);
-    const path = binding === 'rest' ? pathname.replace(/\/+$/, '') : pathname;
+    const { origin, pathname, search } = locate?.(replica) ?? replica.base;
+    const path = binding === 'rest' ? withoutTrailingSlash(pathname) : pathname;
     return [replica, { origin, path, query: search.slice(1) }];
   });
   const said =
     entry.url === '' ? 'is missing' : `is ${JSON.stringify(entry.url)}, which says nothing of the path behind \`url\``;
-  const guess = {
+  const warning = {
     message: `The card's ${BINDING_LABELS[binding]} URL ${said}, so calls go to \`url\` itself.`,
     remedy: `If the agent listens elsewhere, set \`endpoints.${binding}\`.`,
   };
   const { generation, tenant } = entry;
-  return { binding, generation, tenant, endpoints: new Map(endpoints), guess: locate ? undefined : guess };
+  return { binding, generation, tenant, endpoints: new Map(endpoints), warning: locate ? undefined : warning };
 }
 
 /** From each public endpoint to the upstream path behind it. */
@@ -99,12 +99,11 @@ export class EndpointTable {
     const targets = [...distinct.values()].flatMap((entry) =>
       entry.binding ? [toTarget(entry, entry.binding, location)] : [],
     );
+    const unlisted = { url: '', generation: interfaces[0]?.generation ?? 'modern', tenant: undefined };
+    const isOffered = (binding: ServedBinding) => targets.some((target) => target.binding === binding);
     for (const binding of SERVED_BINDINGS) {
-      if (location.settings.endpoints[binding] === undefined || targets.some((target) => target.binding === binding))
-        continue;
-      targets.push(
-        toTarget({ url: '', generation: interfaces[0]?.generation ?? 'modern', tenant: undefined }, binding, location),
-      );
+      const isConfigured = location.settings.endpoints[binding] !== undefined;
+      if (isConfigured && !isOffered(binding)) targets.push(toTarget(unlisted, binding, location));
     }
     if (targets.length === 0) {
       throw new CardError(
@@ -114,12 +113,12 @@ export class EndpointTable {
       );
     }
     this.targets = targets;
-    this.bindings = SERVED_BINDINGS.filter((binding) => targets.some((target) => target.binding === binding));
+    this.bindings = SERVED_BINDINGS.filter(isOffered);
     this.tenants = new Set(targets.flatMap(({ tenant }) => tenant ?? []));
     this.#choices = { jsonrpc: this.#rank('jsonrpc'), rest: this.#rank('rest') };
   }
 
-  /** A version that the card does not list goes to the binding's other endpoint, where the agent has its own say. */
+  /** A version that the card does not list goes to the binding's other endpoint, so that the agent itself accepts or refuses it. */
   find({ binding, version }: Dialect, replica: Replica, tenant?: string): Endpoint | undefined {
     if (binding === 'http') return undefined;
     const targets = this.#choices[binding][generationOf(version)];
@@ -129,7 +128,7 @@ export class EndpointTable {
 
   #rank(binding: ServedBinding): Record<Generation, InterfaceTarget[]> {
     const ranked = (generation: Generation) => {
-      const cost = (target: InterfaceTarget) => (target.guess ? 2 : 0) + (target.generation === generation ? 0 : 1);
+      const cost = (target: InterfaceTarget) => (target.warning ? 2 : 0) + (target.generation === generation ? 0 : 1);
       return this.targets.filter((target) => target.binding === binding).sort((a, b) => cost(a) - cost(b));
     };
     return { modern: ranked('modern'), legacy: ranked('legacy') };

@@ -1,14 +1,17 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Generation } from '../a2a/card/shape.js';
+import type { AgentSettings } from '../config/settings.js';
+import type { PlainReply, RequestHeaders } from '../model/http.js';
 import type { JsonObject } from '../util/json.js';
 import type { CardSigner } from './signer.js';
 import type { CardSnapshot } from './snapshot.js';
 
 /** Without `publicUrl` the base comes from the Host header, which callers choose. */
 const MAX_PUBLICATIONS = 8;
+const LONGEST_MAX_AGE_S = 300;
 
-export interface Publication {
+interface Publication {
   readonly body: string;
   readonly etag: string;
   /** Epoch milliseconds, on a whole second. */
@@ -53,4 +56,24 @@ export class Publisher {
     this.#entries.set(key, { snapshot, signerId: signer?.id, publication });
     return publication;
   }
+}
+
+function isFresh({ etag, modifiedAt }: Publication, headers: RequestHeaders): boolean {
+  const strong = (tag: string) => tag.trim().replace(/^W\//, '');
+  const tags = headers['if-none-match']?.split(',').map(strong);
+  if (tags) return tags.includes(strong(etag)) || tags.includes('*');
+  return Date.parse(headers['if-modified-since'] ?? '') >= modifiedAt;
+}
+
+/** The answer to a GET of a card, which may be conditional. */
+export function cardReply(publication: Publication, { card }: AgentSettings, request: RequestHeaders): PlainReply {
+  const maxAge = Math.min(Math.floor(card.refresh / 1000), LONGEST_MAX_AGE_S);
+  const headers = {
+    etag: publication.etag,
+    'last-modified': new Date(publication.modifiedAt).toUTCString(),
+    'cache-control': `${card.requireCredential ? 'private' : 'public'}, max-age=${maxAge}`,
+    vary: 'A2A-Version',
+  };
+  if (isFresh(publication, request)) return { status: 304, headers };
+  return { status: 200, headers: { ...headers, 'content-type': 'application/json' }, body: publication.body };
 }

@@ -4,12 +4,11 @@ import pLimit from 'p-limit';
 const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 30_000;
 const ON_DEMAND_GAP_MS = 250;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Shared by all agents, so that starting a large fleet does not open every connection at once. */
 const inBackground = pLimit(128);
 
-/** Runs a job now and then, one run at a time: sooner after a failure, and on demand but never in a tight loop. */
+/** Repeats a job, one run at a time: at an interval, with backoff after a failure, and on demand with a minimum gap. */
 export class Schedule {
   readonly #job: () => Promise<boolean>;
   readonly #intervalMs: number;
@@ -19,7 +18,7 @@ export class Schedule {
   #failures = 0;
   #stopped = false;
 
-  /** The job never rejects; it resolves false to be retried. An interval of 0 repeats only failures. */
+  /** The job never rejects; it resolves false to be retried. */
   constructor(job: () => Promise<boolean>, intervalMs: number) {
     this.#job = job;
     this.#intervalMs = intervalMs;
@@ -29,12 +28,12 @@ export class Schedule {
     return this.#stopped;
   }
 
-  /** Waits its turn among all agents. */
-  soon(): Promise<void> {
-    return inBackground(() => this.now());
+  /** Queues a run behind those of other agents. */
+  enqueue(): Promise<void> {
+    return inBackground(() => this.runNow());
   }
 
-  now(): Promise<void> {
+  runNow(): Promise<void> {
     this.#running ??= this.#run().finally(() => {
       this.#running = undefined;
     });
@@ -54,12 +53,11 @@ export class Schedule {
     this.#failures = (await this.#job()) ? 0 : this.#failures + 1;
     this.#endedAt = performance.now();
 
-    const interval = this.#intervalMs || Number.POSITIVE_INFINITY;
     const retry = Math.min(FIRST_RETRY_MS * 2 ** (this.#failures - 1), LONGEST_RETRY_MS);
-    const delay = this.#failures > 0 ? Math.min(retry, interval) : interval;
-    if (this.#stopped || delay === Number.POSITIVE_INFINITY) return;
+    const delay = this.#failures > 0 ? Math.min(retry, this.#intervalMs) : this.#intervalMs;
+    if (this.#stopped) return;
     // Jitter keeps a fleet that started together from refreshing together.
-    const jittered = Math.min(delay, LONGEST_TIMER_MS) * (0.75 + Math.random() / 4);
-    this.#timer = setTimeout(() => this.soon(), jittered).unref();
+    const jittered = delay * (0.75 + Math.random() / 4);
+    this.#timer = setTimeout(() => this.enqueue(), jittered).unref();
   }
 }

@@ -4,15 +4,8 @@ import { payloadsOf, sdkForms, specificationForm } from '../a2a/card/canonical.j
 import { hasModernShape } from '../a2a/card/shape.js';
 import { asText, type JsonObject } from '../util/json.js';
 import { messageOf } from '../util/logger.js';
+import { signingAlgorithm } from '../util/signing-algorithm.js';
 import { readTextFile } from './document.js';
-
-const ALGORITHMS = new Map([
-  ['prime256v1', 'ES256'],
-  ['secp384r1', 'ES384'],
-  ['secp521r1', 'ES512'],
-  ['ed25519', 'EdDSA'],
-  ['rsa', 'RS256'],
-]);
 
 const REMEDY = 'Make a key with `openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out card-key.pem`.';
 
@@ -37,12 +30,12 @@ function parseKey(text: string): { key: KeyObject; kid?: string } {
   }
 }
 
-function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): string {
-  const kind = asymmetricKeyDetails?.namedCurve ?? asymmetricKeyType ?? '';
-  const algorithm = ALGORITHMS.get(kind);
-  if (!algorithm) throw new Error(`it is a ${kind} key, not P-256, P-384, P-521, Ed25519 or RSA`);
-  if ((asymmetricKeyDetails?.modulusLength ?? 2048) < 2048) throw new Error('an RSA key needs at least 2048 bits');
-  return algorithm;
+function algorithmOf(key: KeyObject): string {
+  const algorithm = signingAlgorithm(key);
+  if (algorithm) return algorithm;
+  const kind = key.asymmetricKeyDetails?.namedCurve ?? key.asymmetricKeyType;
+  if (kind === 'rsa') throw new Error('an RSA key needs at least 2048 bits');
+  throw new Error(`it is a ${kind} key, not P-256, P-384, P-521, Ed25519 or RSA`);
 }
 
 async function createSigner(text: string, publicUrl: string | undefined): Promise<CardSigner> {
@@ -51,7 +44,7 @@ async function createSigner(text: string, publicUrl: string | undefined): Promis
   const jwk = await exportJWK(createPublicKey(key));
   const thumbprint = await calculateJwkThumbprint(jwk);
   const kid = namedId ?? thumbprint;
-  const jku = publicUrl && `${publicUrl.replace(/\/+$/, '')}/.well-known/jwks.json`;
+  const jku = publicUrl && `${publicUrl}/.well-known/jwks.json`;
 
   async function signText(payload: string) {
     const jws = await new FlattenedSign(Buffer.from(payload))
@@ -66,7 +59,7 @@ async function createSigner(text: string, publicUrl: string | undefined): Promis
     async sign(card) {
       const canonical = specificationForm(card);
       // Verifiers disagree on what is signed, and each accepts any one valid entry. An older card gets no entry in
-      // the SDKs' form, which would vouch for it whatever its `url` said.
+      // the SDKs' form, which does not cover its `url`.
       const forms = [canonical, ...(hasModernShape(card) ? sdkForms(canonical) : [])];
       return { ...canonical, signatures: await Promise.all(payloadsOf(forms).map(signText)) };
     },

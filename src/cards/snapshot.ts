@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Declaration, readDeclarations } from '../a2a/card/declaration.js';
-import { mayBeFirstVersion, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
+import { BINDING_LABELS, mayBeFirstVersion, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
 import { disablePush, rewriteEndpoints } from '../a2a/card/rewrite.js';
 import { spellOutSchemes } from '../a2a/card/schemes.js';
 import { admitSameCallers, resolveSecurity, writeSecurity } from '../a2a/card/security.js';
@@ -15,25 +15,19 @@ import type { CardDocument } from './document.js';
 import { DEFAULT_DECLARATION, type EffectiveSecurity } from './downgrade-guard.js';
 import { type AgentLocation, type Endpoint, EndpointTable } from './endpoint-table.js';
 
-/** What a call needs to know of its agent's card. */
-export interface ServedCard {
-  /** The same object for as long as nothing in it changes. */
-  readonly security: DeclaredSecurity;
-  readonly tenants: ReadonlySet<string>;
-  /** It may be the card of an agent whose callers pick task ids. */
-  readonly takesPickedTaskIds: boolean;
-  /** Undefined when the agent does not offer the binding. */
-  endpoint(dialect: Dialect, replica: Replica, tenant?: string): Endpoint | undefined;
-}
-
-/** One accepted state of an agent's cards, with all that follows from it. It never changes. */
-export class CardSnapshot implements ServedCard {
+/** One accepted version of an agent's cards, with everything derived from it. It never changes. */
+export class CardSnapshot {
+  /** The same object from one snapshot to the next, unless something in it changes. */
   readonly security: DeclaredSecurity;
   readonly table: EndpointTable;
   readonly tenants: ReadonlySet<string>;
+  /** It may be the card of a 0.1 agent, whose callers pick task ids. */
   readonly takesPickedTaskIds: boolean;
-  readonly summary: CardSummary;
+  /** With the file or URL where the card was found, and the bindings served by their names in a card. */
+  readonly summary: CardSummary & { readonly source: string; readonly bindings: readonly string[] };
+  /** What the agent gives 1.0 clients and older ones: the same object when it gives them the same. */
   readonly originals: Readonly<Record<Generation, JsonObject>>;
+  readonly distinctCards: readonly JsonObject[];
 
   /** Throws a CardError when the cards cannot be served. */
   constructor(
@@ -48,10 +42,12 @@ export class CardSnapshot implements ServedCard {
       (documents.find(({ generation }) => generation === wanted) ?? documents[0])?.card ?? {};
     this.originals = { modern: cardFor('modern'), legacy: cardFor('legacy') };
     const cards = [...new Set(Object.values(this.originals))];
+    this.distinctCards = cards;
     this.table = new EndpointTable(cards.flatMap(readInterfaces), location);
     this.tenants = this.table.tenants;
     this.takesPickedTaskIds = cards.some(mayBeFirstVersion);
-    this.summary = summarize(cards);
+    const bindings = this.table.bindings.map((binding) => BINDING_LABELS[binding]);
+    this.summary = { ...summarize(cards), source: documents[0]?.source ?? '', bindings };
 
     const enforced = resolveSecurity(effective.declaration);
     const byDefault = isDeepStrictEqual(effective.declaration, DEFAULT_DECLARATION) && effective.basis !== 'setting';
@@ -59,6 +55,7 @@ export class CardSnapshot implements ServedCard {
     this.security = previous && isDeepStrictEqual(previous.security, security) ? previous.security : security;
   }
 
+  /** Undefined when the agent does not offer the binding. */
   endpoint(dialect: Dialect, replica: Replica, tenant?: string): Endpoint | undefined {
     return this.table.find(dialect, replica, tenant);
   }

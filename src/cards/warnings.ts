@@ -1,6 +1,7 @@
 import { skillsWithRequirements } from '../a2a/card/declaration.js';
 import { strictestDeclaration } from '../a2a/card/security.js';
 import { isObject } from '../util/json.js';
+import { commaList } from '../util/text.js';
 import type { Advice } from './advice.js';
 import type { CardSnapshot } from './snapshot.js';
 
@@ -16,11 +17,6 @@ const DISAGREEMENT: Advice = {
   remedy: 'Make the cards agree, or state the requirements in `security`.',
 };
 
-function listed(names: readonly string[]): string {
-  const distinct = [...new Set(names)];
-  return distinct.slice(0, 5).join(', ') + (distinct.length > 5 ? ` and ${distinct.length - 5} more` : '');
-}
-
 function securityWarnings({ documents, effective, location }: CardSnapshot): Advice[] {
   if (location.settings.auth === 'delegate') return [];
   const cards = documents.map(({ card }) => card);
@@ -29,7 +25,7 @@ function securityWarnings({ documents, effective, location }: CardSnapshot): Adv
   const skills = cards.flatMap(skillsWithRequirements);
   if (skills.length > 0) {
     warnings.push({
-      message: `The requirements of single skills (${listed(skills)}) are not enforced, because a message names no skill.`,
+      message: `The requirements of single skills (${commaList(skills)}) are not enforced, because a message names no skill.`,
       remedy: 'Require them of the whole agent in `security`, or have the agent check them.',
     });
   }
@@ -44,15 +40,14 @@ function fieldsNaming(origins: readonly string[], value: unknown, path: string):
 
 function addressWarnings(snapshot: CardSnapshot): Advice[] {
   const origins = snapshot.location.replicas.map(({ base }) => base.origin);
-  const cards = [...new Set(Object.values(snapshot.originals))];
-  const fields = cards.flatMap((card) => fieldsNaming(origins, snapshot.rewrite(card, ''), ''));
+  const fields = snapshot.distinctCards.flatMap((card) => fieldsNaming(origins, snapshot.rewrite(card, ''), ''));
   if (fields.length === 0) return [];
-  const message = `The published card shows the agent's own address in ${listed(fields)}. Only endpoints are rewritten.`;
+  const message = `The published card shows the agent's own address in ${commaList(fields)}. Only endpoints are rewritten.`;
   return [{ message, remedy: 'If the address is private, change those fields in the agent or in a `card.file`.' }];
 }
 
-/** What the operator should know of cards that are served all the same. */
+/** Problems that do not keep the card from being served. */
 export function warningsFor(snapshot: CardSnapshot): Advice[] {
-  const guesses = snapshot.table.targets.flatMap(({ guess }) => guess ?? []);
-  return [...securityWarnings(snapshot), ...guesses, ...addressWarnings(snapshot)];
+  const unusableUrls = snapshot.table.targets.flatMap(({ warning }) => warning ?? []);
+  return [...securityWarnings(snapshot), ...unusableUrls, ...addressWarnings(snapshot)];
 }

@@ -1,6 +1,9 @@
+import { hash, randomBytes } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { describeNewKey } from './new-key.js';
+import { stringify } from 'yaml';
+import { consumerNameProblem } from '../config/names.js';
+import { plural } from '../util/text.js';
 import { type SourceOptions, sourceOf, withSourceOptions } from './source.js';
 
 const EXAMPLES = `
@@ -32,7 +35,8 @@ export function program(): Command {
     .action((options: SourceOptions) => {
       const { agents, consumers, issuers, warnings } = sourceOf(options).load();
       for (const warning of warnings) console.error(`Warning: ${warning}`);
-      const counts = [counted(agents, 'agent'), counted(consumers, 'consumer'), counted(issuers, 'issuer')];
+      const named = Object.entries({ agent: agents, consumer: consumers, issuer: issuers });
+      const counts = named.map(([noun, entries]) => plural(Object.keys(entries).length, noun));
       console.log(`${options.config ?? 'The config'} is valid: ${counts.join(', ')}`);
     });
 
@@ -41,8 +45,11 @@ export function program(): Command {
     .option('--json', 'print the findings as JSON', false)
     .action(async (options: SourceOptions & { json: boolean }) => {
       const settings = sourceOf(options).load();
-      const { doctor } = await import('./doctor/doctor.js');
-      process.exitCode = await doctor(settings, { json: options.json });
+      const { diagnose } = await import('./doctor/diagnose.js');
+      const { reportText } = await import('./doctor/text.js');
+      const report = await diagnose(settings);
+      console.log(options.json ? JSON.stringify(report, null, 2) : reportText(report));
+      process.exitCode = report.ok ? 0 : 1;
     });
 
   root
@@ -56,7 +63,16 @@ export function program(): Command {
   return root;
 }
 
-function counted(named: object, noun: string): string {
-  const { length } = Object.keys(named);
-  return `${length} ${noun}${length === 1 ? '' : 's'}`;
+/** A new key and the config lines for it. The key itself is kept nowhere. */
+function describeNewKey(consumer: string): string {
+  const problem = consumerNameProblem(consumer);
+  if (problem) throw new Error(`${JSON.stringify(consumer)}: ${problem}`);
+  const key = `a2a_${randomBytes(32).toString('base64url')}`;
+  const lines = stringify({ consumers: { [consumer]: { apiKeys: [`sha256:${hash('sha256', key)}`] } } }).trimEnd();
+  return [
+    `Give this API key to ${consumer}. It is not shown again:`,
+    `  ${key}`,
+    'Add its hash to the config. It counts for agents that ask for a key, and for those whose card declares nothing:',
+    lines,
+  ].join('\n\n');
 }

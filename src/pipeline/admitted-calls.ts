@@ -1,5 +1,5 @@
 import type { Identity } from '../auth/authenticator.js';
-import type { ServedCard } from '../cards/agent-cards.js';
+import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call } from '../model/call.js';
 import type { RequestInfo } from '../model/call-report.js';
 import { Refusal } from '../model/refusal.js';
@@ -12,7 +12,7 @@ interface AdmittedCall {
   readonly call: Call;
   readonly route: { readonly agent: ServedAgent };
   readonly snapshot: Snapshot;
-  readonly card: ServedCard;
+  readonly card: CardSnapshot;
   readonly identity: Identity;
   readonly downstream: Downstream;
 }

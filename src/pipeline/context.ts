@@ -1,7 +1,7 @@
 import type { Codec, Envelope } from '../a2a/codec.js';
 import type { Authenticator, Identity } from '../auth/authenticator.js';
 import type { Forwarding } from '../auth/forwarding.js';
-import type { ServedCard } from '../cards/agent-cards.js';
+import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call } from '../model/call.js';
 import type { RequestInfo, TraceRef } from '../model/call-report.js';
 import type { PushService } from '../push/service.js';
@@ -45,7 +45,7 @@ export interface RequestContext<Route = AgentRoute> {
 
 /** Who makes a call, and the card and rules that it was checked against. */
 export interface Access {
-  readonly card: ServedCard;
+  readonly card: CardSnapshot;
   readonly authenticator: Authenticator;
   readonly identity: Identity;
   /** Which of the caller's credentials the agent is sent. */

@@ -1,5 +1,5 @@
 import { CODECS } from '../a2a/codecs.js';
-import type { ServedCard } from '../cards/agent-cards.js';
+import type { CardSnapshot } from '../cards/snapshot.js';
 import type { HeaderMap } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
@@ -25,7 +25,7 @@ export interface GetTaskOptions {
 /** Gets one task from the replica that holds it, in a request of the gateway's own: for a list, a follow-up or doctor. */
 export async function getTask(
   agent: Pick<ServedAgent, 'upstream' | 'credentials' | 'settings'>,
-  card: ServedCard,
+  card: CardSnapshot,
   task: TaskAddress,
   options: GetTaskOptions,
 ) {

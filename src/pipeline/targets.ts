@@ -2,7 +2,7 @@ import { unescape as decodePath } from 'node:querystring';
 import { passthroughRefused } from '../a2a/bindings/passthrough.js';
 import { decodeSegment, isA2aPath } from '../a2a/bindings/rest-routes.js';
 import { DIALECTS } from '../a2a/dialects.js';
-import type { ServedCard } from '../cards/agent-cards.js';
+import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
 import type { Replica } from '../upstream/upstream.js';
@@ -27,7 +27,7 @@ export function targetOf(context: CallContext, replica: Replica): Target {
 }
 
 export function endpointTarget(
-  card: ServedCard,
+  card: CardSnapshot,
   { dialect, tenant }: Addressed,
   replica: Replica,
   tail: string,
@@ -45,7 +45,7 @@ export function endpointTarget(
 }
 
 /** 0.2 keeps the extended card beside the JSON-RPC endpoint, which is often the agent's base itself. */
-function extendedCardTarget(card: ServedCard, replica: Replica, query: string): Target {
+function extendedCardTarget(card: CardSnapshot, replica: Replica, query: string): Target {
   const { origin, base } = endpointTarget(card, { dialect: DIALECTS.jsonrpc['0.2'] }, replica, '', '');
   const [endpoint = '', root] = [base, replica.base.pathname].map((path) => path.replace(/\/+$/, ''));
   const folder = endpoint === root ? endpoint : endpoint.slice(0, Math.max(endpoint.lastIndexOf('/'), 0));

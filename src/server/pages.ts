@@ -1,5 +1,4 @@
 import { serveApiCatalog, serveCatalog } from '../cards/catalog.js';
-import { serveCard } from '../cards/serve-card.js';
 import { GET_CARD } from '../model/access-rule.js';
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
@@ -46,6 +45,6 @@ async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
         const { authenticator, identity } = await authenticate({ ...context, route });
         authenticator.authorize(identity, { operation: GET_CARD, address: info.address });
       }
-      return serveCard(route.agent.cards, { publicBase: route.publicBase, headers: head.headers, query: head.query });
+      return route.agent.cards.serve(route.publicBase, head.headers, head.query);
   }
 }

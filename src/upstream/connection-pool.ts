@@ -27,7 +27,7 @@ export class ConnectionPool {
     const client = this.#idle.pop() ?? this.#open();
     this.#clients.set(client, onConnectionError);
     // No drain follows a request that was refused as invalid.
-    if (!client.dispatch(options, handler) && client.stats.size === 0) this.#takeBack(client);
+    if (!client.dispatch(options, handler) && client.stats.size === 0) this.#release(client);
   }
 
   /** Resolves once the requests in flight have ended. */
@@ -41,7 +41,7 @@ export class ConnectionPool {
   #open(): Client {
     const client = new Client(this.#origin, this.#options);
     return client
-      .on('drain', () => this.#takeBack(client))
+      .on('drain', () => this.#release(client))
       .on('disconnect', () => this.#dropIfIdle(client))
       .on('connectionError', (_origin, _targets, error) => {
         this.#clients.get(client)?.(error);
@@ -50,15 +50,15 @@ export class ConnectionPool {
       });
   }
 
-  #takeBack(client: Client): void {
+  #release(client: Client): void {
     if (client.stats.connected && !client.closed) this.#idle.push(client);
     else this.#clients.delete(client);
   }
 
   #dropIfIdle(client: Client): void {
-    const place = this.#idle.indexOf(client);
-    if (place === -1) return;
-    this.#idle.splice(place, 1);
+    const index = this.#idle.indexOf(client);
+    if (index === -1) return;
+    this.#idle.splice(index, 1);
     this.#clients.delete(client);
   }
 }

@@ -8,7 +8,7 @@ import { outboundConnector } from '../util/outbound-proxy.js';
 
 /** How every connection to an agent is opened and timed. */
 export interface Connector {
-  /** The same for two agents only if either's connections would do for the other. */
+  /** Equal for two agents only if they can share connections. */
   readonly fingerprint: string;
   readonly options: Client.Options & { readonly connect: buildConnector.connector };
 }

@@ -14,7 +14,7 @@ const ACCESS_TOKEN = 'urn:ietf:params:oauth:token-type:access_token';
 const ASSUMED_LIFETIME_SECONDS = 300;
 const MAX_CACHE_BYTES = 16 * 2 ** 20;
 
-interface Slot {
+interface CacheEntry {
   token?: { headers: CredentialHeaders; renewAt: number; usableUntil: number };
   droppedAt: number;
   readonly renew: () => Promise<CredentialHeaders>;
@@ -23,10 +23,10 @@ interface Slot {
 /** Tokens for one agent: the gateway's own (client credentials), or one for each caller's token. */
 export class GrantedTokens {
   readonly #client: () => Promise<oauth.Configuration>;
-  readonly #slots = new LRUCache<string, Slot>({
+  readonly #cache = new LRUCache<string, CacheEntry>({
     maxSize: MAX_CACHE_BYTES,
     // The granted token is not known yet, so a generous one is allowed for.
-    sizeCalculation: (_slot, subjectToken) => subjectToken.length + 2_048,
+    sizeCalculation: (_entry, subjectToken) => subjectToken.length + 2_048,
   });
 
   /** What was last logged, so that a lasting failure is logged once. */
@@ -46,7 +46,7 @@ export class GrantedTokens {
   }
 
   async headers(subjectToken = ''): Promise<CredentialHeaders> {
-    const { token, renew } = this.#slots.get(subjectToken) ?? this.#open(subjectToken);
+    const { token, renew } = this.#cache.get(subjectToken) ?? this.#createEntry(subjectToken);
     const now = Date.now();
     if (!token || now >= token.usableUntil) return renew();
     // Renewed ahead of time, so that no call waits and a short outage goes unnoticed.
@@ -55,31 +55,31 @@ export class GrantedTokens {
   }
 
   drop(subjectToken = ''): void {
-    const slot = this.#slots.peek(subjectToken);
+    const entry = this.#cache.peek(subjectToken);
     // An agent that refuses every token must not turn each call into a token request.
-    if (!slot || Date.now() - slot.droppedAt < RETRY_AFTER_MS) return;
-    slot.token = undefined;
-    slot.droppedAt = Date.now();
+    if (!entry || Date.now() - entry.droppedAt < RETRY_AFTER_MS) return;
+    entry.token = undefined;
+    entry.droppedAt = Date.now();
   }
 
-  #open(subjectToken: string): Slot {
-    const slot: Slot = {
+  #createEntry(subjectToken: string): CacheEntry {
+    const entry: CacheEntry = {
       droppedAt: 0,
       renew: sharedAttempt(async () => {
         const askedAt = Date.now();
         const granted = await this.#request(subjectToken).catch((error: unknown) => this.#refuse(error, subjectToken));
         if (!subjectToken) this.#lastFailure = undefined;
         const lifetime = (granted.expires_in ?? ASSUMED_LIFETIME_SECONDS) * 1000;
-        slot.token = {
+        entry.token = {
           headers: { authorization: `Bearer ${granted.access_token}` },
           renewAt: askedAt + lifetime - Math.min(60_000, lifetime / 4),
           usableUntil: askedAt + lifetime - Math.min(5_000, lifetime / 10),
         };
-        return slot.token.headers;
+        return entry.token.headers;
       }),
     };
-    this.#slots.set(subjectToken, slot);
-    return slot;
+    this.#cache.set(subjectToken, entry);
+    return entry;
   }
 
   async #request(subjectToken: string): Promise<oauth.TokenEndpointResponse> {

@@ -4,7 +4,7 @@ import { Refusal } from '../model/refusal.js';
 import type { Logger } from '../util/logger.js';
 import { type CredentialHeaders, GrantedTokens } from './credentials-grant.js';
 
-/** What the gateway itself shows an agent. Header names are in lower case. */
+/** The credentials that the gateway itself sends to an agent. Header names are in lower case. */
 export interface UpstreamCredentials {
   /** For a call, given its caller's verified token. Rejects with a Refusal when no token can be had. */
   headers(subjectToken?: string): Promise<CredentialHeaders>;
@@ -26,15 +26,8 @@ export function upstreamCredentials(
 ): UpstreamCredentials {
   const auth = agent.upstreamAuth;
   if (auth === 'declared' || forwardsAll(agent)) return fixed({}, () => undefined);
-  if (typeof auth !== 'object') return fixed({}, () => sentNone(agent));
-  const refusal = () =>
-    new Refusal(
-      'UPSTREAM_AUTH_FAILED',
-      "The agent refused the gateway's own credential. Tell the gateway's operator.",
-      {
-        detail: `The agent answered 401. Check agents.${agent.name}.upstreamAuth.`,
-      },
-    );
+  if (typeof auth !== 'object') return fixed({}, () => credentialMissing(agent));
+  const refusal = () => credentialRefused(agent);
   if ('headers' in auth) {
     const headers = Object.entries(auth.headers).map(([name, value]) => [name.toLowerCase(), value]);
     return fixed(Object.fromEntries(headers), refusal);
@@ -69,7 +62,13 @@ export function upstreamCredentials(
   };
 }
 
-function sentNone({ name }: AgentSettings): Refusal {
+function credentialRefused({ name }: AgentSettings): Refusal {
+  const message = "The agent refused the gateway's own credential. Tell the gateway's operator.";
+  const detail = `The agent answered 401. Check agents.${name}.upstreamAuth.`;
+  return new Refusal('UPSTREAM_AUTH_FAILED', message, { detail });
+}
+
+function credentialMissing({ name }: AgentSettings): Refusal {
   const message =
     'The agent asks for a credential, and the gateway sends it none. Its operator must set `upstreamAuth`.';
   const detail =

@@ -27,3 +27,8 @@ export function unusableReply(detail: string): Refusal {
   const message = "The agent's reply could not be used. It may have acted on the request; tell the gateway's operator.";
   return new Refusal('AGENT_REPLY_UNUSABLE', message, { detail });
 }
+
+/** The most exact cause of a failure. It may name an internal address, so it is for the operator only. */
+export function causeOf(error: unknown): string {
+  return (error instanceof Refusal && error.detail) || messageOf(error);
+}

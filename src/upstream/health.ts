@@ -44,7 +44,7 @@ export class Health {
   callSucceeded(): void {
     this.#failedCalls = 0;
     if (this.problem === undefined) return;
-    // A draining replica still answers for its tasks, so only the check can overrule the check.
+    // A draining replica still answers for its tasks, so after a failed check only a passing check brings it up.
     if (this.#failedChecks === 0) this.#set(undefined);
     else this.#checkIn(Math.max(this.#checkedAt + FIRST_RECHECK_MS - performance.now(), 0));
   }
@@ -52,7 +52,7 @@ export class Health {
   callFailed(problem: string): void {
     if (++this.#failedCalls < FAILED_CALLS_UNTIL_DOWN || this.problem !== undefined) return;
     this.#set(problem);
-    // The check may pass while calls fail, so the replica sits out a whole interval.
+    // The check may pass while calls fail, so the replica stays down for a whole interval.
     this.#checkIn(this.#interval || FALLBACK_INTERVAL_MS);
   }
 

@@ -37,14 +37,14 @@ class Host {
   }
 }
 
-/** One replica's use of a host. It hears only of the connections that failed for its own requests. */
-export class HostShare extends Dispatcher {
+/** One replica's use of a host. It is told of a connection error only when its own request met it. */
+export class HostLease extends Dispatcher {
   readonly #onConnectionError: OnConnectionError;
 
   constructor(
     readonly host: Host,
     onConnectionError: OnConnectionError,
-    readonly leave: () => Promise<void>,
+    readonly release: () => Promise<void>,
   ) {
     super();
     this.#onConnectionError = onConnectionError;
@@ -56,17 +56,17 @@ export class HostShare extends Dispatcher {
   }
 }
 
-/** Lets the agents of one host share its connections and its checks, of which each would otherwise need its own. */
+/** Lets the agents on one host share connections and health checks. */
 export class Hosts {
   readonly #hosts = new Map<string, Host>();
 
-  /** The last share to leave closes the connections, once their requests have ended. */
-  join(origin: string, { fingerprint, options }: Connector, onConnectionError: OnConnectionError): HostShare {
+  /** Releasing the last lease closes the connections, once their requests have ended. */
+  lease(origin: string, { fingerprint, options }: Connector, onConnectionError: OnConnectionError): HostLease {
     const key = `${origin} ${fingerprint}`;
     const host = this.#hosts.get(key) ?? new Host(origin, options);
     this.#hosts.set(key, host);
     host.users++;
-    return new HostShare(host, onConnectionError, async () => {
+    return new HostLease(host, onConnectionError, async () => {
       if (--host.users > 0) return;
       this.#hosts.delete(key);
       await host.pool.close();

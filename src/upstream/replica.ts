@@ -1,27 +1,27 @@
 import type { Dispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
-import { type Logger, messageOf } from '../util/logger.js';
+import { type Logger, messageOf, runLogged } from '../util/logger.js';
+import { redactedUrl, withoutTrailingSlash } from '../util/url.js';
 import type { Connector } from './connector.js';
 import { Health } from './health.js';
-import { type HostShare, Hosts } from './hosts.js';
+import { type HostLease, Hosts } from './hosts.js';
 import { http1Transport } from './http1-transport.js';
 import type { Transport } from './transport.js';
 
-/** A healthy replica accepts a connection check of its host that is no older than this part of its interval. */
+/** A healthy replica reuses another's connection check of the same host, if it is younger than this part of its interval. */
 const SHARED_CHECK_AGE = 0.1;
 
 /** The base URL without what may hold a credential. Tasks are pinned to it, so it is a stored format. */
-export function replicaId(base: URL): string {
-  return base.origin + base.pathname.replace(/\/+$/, '');
-}
+export const replicaId = (base: URL) => withoutTrailingSlash(redactedUrl(base));
 
 /** One running copy of an agent: its connections and its health. */
 export class Replica {
   readonly id: string;
-  readonly #origin: string;
+  /** The path of `base` with no trailing slash, so empty at the root. */
+  readonly basePath: string;
   readonly #agent: AgentSettings;
   readonly #health: Health;
-  readonly #shares = new Map<string, HostShare>();
+  readonly #leases = new Map<string, HostLease>();
   #connector: Connector;
   #hosts: Hosts;
   #load = { calls: 0 };
@@ -35,7 +35,7 @@ export class Replica {
     onRecovery: () => void,
   ) {
     this.id = replicaId(base);
-    this.#origin = base.origin;
+    this.basePath = withoutTrailingSlash(base.pathname);
     this.#agent = agent;
     this.#connector = connector;
     this.#hosts = hosts;
@@ -45,14 +45,24 @@ export class Replica {
       const fields = { agent: agent.name, replica: this.id };
       if (problem !== undefined) return log.warn({ ...fields, problem }, 'replica is down');
       log.info(fields, 'replica is up');
-      onRecovery();
+      void runLogged(log, 'reacting to a recovered replica', onRecovery);
     });
   }
 
-  /** Carries on from the same replica before a reload, whose calls are still in flight. */
-  takeOverFrom(previous: Replica): void {
+  /** Takes the health and the calls in flight of the same replica before a reload. */
+  inherit(previous: Replica): void {
     this.#load = previous.#load;
     this.#health.inherit(previous.#health);
+  }
+
+  /** A path or URL from the config. `/x` starts at the replica's root, `x` at its base URL. */
+  resolve(pathOrUrl: string): URL {
+    return new URL(pathOrUrl, `${this.id}/`);
+  }
+
+  /** What follows the base path in `path`, or undefined when `path` lies outside it. */
+  pathBelow(path: string): string | undefined {
+    return `${path}/`.startsWith(`${this.basePath}/`) ? path.slice(this.basePath.length) : undefined;
   }
 
   /** Calls in flight from this gateway. */
@@ -77,18 +87,18 @@ export class Replica {
   }
 
   /** Never retries, and never queues a request behind another. `origin` must come from the config, not a card. */
-  dispatcher(origin = this.#origin): Dispatcher {
-    return this.#shareOf(origin);
+  dispatcher(origin = this.base.origin): Dispatcher {
+    return this.#leaseOf(origin);
   }
 
   transport(origin: string): Transport {
-    return http1Transport(this.#shareOf(origin));
+    return http1Transport(this.#leaseOf(origin));
   }
 
   /** One health check. Rejects with the cause. */
   check(maxAgeMs = 0): Promise<void> {
     const { path } = this.#agent.health;
-    return path === undefined ? this.#shareOf(this.#origin).host.check(maxAgeMs) : this.#checkPath(path);
+    return path === undefined ? this.#leaseOf(this.base.origin).host.check(maxAgeMs) : this.#checkPath(path);
   }
 
   /** The agent answered a call, whatever it said. */
@@ -110,25 +120,23 @@ export class Replica {
     // A call that began before a reload may be forwarded after it. It is served, but on a socket that is not kept.
     this.#hosts = new Hosts();
     this.#connector = { ...this.#connector, options: { ...this.#connector.options, pipelining: 0 } };
-    const shares = [...this.#shares.values()];
-    this.#shares.clear();
-    await Promise.all(shares.map((share) => share.leave()));
+    const leases = [...this.#leases.values()];
+    this.#leases.clear();
+    await Promise.all(leases.map((lease) => lease.release()));
   }
 
-  #shareOf(origin: string): HostShare {
-    return this.#shares.get(origin) ?? this.#join(origin);
-  }
-
-  #join(origin: string): HostShare {
-    const share = this.#hosts.join(origin, this.#connector, (error) => {
-      if (origin === this.#origin) this.#health.unreachable(messageOf(error));
+  #leaseOf(origin: string): HostLease {
+    const known = this.#leases.get(origin);
+    if (known) return known;
+    const lease = this.#hosts.lease(origin, this.#connector, (error) => {
+      if (origin === this.base.origin) this.#health.unreachable(messageOf(error));
     });
-    this.#shares.set(origin, share);
-    return share;
+    this.#leases.set(origin, lease);
+    return lease;
   }
 
   async #checkPath(path: string): Promise<void> {
-    const { pathname, search } = new URL(path, `${this.id}/`);
+    const { pathname, search } = this.resolve(path);
     const { statusCode, body } = await this.dispatcher().request({
       method: 'GET',
       path: pathname + search,

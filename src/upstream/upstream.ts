@@ -22,11 +22,11 @@ export class Upstream {
     this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connector, hosts, log, recovered));
     for (const replica of this.replicas) {
       const before = previous?.byId(replica.id);
-      if (before) replica.takeOverFrom(before);
+      if (before) replica.inherit(before);
     }
   }
 
-  /** The least busy healthy replica, equals taking turns. When none is healthy, trying one beats refusing. */
+  /** The least busy healthy replica, round robin among equals. When none is healthy, an unhealthy one is tried. */
   pick(except?: readonly Replica[]): Replica | undefined {
     const count = this.replicas.length;
     const first = this.#turn;
@@ -44,8 +44,7 @@ export class Upstream {
   }
 
   byId(id: string): Replica | undefined {
-    for (const replica of this.replicas) if (replica.id === id) return replica;
-    return undefined;
+    return this.replicas.find((replica) => replica.id === id);
   }
 
   /** Calls the listener whenever a replica that was down is healthy again. */

@@ -12,3 +12,13 @@ export function messageOf(error: unknown): string {
   // A failed connection to a name with several addresses is an AggregateError with no message.
   return error.message || (error as NodeJS.ErrnoException).code || error.name;
 }
+
+/** Runs work that nobody waits for. A failure is logged and gives undefined, so it cannot end the process. */
+export async function runLogged<Result>(log: Logger, what: string, work: () => Result | Promise<Result>) {
+  try {
+    return await work();
+  } catch (error) {
+    log.error({ error: messageOf(error) }, `${what} failed; please report this`);
+    return undefined;
+  }
+}

@@ -9,7 +9,7 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** A failure at the proxy or in its variables. The message names the variable, and never holds its credentials. */
 export class ProxyError extends Error {}
 
-export interface OutboundProxy {
+interface OutboundProxy {
   /** As it is spelled in the environment. */
   readonly variable: string;
   readonly url: URL;
@@ -92,7 +92,7 @@ export async function openTunnel(proxy: OutboundProxy, target: URL, timeout = CO
   throw failure(`answered ${statusCode}: have it allow CONNECT to ${authority}, or list the host in NO_PROXY`);
 }
 
-export type ConnectOptions = buildConnector.BuildOptions & { timeout?: number };
+type ConnectOptions = buildConnector.BuildOptions & { timeout?: number };
 
 /**
  * undici's connector, by way of the environment's proxy. Its EnvHttpProxyAgent knows no ranges and no loopback, and

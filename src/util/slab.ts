@@ -4,22 +4,22 @@
  */
 export class Slab<Item> {
   readonly #items: (Item | undefined)[] = [];
-  readonly #vacant: number[] = [];
+  readonly #free: number[] = [];
 
   get size(): number {
-    return this.#items.length - this.#vacant.length;
+    return this.#items.length - this.#free.length;
   }
 
-  /** Returns the item's place, which is to be given to `remove` once. */
+  /** Returns the item's index, which is to be given to `remove` once. */
   add(item: Item): number {
-    const place = this.#vacant.pop() ?? this.#items.length;
-    this.#items[place] = item;
-    return place;
+    const index = this.#free.pop() ?? this.#items.length;
+    this.#items[index] = item;
+    return index;
   }
 
-  remove(place: number): void {
-    this.#items[place] = undefined;
-    this.#vacant.push(place);
+  remove(index: number): void {
+    this.#items[index] = undefined;
+    this.#free.push(index);
   }
 
   list(): Item[] {

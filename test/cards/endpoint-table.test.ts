@@ -46,7 +46,7 @@ test("a card that names the gateway does not send the gateway's own path to the 
   const cards = await withCard(
     legacyCard({ url: 'https://gw.example/x/agents/a' }),
     {},
-    { publicUrl: 'https://gw.example/x/' },
+    { publicUrl: 'https://gw.example/x' },
   );
   expect(targets(cards, RPC)).toEqual([`${A}/`]);
 });

@@ -75,7 +75,7 @@ export function memoryKeyValues() {
   });
 }
 
-/** An agent's cards after their first try. `seen` records log lines and what the metrics was told. */
+/** An agent's cards after their first try. `seen` records log lines and what was counted. */
 export async function startCards(agent, { name = 'a', keyValues = memoryKeyValues(), signer, ...options } = {}) {
   const settings = settingsFrom({ agents: { [name]: { url: 'http://127.0.0.1:1', ...agent } } }).agents[name];
   const seen = { logs: [], fetches: [], changes: [], securityChanges: 0 };

@@ -2,7 +2,7 @@ import { createServer } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { checkCollector } from '../../src/cli/doctor/collector.js';
+import { checkCollector } from '../../src/cli/doctor/dependencies.js';
 import { Refusal } from '../../src/model/refusal.js';
 import { testCa } from '../support/certificates.js';
 import { cleanUp } from '../support/cleanup.js';

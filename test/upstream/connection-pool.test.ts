@@ -15,10 +15,10 @@ async function poolToAgent() {
     else response.end();
   });
   const onConnectionError = vi.fn();
-  const pool = new Hosts().join(agent.url, { options: {} }, onConnectionError);
+  const pool = new Hosts().lease(agent.url, { options: {} }, onConnectionError);
   onTestFinished(() => {
     for (const response of held) response.end();
-    return pool.leave();
+    return pool.release();
   });
   const open = (path, more) => pool.request({ method: 'GET', path, ...more });
   async function port(path = '/') {
@@ -47,7 +47,7 @@ test('after a burst, light traffic stays on one connection so that the others ca
 test('a request that is refused as invalid gives its connection back', async () => {
   const { open, port } = await poolToAgent();
   const before = await port();
-  await expect(open('/', { headers: { bad: 'line\nbreak' } })).rejects.toThrow('invalid bad header');
+  await expect(open('/', { headers: { bad: 'line\nbreak' } })).rejects.toMatchObject({ code: 'UND_ERR_INVALID_ARG' });
   expect(await port()).toBe(before);
 });
 
@@ -57,7 +57,7 @@ test('a connection that was closed or aborted does not hide a live one', async (
   const { body } = await open('/hold', { signal: stop.signal });
   const [live] = await Promise.all([port(), port('/close')]);
   stop.abort();
-  await expect(body.text()).rejects.toThrow('aborted');
+  await expect(body.text()).rejects.toMatchObject({ code: DOMException.ABORT_ERR });
   await expect.poll(() => [...sockets].filter((socket) => !socket.closed).length).toBe(1);
   expect(await port()).toBe(live);
 });
@@ -65,7 +65,7 @@ test('a connection that was closed or aborted does not hide a live one', async (
 test('a failed connection is reported, and the next request connects anew', async () => {
   const { agent, port, onConnectionError } = await poolToAgent();
   await agent.stop();
-  await expect(port()).rejects.toThrow('ECONNREFUSED');
+  await expect(port()).rejects.toMatchObject({ code: 'ECONNREFUSED' });
   expect(onConnectionError).toHaveBeenCalledExactlyOnceWith(expect.objectContaining({ code: 'ECONNREFUSED' }));
   await agent.start();
   expect(await port()).toMatch(/^\d+$/);
@@ -76,7 +76,7 @@ test('closing waits for a stream, and leaves no socket open', async () => {
   const { body } = await open('/hold');
   await port();
   const closed = vi.fn();
-  const closing = pool.leave().then(closed);
+  const closing = pool.release().then(closed);
   const openSockets = () => [...sockets].filter((socket) => !socket.closed).length;
   await expect.poll(openSockets).toBe(1);
   expect(closed).not.toHaveBeenCalled();

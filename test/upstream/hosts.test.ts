@@ -77,8 +77,8 @@ test("no agent gets a connection made with another's certificate or trust", asyn
   expect(first.name).toBe('billing');
   expect(await call(agentAt('b', showing(billing)))).toEqual(first);
   expect((await call(agentAt('c', { tls: { ca: ca.caFile } }))).name).toBeUndefined();
-  await expect(call(agentAt('d'))).rejects.toThrow(/certificate/);
-  await expect(agentAt('e').check(60_000)).rejects.toThrow(/certificate/);
+  await expect(call(agentAt('d'))).rejects.toMatchObject({ code: 'SELF_SIGNED_CERT_IN_CHAIN' });
+  await expect(agentAt('e').check(60_000)).rejects.toMatchObject({ code: 'SELF_SIGNED_CERT_IN_CHAIN' });
 
   copyFileSync(search.certFile, billing.certFile);
   copyFileSync(search.keyFile, billing.keyFile);
@@ -106,8 +106,8 @@ test('a check that just passed stands for the other agents of the host, and one 
   await a.check();
   await host.stop();
   await expect(b.check(60_000)).resolves.toBeUndefined();
-  await expect(a.check()).rejects.toThrow('ECONNREFUSED');
-  await expect(b.check(60_000)).rejects.toThrow('ECONNREFUSED');
+  await expect(a.check()).rejects.toMatchObject({ code: 'ECONNREFUSED' });
+  await expect(b.check(60_000)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
   await host.start();
   await expect(b.check(60_000)).resolves.toBeUndefined();
 });
@@ -128,5 +128,7 @@ test("health.path is each agent's own", async () => {
   const { agentAt } = await sharedHost();
   const timeouts = { connect: '200ms' };
   await agentAt('a', { timeouts }).check();
-  await expect(agentAt('b', { timeouts, health: { path: '/hold' } }).check(60_000)).rejects.toThrow(/timeout/i);
+  await expect(agentAt('b', { timeouts, health: { path: '/hold' } }).check(60_000)).rejects.toMatchObject({
+    code: DOMException.TIMEOUT_ERR,
+  });
 });

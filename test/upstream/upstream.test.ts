@@ -74,7 +74,7 @@ test('with checks off, one refused connection marks a replica down, and it still
   const [replica] = upstream.replicas;
   upstream.start();
   await agent.stop();
-  await expect(get(replica)).rejects.toThrow('ECONNREFUSED');
+  await expect(get(replica)).rejects.toMatchObject({ code: 'ECONNREFUSED' });
   expect(replica.healthy).toBe(false);
   await agent.start();
   await expect.poll(() => replica.healthy).toBe(true);
@@ -114,8 +114,8 @@ test('certificates are verified, by a custom CA if set, and a client certificate
   const misnamed = await server(ok, { tls: ca.server(['DNS:another.test']) });
   const call = (url, tls) => get(upstreamTo({ url, tls }).replicas[0]);
 
-  await expect(call(agent.url, {})).rejects.toThrow(/certificate/);
-  await expect(call(misnamed.url, { ca: ca.caFile })).rejects.toThrow(/altnames/);
+  await expect(call(agent.url, {})).rejects.toMatchObject({ code: 'SELF_SIGNED_CERT_IN_CHAIN' });
+  await expect(call(misnamed.url, { ca: ca.caFile })).rejects.toMatchObject({ code: 'ERR_TLS_CERT_ALTNAME_INVALID' });
   expect(await call(agent.url, { ca: ca.caFile })).toBe('nobody');
   expect(await call(agent.url, { ca: ca.caFile, cert: certFile, key: keyFile })).toBe('gateway');
   expect(() => call(agent.url, { cert: certFile, key: ca.client('other').keyFile })).toThrow('agents.echo.tls');

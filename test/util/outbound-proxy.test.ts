@@ -83,8 +83,10 @@ describe('a request', () => {
     const [proxy, site] = [await forwardProxy(), await server(hello, { tls: ca.server(['DNS:site.test']) })];
     setEnv({ HTTPS_PROXY: proxy.url });
     expect(await get(behindProxy(site.url, 'site'), { ca: ca.ca })).toBe('hello');
-    await expect(get(behindProxy(site.url, 'site'))).rejects.toThrow(/certificate/);
-    await expect(get(behindProxy(site.url, 'other'), { ca: ca.ca })).rejects.toThrow(/altnames/);
+    await expect(get(behindProxy(site.url, 'site'))).rejects.toMatchObject({ code: 'UNABLE_TO_VERIFY_LEAF_SIGNATURE' });
+    await expect(get(behindProxy(site.url, 'other'), { ca: ca.ca })).rejects.toMatchObject({
+      code: 'ERR_TLS_CERT_ALTNAME_INVALID',
+    });
   });
 
   it.each([

@@ -91,7 +91,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
   api.get('/api/agents/:name', { schema: detailSchema }, async ({ params: { name } }) => {
     const agent = agentNamed(name);
     const counts = await taskCountsOf(sources);
-    const { card, fetchedAt } = agent.cards.report;
+    const { card } = agent.cards.report;
     const { host, listed, ownership, allow, require, push } = agent.settings;
     return {
       ...summarize(agent, counts?.get(name)),
@@ -105,7 +105,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       require,
       push: push.mode,
       cardSource: card?.source,
-      cardFetchedAt: fetchedAt,
+      cardFetchedAt: agent.cards.fetchedAt,
       callers: sources.history.callers(Date.now(), name),
     };
   });
@@ -113,7 +113,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
   api.get('/api/agents/:name/card', { schema: cardSchema }, async ({ params: { name }, query }) => {
     const { cards } = agentNamed(name);
     const generation = query.version === '1.0' ? 'modern' : 'legacy';
-    const original = cards.report.card?.originals[generation];
+    const original = cards.current?.originals[generation];
     const published = await cards.published(baseOf(name), generation);
     if (!original || !published) throw new NotFound('The gateway has no card for this agent yet. See its problems.');
     return { original, published };

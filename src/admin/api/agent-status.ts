@@ -1,6 +1,6 @@
+import { replicaAdvice } from '../../cards/advice.js';
 import type { TaskCounts } from '../../model/metrics-sink.js';
 import { Refusal } from '../../model/refusal.js';
-import { replicaAdvice } from '../replica-advice.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import type { Advice, Health } from './agent-schemas.js';
 

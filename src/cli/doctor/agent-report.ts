@@ -1,10 +1,11 @@
 import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import { cardSdkIssues, type SdkIssue } from '../../a2a/card/sdk-issues.js';
-import { replicaAdvice } from '../../admin/replica-advice.js';
-import { type CardChanges, changesTo } from '../../cards/changes.js';
+import { replicaAdvice } from '../../cards/advice.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
+import { listenerUrl } from '../../util/url.js';
 import { describeOwnership } from './access.js';
+import { type CardChanges, changesTo } from './card-changes.js';
 import { addressOf } from './endpoints.js';
 import { type Checked, error, type Finding, warning } from './finding.js';
 import type { AgentProbe, DoctorContext, ReplicaState } from './probe.js';
@@ -55,12 +56,6 @@ function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Settings):
   return [LOSES_NAME, ...(host || ownsRoot ? [] : [ASKS_ROOT]), ...(publicUrl ? [SAME_ORIGIN] : [])];
 }
 
-function publicRoot({ publicUrl, listen, tls }: Settings): string {
-  if (publicUrl) return publicUrl.replace(/\/+$/, '');
-  const host = listen.host === '0.0.0.0' || listen.host === '::' ? 'localhost' : listen.host;
-  return `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${listen.port}`;
-}
-
 function replicaFindings({ replicas }: AgentProbe): Finding[] {
   const level = replicas.some(({ reachable }) => reachable) ? warning : error;
   return replicas.flatMap(({ url, problem }) => (problem === undefined ? [] : level(replicaAdvice(url, problem))));
@@ -68,25 +63,29 @@ function replicaFindings({ replicas }: AgentProbe): Finding[] {
 
 function cardFindings(probe: AgentProbe): Finding[] {
   const { error: failure, warnings } = probe.cards.report;
-  // That a card cannot be fetched from an agent that is down is no news.
-  const isNews = probe.replicas.some(({ reachable }) => reachable) || !failure?.message.includes('cannot be reached');
-  return [...(failure && isNews ? [error(failure)] : []), ...warnings.map(warning)];
+  // An agent that is down has a finding already, so its failed card fetch gets none.
+  const isDistinct =
+    probe.replicas.some(({ reachable }) => reachable) || !failure?.message.includes('cannot be reached');
+  return [...(failure && isDistinct ? [error(failure)] : []), ...warnings.map(warning)];
 }
 
-function endpointsOf({ table, location }: CardSnapshot): CardReport['endpoints'] {
-  const all = location.replicas
+function cardReport(snapshot: CardSnapshot, publicBase: string, signed: boolean): CardReport {
+  const { source, name, version, versions: protocolVersions, bindings } = snapshot.summary;
+  const all = snapshot.location.replicas
     .slice(0, 1)
     .flatMap((replica) =>
-      table.targets.map((target) => ({ binding: BINDING_LABELS[target.binding], url: addressOf(target, replica) })),
+      snapshot.table.targets.map((it) => ({ binding: BINDING_LABELS[it.binding], url: addressOf(it, replica) })),
     );
-  return [...new Map(all.map((it) => [it.binding + it.url, it])).values()];
+  const endpoints = [...new Map(all.map((it) => [it.binding + it.url, it])).values()];
+  return { source, name, version, protocolVersions, bindings, endpoints, ...changesTo(snapshot, publicBase, signed) };
 }
 
 /** `more` are the findings that needed other agents, or further requests. */
 export function agentReport(probe: AgentProbe, context: DoctorContext, more: readonly Finding[]): AgentReport {
   const { settings, cards, replicas, policy } = probe;
-  const { snapshot, report } = cards;
-  const base = `${publicRoot(context.settings)}/agents/${settings.name}`;
+  const snapshot = cards.current;
+  const { publicUrl, tls, listen } = context.settings;
+  const base = `${publicUrl ?? listenerUrl(tls !== undefined, listen.host, listen.port)}/agents/${settings.name}`;
   const signed = context.signer !== undefined;
   const published = snapshot && {
     modern: snapshot.rewrite(snapshot.originals.modern, base),
@@ -99,16 +98,7 @@ export function agentReport(probe: AgentProbe, context: DoctorContext, more: rea
     url: `${base}/`,
     reachable: replicas.some(({ reachable }) => reachable),
     replicas,
-    card: snapshot &&
-      report.card && {
-        source: report.card.source,
-        name: report.card.name,
-        version: report.card.version,
-        protocolVersions: report.card.versions,
-        bindings: report.card.bindings,
-        endpoints: endpointsOf(snapshot),
-        ...changesTo(snapshot, base, signed),
-      },
+    card: snapshot && cardReport(snapshot, base, signed),
     auth: policy?.problem ? undefined : policy?.summary,
     ownership: describeOwnership(probe),
     clients: [...urlSdkIssues(settings, context.settings), ...(published ? cardSdkIssues(published, signed) : [])],

@@ -1,16 +1,20 @@
 import pLimit from 'p-limit';
 import { Verifiers } from '../../auth/verifiers.js';
-import { defaultSecurityOf } from '../../cards/downgrade-guard.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import { accessFindings } from './access.js';
 import { type AgentReport, agentReport } from './agent-report.js';
-import { type CollectorReport, checkCollector } from './collector.js';
+import {
+  type CollectorReport,
+  checkCollector,
+  checkIssuers,
+  checkSigning,
+  type IssuerReport,
+  type SigningReport,
+} from './dependencies.js';
 import { endpointFindings } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
-import { checkIssuers, type IssuerReport } from './issuers.js';
 import { createProbe, type DoctorContext, SILENT } from './probe.js';
 import { replayFindings } from './replay.js';
-import { checkSigning, type SigningReport } from './signing.js';
 import { checkStore, type StoreReport } from './store.js';
 
 const AGENTS_AT_ONCE = 64;
@@ -28,36 +32,26 @@ export interface Report {
   readonly signing?: SigningReport;
 }
 
-async function checkAgent(settings: AgentSettings, context: DoctorContext) {
-  const probe = await createProbe(settings, context);
-  const findings = [...(await endpointFindings(probe)), ...accessFindings(probe, context)];
-  await probe.upstream.close();
-  return { probe, findings };
-}
-
 async function checkAgents(context: DoctorContext): Promise<AgentReport[]> {
-  const inTurn = pLimit(AGENTS_AT_ONCE);
-  const checked = await Promise.all(
-    Object.values(context.settings.agents).map((it) => inTurn(checkAgent, it, context)),
-  );
-  const replays = replayFindings(
-    checked.map(({ probe }) => probe),
-    context,
-  );
+  async function check(settings: AgentSettings) {
+    const probe = await createProbe(settings, context);
+    const findings = [...(await endpointFindings(probe)), ...accessFindings(probe, context)];
+    await probe.upstream.close();
+    return { probe, findings };
+  }
+  const limit = pLimit(AGENTS_AT_ONCE);
+  const checked = await Promise.all(Object.values(context.settings.agents).map((agent) => limit(check, agent)));
+  const probes = checked.map(({ probe }) => probe);
+  const replays = replayFindings(probes, context);
   return checked.map(({ probe, findings }) => agentReport(probe, context, [...findings, ...replays(probe)]));
 }
 
+/** Finds what a gateway with these settings would meet, and changes nothing. */
 export async function diagnose(settings: Settings): Promise<Report> {
   const verifiers = new Verifiers(settings, SILENT);
   const [store, { signer, report: signing }] = await Promise.all([checkStore(settings.store), checkSigning(settings)]);
   const [agents, issuers, collector] = await Promise.all([
-    checkAgents({
-      settings,
-      defaultSecurity: defaultSecurityOf(settings),
-      verifiers,
-      signer,
-      readValue: store.readValue,
-    }).finally(store.close),
+    checkAgents({ settings, verifiers, signer, readValue: store.readValue }).finally(store.close),
     checkIssuers(verifiers),
     checkCollector(settings.tracing),
   ]);

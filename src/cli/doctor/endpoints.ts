@@ -8,9 +8,9 @@ import type { CardSnapshot } from '../../cards/snapshot.js';
 import { Refusal } from '../../model/refusal.js';
 import { getTask } from '../../pipeline/get-task.js';
 import type { CredentialHeaders } from '../../upstream/credentials-grant.js';
+import { causeOf } from '../../upstream/failures.js';
 import type { Replica } from '../../upstream/upstream.js';
 import { isObject } from '../../util/json.js';
-import { messageOf } from '../../util/logger.js';
 import { adviceFrom, error, type Finding, warning } from './finding.js';
 import type { AgentProbe } from './probe.js';
 
@@ -21,11 +21,9 @@ const MAX_PROBES = 8;
 const WRONG_VERSION_CODES = [-32601, -32009];
 const SEE_LOG = "See the agent's own log.";
 
-const causeOf = (thrown: unknown) => (thrown instanceof Refusal && thrown.detail) || messageOf(thrown);
-
 /** Asks each endpoint for a task that cannot exist, which shows whether A2A is spoken there and starts nothing. */
 export async function endpointFindings(probe: AgentProbe): Promise<Finding[]> {
-  const { snapshot } = probe.cards;
+  const snapshot = probe.cards.current;
   const replica = probe.upstream.byId(probe.replicas.find(({ reachable }) => reachable)?.url ?? '');
   if (!snapshot || !replica) return [];
   let headers: CredentialHeaders;
@@ -63,13 +61,13 @@ async function probeEndpoint(
     const task = { id: randomUUID(), dialect, tenant, replica: replica.id };
     const headers = { ...own, 'user-agent': 'a2a-gateway doctor' };
     const { status, reply } = await getTask(probe, snapshot, task, { headers, signal });
-    const event = reply.facts;
-    if (event.taskNotFound) return [];
+    const { taskNotFound, errorCode } = reply.facts;
+    if (taskNotFound) return [];
     if (status === 401) return refusalAdvice(probe, snapshot, status).map(error);
     // Only a warning: an agent may also answer 403 for a task that is not the caller's.
     if (status === 403) return refusalAdvice(probe, snapshot, status).map(warning);
-    if (WRONG_VERSION_CODES.includes(event.errorCode ?? 0)) {
-      const message = `${where} does not take GetTask in A2A ${dialect.version}, which the card offers there (error ${event.errorCode}).`;
+    if (WRONG_VERSION_CODES.includes(errorCode ?? 0)) {
+      const message = `${where} does not take GetTask in A2A ${dialect.version}, which the card offers there (error ${errorCode}).`;
       const remedy =
         'Have the card state the `protocolVersion` that the agent speaks. An agent that starts no tasks needs no GetTask.';
       return [warning({ message, remedy })];

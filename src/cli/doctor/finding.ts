@@ -1,6 +1,6 @@
 import type { Advice } from '../../cards/advice.js';
 
-const MOST_NAMES = 10;
+const MAX_NAMES = 10;
 
 /** An error is something that does not work. A warning is something that works, but perhaps not as meant. */
 export interface Finding extends Advice {
@@ -15,7 +15,7 @@ export const error = ({ message, remedy }: Advice): Finding => ({ level: 'error'
 
 export const warning = ({ message, remedy }: Advice): Finding => ({ level: 'warning', message, remedy });
 
-/** The gateway's own messages give the cause, and then the remedy as an order. */
+/** Splits one of the gateway's own messages, which give the cause and then the remedy as an imperative. */
 export function adviceFrom(text: string, fallbackRemedy: string): Advice {
   const [, cause, remedy] =
     /^(.*)(?:[.:;]) ((?:add|check|make|mend|remove|require|restore|set|upgrade|use)\b.*)$/is.exec(text) ?? [];
@@ -27,8 +27,8 @@ export function sentence(text: string): string {
   return (startsWithKey ? text : text.charAt(0).toUpperCase() + text.slice(1)).replace(/\.?$/, '.');
 }
 
-export function listed(names: readonly string[]): string {
+export function andList(names: readonly string[]): string {
   const shown =
-    names.length > MOST_NAMES + 1 ? [...names.slice(0, MOST_NAMES), `${names.length - MOST_NAMES} more`] : names;
+    names.length > MAX_NAMES + 1 ? [...names.slice(0, MAX_NAMES), `${names.length - MAX_NAMES} more`] : names;
   return new Intl.ListFormat('en-GB').format(shown);
 }

@@ -2,7 +2,7 @@ import { styleText } from 'node:util';
 import type { Advice } from '../../cards/advice.js';
 import type { Finding } from './finding.js';
 
-export interface Look {
+export interface PageOptions {
   readonly width: number;
   readonly colour: boolean;
 }
@@ -15,9 +15,9 @@ type Style = Parameters<typeof styleText>[0];
 const LABEL_WIDTH = 13;
 const MARKS = { ok: ['✔', 'green'], warning: ['!', 'yellow'], error: ['✖', 'red'], note: ['·', 'cyan'] } as const;
 
-export type Mood = keyof typeof MARKS;
+type Status = keyof typeof MARKS;
 
-export function moodOf(findings: readonly Finding[]): Mood {
+export function statusOf(findings: readonly Finding[]): Status {
   return findings.find(({ level }) => level === 'error')?.level ?? findings[0]?.level ?? 'ok';
 }
 
@@ -28,15 +28,15 @@ function printable(text: string): string {
 
 /** Lays out sections of labelled rows. */
 export class Page {
-  readonly #look: Look;
+  readonly #options: PageOptions;
   readonly #lines: string[] = [];
 
-  constructor(look: Look) {
-    this.#look = look;
+  constructor(options: PageOptions) {
+    this.#options = options;
   }
 
-  heading(mood: Mood, title: string): void {
-    const [mark, colour] = MARKS[mood];
+  heading(status: Status, title: string): void {
+    const [mark, colour] = MARKS[status];
     if (this.#lines.length > 0) this.#lines.push('');
     this.#lines.push(`${this.#paint(colour, mark)} ${this.#paint('bold', printable(title))}`);
   }
@@ -49,9 +49,9 @@ export class Page {
     }
   }
 
-  advice(label: string, mood: Mood, { message, remedy }: Advice): void {
+  advice(label: string, status: Status, { message, remedy }: Advice): void {
     this.#lines.push('');
-    this.row([label, message], MARKS[mood][1]);
+    this.row([label, message], MARKS[status][1]);
     this.row(['Remedy', remedy]);
   }
 
@@ -60,12 +60,12 @@ export class Page {
   }
 
   #paint(style: Style, text: string): string {
-    return this.#look.colour ? styleText(style, text) : text;
+    return this.#options.colour ? styleText(style, text) : text;
   }
 
   /** Breaks between words only, so that a URL can still be copied. */
   #wrap(text: string): string[] {
-    const room = this.#look.width - LABEL_WIDTH - 2;
+    const room = this.#options.width - LABEL_WIDTH - 2;
     const lines: string[] = [];
     for (const word of text.split(' ')) {
       const last = lines.at(-1);

@@ -1,7 +1,7 @@
 import { type Policy, policyOf } from '../../auth/policy.js';
 import type { Verifiers } from '../../auth/verifiers.js';
 import { AgentCards } from '../../cards/agent-cards.js';
-import type { DefaultSecurity } from '../../cards/downgrade-guard.js';
+import { defaultSecurityOf } from '../../cards/downgrade-guard.js';
 import type { CardSigner } from '../../cards/signer.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
@@ -10,13 +10,12 @@ import { Hosts } from '../../upstream/hosts.js';
 import { Upstream } from '../../upstream/upstream.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 
-/** What the gateway would log, doctor asks for and reports as findings. */
+/** Doctor logs nothing: it reports problems as findings. */
 export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
 
 /** What the checks of all agents share. */
 export interface DoctorContext {
   readonly settings: Settings;
-  readonly defaultSecurity: DefaultSecurity;
   readonly verifiers: Verifiers;
   readonly signer: CardSigner | undefined;
   readonly readValue: KeyValueStore['read'];
@@ -45,7 +44,7 @@ export async function createProbe(settings: AgentSettings, context: DoctorContex
   const credentials = upstreamCredentials(settings, context.settings.issuers, SILENT);
   const cards = new AgentCards({
     settings,
-    defaultSecurity: context.defaultSecurity,
+    defaultSecurity: defaultSecurityOf(context.settings),
     upstream,
     credentials,
     keyValues: { read: context.readValue, write: async () => {} },

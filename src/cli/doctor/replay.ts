@@ -4,11 +4,11 @@ import { CredentialFilter } from '../../auth/forwarding.js';
 import { credentialAlternatives } from '../../auth/requirements.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../../model/security.js';
 import { allowedConsumers, allowedIssuers, keyMeets, type TrustedIssuer, takesKey, takesToken } from './access.js';
-import { type Finding, listed, warning } from './finding.js';
+import { andList, type Finding, warning } from './finding.js';
 import type { AgentProbe, DoctorContext } from './probe.js';
 
 /** Credentials that the config knows: API keys by their consumers' names, and tokens by their issuers. */
-interface Credentials {
+interface KnownCredentials {
   readonly keys: ReadonlySet<string>;
   readonly tokens: readonly TrustedIssuer[];
 }
@@ -17,7 +17,7 @@ function placeOf(scheme: Scheme): KeyPlace {
   return scheme.kind === 'apiKey' ? scheme : { in: 'header', name: 'authorization' };
 }
 
-/** Puts a stand-in for the scheme's credential through the filter that calls pass. */
+/** Runs a dummy credential of the scheme through the filter that real calls pass. */
 function isForwarded(scheme: Scheme, filter: CredentialFilter, security: DeclaredSecurity): boolean {
   const { in: where, name } = placeOf(scheme);
   const value = `${scheme.kind === 'basic' ? 'Basic' : 'Bearer'} x`;
@@ -27,15 +27,19 @@ function isForwarded(scheme: Scheme, filter: CredentialFilter, security: Declare
   return filter.apply(credentials, credentialLocations([security])).forwardsCredential;
 }
 
-function credentialsFor(ways: readonly (readonly SchemeDemand[])[], { settings }: AgentProbe, context: DoctorContext) {
+function credentialsFor(
+  alternatives: readonly (readonly SchemeDemand[])[],
+  { settings }: AgentProbe,
+  context: DoctorContext,
+) {
   const holders = allowedConsumers(settings, context).filter(([, consumer]) =>
-    ways.some((demands) => demands.every((demand) => keyMeets(consumer, demand))),
+    alternatives.some((demands) => demands.every((demand) => keyMeets(consumer, demand))),
   );
-  const tokens = ways.some((demands) => demands.every(takesToken)) ? allowedIssuers(settings, context) : [];
+  const tokens = alternatives.some((demands) => demands.every(takesToken)) ? allowedIssuers(settings, context) : [];
   return { keys: new Set(holders.map(([name]) => name)), tokens };
 }
 
-function received(probe: AgentProbe, context: DoctorContext): Credentials {
+function received(probe: AgentProbe, context: DoctorContext): KnownCredentials {
   const { settings, cards, policy } = probe;
   const security = cards.current?.security;
   if (!security || policy?.problem) return credentialsFor([], probe, context);
@@ -43,15 +47,12 @@ function received(probe: AgentProbe, context: DoctorContext): Credentials {
   const forwarded = credentialAlternatives(security)
     .flat()
     .filter((demand) => (takesKey(demand) || takesToken(demand)) && isForwarded(demand.scheme, filter, security));
-  return credentialsFor(
-    forwarded.map((demand) => [demand]),
-    probe,
-    context,
-  );
+  const alternatives = forwarded.map((demand) => [demand]);
+  return credentialsFor(alternatives, probe, context);
 }
 
-/** Those that are enough on their own. */
-function accepted(probe: AgentProbe, context: DoctorContext): Credentials {
+/** The credentials that the agent accepts with no second one. */
+function accepted(probe: AgentProbe, context: DoctorContext): KnownCredentials {
   const { policy } = probe;
   return credentialsFor(policy?.hasRequirements && !policy.problem ? policy.usable : [], probe, context);
 }
@@ -68,29 +69,28 @@ function acceptSameToken(one: TrustedIssuer, other: TrustedIssuer): boolean {
   );
 }
 
-const SEPARATE = {
+const REMEDIES = {
   key: 'Give the agent a credential of its own in `upstreamAuth`, or keep callers apart with `allow`.',
   token:
     'Give each agent its own audience (an entry under `issuers`, named in its `issuers`), or set `upstreamAuth.tokenExchange`.',
 };
 
 /** For each agent, the other agents at which it could replay the credentials that it is forwarded. */
-export function replayFindings(
-  probes: readonly AgentProbe[],
-  context: DoctorContext,
-): (probe: AgentProbe) => Finding[] {
-  const doors = probes.map((probe) => ({ probe, ...accepted(probe, context) }));
-  return (probe) => {
+export function replayFindings(probes: readonly AgentProbe[], context: DoctorContext) {
+  const targets = probes.map((probe) => ({ probe, ...accepted(probe, context) }));
+  return (probe: AgentProbe): Finding[] => {
     const { keys, tokens } = received(probe, context);
     const holders = [...keys];
-    const opened = (opens: (door: Credentials) => boolean) =>
-      doors.filter((door) => door.probe !== probe && opens(door)).map((door) => door.probe.settings.name);
+    const accepting = (accepts: (target: KnownCredentials) => boolean) =>
+      targets.filter((target) => target.probe !== probe && accepts(target)).map((target) => target.probe.settings.name);
     const report = (what: string, names: string[], remedy: string) => {
-      const message = `The agent is forwarded callers' ${what}, which also open ${listed(names)}. It could use them there.`;
+      const message = `The agent is forwarded callers' ${what}, which also open ${andList(names)}. It could use them there.`;
       return names.length > 0 ? [warning({ message, remedy })] : [];
     };
-    const byKey = opened((door) => holders.some((name) => door.keys.has(name)));
-    const byToken = opened((door) => tokens.some((one) => door.tokens.some((other) => acceptSameToken(one, other))));
-    return [...report('API keys', byKey, SEPARATE.key), ...report('tokens', byToken, SEPARATE.token)];
+    const byKey = accepting((target) => holders.some((name) => target.keys.has(name)));
+    const byToken = accepting((target) =>
+      tokens.some((one) => target.tokens.some((other) => acceptSameToken(one, other))),
+    );
+    return [...report('API keys', byKey, REMEDIES.key), ...report('tokens', byToken, REMEDIES.token)];
   };
 }

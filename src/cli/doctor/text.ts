@@ -1,15 +1,17 @@
 import type { SdkIssue } from '../../a2a/card/sdk-issues.js';
+import { plural } from '../../util/text.js';
 import type { AgentReport } from './agent-report.js';
-import type { CollectorReport } from './collector.js';
+import type { CollectorReport, IssuerReport } from './dependencies.js';
 import type { Report } from './diagnose.js';
-import { type Checked, listed } from './finding.js';
-import type { IssuerReport } from './issuers.js';
-import { type Look, moodOf, Page, type Row } from './page.js';
+import { andList, type Checked } from './finding.js';
+import { Page, type PageOptions, type Row, statusOf } from './page.js';
 import type { StoreReport } from './store.js';
 
-const counted = (count: number, noun: string) => `${count || 'no'} ${noun}${count === 1 ? '' : 's'}`;
+const MAX_WIDTH = 120;
 
-const works = ({ findings }: Checked) => moodOf(findings) !== 'error';
+const countOf = (count: number, noun: string) => plural(count, noun, count || 'no');
+
+const works = ({ findings }: Checked) => statusOf(findings) !== 'error';
 
 function agentRows({ url, replicas, card, auth, ownership }: AgentReport): Row[] {
   const rows: Row[] = [
@@ -18,11 +20,11 @@ function agentRows({ url, replicas, card, auth, ownership }: AgentReport): Row[]
   ];
   if (!card) return rows;
   const version = card.version && ` ${card.version}`;
-  const versions = card.protocolVersions.length > 0 ? ` ${listed(card.protocolVersions)}` : '';
+  const versions = card.protocolVersions.length > 0 ? ` ${andList(card.protocolVersions)}` : '';
   return [
     ...rows,
     ['Card', `"${card.name}"${version}, from ${card.source}`],
-    ['Speaks', `A2A${versions} over ${listed(card.bindings)}`],
+    ['Speaks', `A2A${versions} over ${andList(card.bindings)}`],
     ['Calls go to', ...card.endpoints.map((it) => `${it.url} (${it.binding})`)],
     ['Rewritten', ...card.rewritten],
     ['Dropped', ...card.dropped],
@@ -35,7 +37,7 @@ function issuerRows(report: IssuerReport): Row[] {
   const working = report.introspects ? 'Its keys were fetched, and introspection answers.' : 'Its keys were fetched.';
   return [
     ['Issuer', report.issuer],
-    ['Audience', listed(report.audiences)],
+    ['Audience', andList(report.audiences)],
     ['State', works(report) ? working : undefined],
   ];
 }
@@ -62,7 +64,7 @@ function collectorRows(report: CollectorReport): Row[] {
   ];
 }
 
-/** Most of these hold for many agents, so each is told once. */
+/** Most of these hold for many agents, so each is printed once. */
 function writeSdkIssues(page: Page, agents: readonly AgentReport[]): void {
   const groups = new Map<string, SdkIssue & { names: string[] }>();
   for (const { name, clients } of agents) {
@@ -73,18 +75,25 @@ function writeSdkIssues(page: Page, agents: readonly AgentReport[]): void {
     }
   }
   for (const { sdks, message, remedy, names } of groups.values()) {
-    const where = agents.length === 1 ? '' : `, at ${names.length === agents.length ? 'every agent' : listed(names)}`;
+    const where = agents.length === 1 ? '' : `, at ${names.length === agents.length ? 'every agent' : andList(names)}`;
     page.heading('note', `Clients on ${sdks}${where}`);
     page.row(['Note', message]);
     page.row(['Remedy', remedy]);
   }
 }
 
-export function reportText(report: Report, look: Look): string {
+function stdoutOptions(): PageOptions {
+  const { stdout } = process;
+  // In a pipe, lines stay whole so that they can be searched.
+  const width = stdout.isTTY && stdout.columns ? Math.min(stdout.columns, MAX_WIDTH) : Number.POSITIVE_INFINITY;
+  return { width, colour: stdout.isTTY && stdout.hasColors() };
+}
+
+export function reportText(report: Report, options = stdoutOptions()): string {
   const { agents, issuers, store, collector, signing, errors, warnings } = report;
-  const page = new Page(look);
+  const page = new Page(options);
   function section(title: string, { findings }: Checked, rows: readonly Row[]): void {
-    page.heading(moodOf(findings), title);
+    page.heading(statusOf(findings), title);
     for (const row of rows) page.row(row);
     for (const it of findings) page.advice(it.level === 'error' ? 'Error' : 'Warning', it.level, it);
   }
@@ -97,10 +106,8 @@ export function reportText(report: Report, look: Look): string {
   section('Store', store, storeRows(store));
   section('Collector', collector, collectorRows(collector));
 
-  const tally = `${counted(errors, 'error')}, ${counted(warnings, 'warning')}`;
-  page.heading(
-    errors > 0 ? 'error' : warnings > 0 ? 'warning' : 'ok',
-    `Checked ${counted(agents.length, 'agent')}: ${tally}`,
-  );
+  const tally = `${countOf(errors, 'error')}, ${countOf(warnings, 'warning')}`;
+  const status = errors > 0 ? 'error' : warnings > 0 ? 'warning' : 'ok';
+  page.heading(status, `Checked ${countOf(agents.length, 'agent')}: ${tally}`);
   return page.toString();
 }

@@ -1,3 +1,5 @@
+import type { AddressInfo } from 'node:net';
+import type { FastifyInstance } from 'fastify';
 import { createAdminServer } from '../../admin/server.js';
 import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
@@ -5,9 +7,18 @@ import { drain } from '../../server/drain.js';
 import { createListener } from '../../server/listener.js';
 import { RequestHandler } from '../../server/request-handler.js';
 import type { Log } from '../../telemetry/log/log.js';
-import { listen } from './listen.js';
+import { messageOf, runLogged } from '../../util/logger.js';
+import { hostAndPort, listenerUrl } from '../../util/url.js';
 import { reloader } from './reload.js';
 import { adminAgentsOf, perSnapshot, startServices } from './services.js';
+
+const LISTEN_ERRORS: Record<string, string> = {
+  EADDRINUSE: 'the port is taken. Stop what is using it, or choose another',
+  EACCES: 'this user may not use the port. Choose one above 1023',
+  EADDRNOTAVAIL: 'this machine has no such address. Choose one of its own, or 0.0.0.0',
+  ENOTFOUND: 'the host name is unknown. Choose an address of this machine',
+};
+const BACKLOG = 4096;
 
 export interface Gateway {
   readonly url: string;
@@ -32,7 +43,9 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
   let url = '';
 
   try {
-    const ready = registry.apply(await registry.compile(settings)).then(() => {
+    const first = await registry.compile(settings);
+    const ready = runLogged(log, 'starting the agents', async () => {
+      await registry.apply(first);
       cardsTried = true;
     });
     const data = await createListener(settings, handler, log);
@@ -45,13 +58,13 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       callerId: (name) => callerIdOf(name, registry.current.settings),
       deliveries: (agent, taskId) => push.deliveries(agent, taskId),
       agents: perSnapshot(registry, adminAgentsOf),
-      publicRoot: () => registry.current.settings.publicUrl?.replace(/\/+$/, '') ?? url,
+      publicRoot: () => registry.current.settings.publicUrl ?? url,
       log,
     });
     closers.unshift(() => data.server.close());
     closers.push(() => admin.close());
-    url = await listen(data, settings.listen, settings.tls ? 'https' : 'http', '`listen` or --listen');
-    const adminUrl = await listen(admin, settings.admin.listen, 'http', '`admin.listen` or --admin-listen');
+    url = await listen(data, settings.listen, settings.tls !== undefined, '`listen` or --listen');
+    const adminUrl = await listen(admin, settings.admin.listen, false, '`admin.listen` or --admin-listen');
     ledger.start();
     push.start();
     log.info({ url, adminUrl }, 'listening');
@@ -68,4 +81,16 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     await close();
     throw error;
   }
+}
+
+/** Resolves to the URL listened on. `setting` names where the address came from. */
+async function listen(app: FastifyInstance, at: Settings['listen'], isTls: boolean, setting: string) {
+  try {
+    await app.listen({ ...at, backlog: BACKLOG });
+  } catch (error) {
+    const cause =
+      LISTEN_ERRORS[String((error as NodeJS.ErrnoException).code)] ?? `${messageOf(error)}. Choose another address`;
+    throw new Error(`Cannot listen on ${hostAndPort(at.host, at.port)}: ${cause} with ${setting}.`);
+  }
+  return listenerUrl(isTls, at.host, (app.server.address() as AddressInfo).port);
 }

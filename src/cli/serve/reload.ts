@@ -1,18 +1,37 @@
 import type { Server } from 'node:http';
 import { Server as TlsServer } from 'node:https';
+import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { Settings } from '../../config/settings.js';
 import { readTls } from '../../server/listener.js';
 import type { RequestHandler } from '../../server/request-handler.js';
 import type { Log } from '../../telemetry/log/log.js';
-import { messageOf } from '../../util/logger.js';
-import { keepRestartSettings } from './restart-settings.js';
+import { messageOf, runLogged } from '../../util/logger.js';
 import type { GatewayServices } from './services.js';
+
+/** What is read only at start-up, by the name under which a change to it is reported. */
+const READ_ONCE: Record<string, (settings: Settings) => unknown> = {
+  listen: ({ listen }) => listen,
+  'admin.listen': ({ admin }) => admin.listen,
+  store: ({ store }) => store,
+  tracing: ({ tracing }) => tracing,
+  tls: ({ tls }) => tls !== undefined,
+};
+
+/** A reloaded config with the running values of the settings that need a restart, and the names of those it changed. */
+function keepRestartSettings(running: Settings, next: Settings): { settings: Settings; ignored: string[] } {
+  const changed = Object.entries(READ_ONCE).filter(([, read]) => !isDeepStrictEqual(read(running), read(next)));
+  const ignored = changed.map(([name]) => name);
+  const { listen, store, tracing } = running;
+  const admin = { ...next.admin, listen: running.admin.listen };
+  const tls = ignored.includes('tls') ? running.tls : next.tls;
+  return { settings: { ...next, listen, admin, store, tracing, tls }, ignored };
+}
 
 /** Reloads run one at a time. Each builds the next snapshot whole before it changes anything. */
 export function reloader(services: GatewayServices, handler: RequestHandler, server: Server, log: Log) {
   const { registry, telemetry, history } = services;
-  const inTurn = pLimit(1);
+  const oneAtATime = pLimit(1);
 
   async function swap(loaded: Settings): Promise<void> {
     const { settings, ignored } = keepRestartSettings(registry.current.settings, loaded);
@@ -26,13 +45,13 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
     log.level = settings.log.level;
     telemetry.configure(settings);
     history.keepOnly(next.agents);
-    void registry.apply(next);
+    void runLogged(log, 'starting the reloaded agents', () => registry.apply(next));
     if (ignored.length > 0)
       log.warn({ settings: ignored }, 'these settings changed, but need a restart to take effect');
   }
 
   return (load: () => Settings) =>
-    inTurn(async () => {
+    oneAtATime(async () => {
       try {
         await swap(load());
       } catch (error) {

@@ -37,7 +37,7 @@ export async function serve({ load, file }: { load: () => Settings; file?: strin
 
   const gateway = await starting;
   watch.start(reload);
-  const root = settings.publicUrl?.replace(/\/+$/, '') ?? gateway.url;
+  const root = settings.publicUrl ?? gateway.url;
   for (const agent of Object.keys(settings.agents).slice(0, MAX_AGENTS_ANNOUNCED)) {
     log.info({ agent, url: `${root}/agents/${agent}/` }, 'serving');
   }

@@ -11,7 +11,7 @@ import type { HandlerDeps } from '../../server/request-handler.js';
 import { openStores } from '../../stores/open.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
-import { type Logger, messageOf } from '../../util/logger.js';
+import { type Logger, runLogged } from '../../util/logger.js';
 
 /** Everything behind the two listeners. */
 export interface GatewayServices extends HandlerDeps {
@@ -45,9 +45,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   const admittedCalls = new AdmittedCalls(() => registry.current);
   registry.onAccessChange = (agent) => {
-    admittedCalls
-      .reviewAll(agent)
-      .catch((error) => log.error({ error: messageOf(error) }, 'open calls were not reviewed'));
+    void runLogged(log, 'reviewing open calls', () => admittedCalls.reviewAll(agent));
     push.reviewAccess();
   };
   async function close(): Promise<void> {

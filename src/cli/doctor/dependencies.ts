@@ -1,12 +1,50 @@
-import { shown } from '../../cards/download.js';
+import type { Verifiers } from '../../auth/verifiers.js';
+import { type CardSigner, loadSigner } from '../../cards/signer.js';
 import type { Settings } from '../../config/settings.js';
 import { createExporters } from '../../telemetry/tracing/exporters.js';
 import { otlpVariable } from '../../telemetry/tracing/otlp.js';
 import { statusOf } from '../../telemetry/tracing/span-processor.js';
 import { messageOf } from '../../util/logger.js';
 import { ProxyError } from '../../util/outbound-proxy.js';
+import { redactedUrl } from '../../util/url.js';
 import { adviceFrom, type Checked, error, type Finding, warning } from './finding.js';
 import { SILENT } from './probe.js';
+
+// Checks of what the gateway needs besides agents and the store: issuers, its signing key and the trace collector.
+
+export interface IssuerReport extends Checked {
+  readonly name: string;
+  readonly issuer: string;
+  readonly audiences: readonly string[];
+  readonly introspects: boolean;
+}
+
+export function checkIssuers({ issuers }: Verifiers): Promise<IssuerReport[]> {
+  const reports = Array.from(issuers, async ([name, issuer]) => ({
+    name,
+    issuer: issuer.settings.issuer,
+    audiences: [issuer.settings.audience].flat(),
+    introspects: issuer.settings.introspection !== undefined,
+    findings: (await issuer.probe()).map((problem) => error(adviceFrom(problem, `Check \`issuers.${name}\`.`))),
+  }));
+  return Promise.all(reports);
+}
+
+export interface SigningReport extends Checked {
+  readonly algorithm?: string;
+  readonly keyId?: string;
+}
+
+export async function checkSigning(settings: Settings): Promise<{ signer?: CardSigner; report?: SigningReport }> {
+  if (!settings.cardSigning) return {};
+  try {
+    const signer = await loadSigner(settings.cardSigning.key, settings.publicUrl);
+    const [key] = signer.jwks.keys;
+    return { signer, report: { algorithm: key?.alg, keyId: key?.kid, findings: [] } };
+  } catch (thrown) {
+    return { report: { findings: [error(adviceFrom(messageOf(thrown), 'Name another key in `cardSigning.key`.'))] } };
+  }
+}
 
 export interface CollectorReport extends Checked {
   /** `untested` is an exporter other than OTLP, which cannot be tried without leaving a span behind. */
@@ -14,14 +52,15 @@ export interface CollectorReport extends Checked {
   readonly endpoint?: string;
 }
 
-const REMEDY =
+const COLLECTOR_REMEDY =
   'Start the collector, or correct `tracing.endpoint`. OTLP is usually on port 4318 for HTTP, 4317 for gRPC.';
 
 function refusalFinding(failure: unknown): Finding {
   const status = statusOf(failure);
   const message = `The collector does not take spans (${status ? `HTTP ${status}` : messageOf(failure)}).`;
   if (failure instanceof ProxyError) return error({ message, remedy: 'Check the proxy and its variables.' });
-  const remedy = status === 401 || status === 403 ? 'Put its credential in OTEL_EXPORTER_OTLP_HEADERS.' : REMEDY;
+  const remedy =
+    status === 401 || status === 403 ? 'Put its credential in OTEL_EXPORTER_OTLP_HEADERS.' : COLLECTOR_REMEDY;
   return error({ message, remedy });
 }
 
@@ -36,5 +75,5 @@ export async function checkCollector({ endpoint }: Settings['tracing']): Promise
   if (!otlp) return { state: exporters.length > 0 ? 'untested' : 'off', findings };
   const named = endpoint ?? otlpVariable('ENDPOINT');
   const url = URL.parse(named ?? '');
-  return { state: 'tested', endpoint: url?.host ? shown(url) : named, findings };
+  return { state: 'tested', endpoint: url?.host ? redactedUrl(url) : named, findings };
 }

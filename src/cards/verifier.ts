@@ -4,15 +4,13 @@ import { readInterfaces } from '../a2a/card/interfaces.js';
 import { resolveSecurity, strictestDeclaration } from '../a2a/card/security.js';
 import { hasModernShape } from '../a2a/card/shape.js';
 import { entriesFor, textFor, without } from '../a2a/card/spelling.js';
-import type { AgentSettings } from '../config/settings.js';
 import { admitsAnonymous } from '../model/security.js';
-import type { Replica } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
 import { messageOf } from '../util/logger.js';
 import { outboundDispatcher } from '../util/outbound-proxy.js';
 import { type Advice, CardError } from './advice.js';
-import { type CardDocument, decodeText, readTextFile } from './document.js';
-import { download } from './download.js';
+import { type CardDocument, decodeText, download, readTextFile } from './document.js';
+import type { AgentLocation } from './endpoint-table.js';
 
 const MAX_SIGNATURES = 16;
 const SIGN_IN_FULL = 'Have the agent sign the whole card (JWS over JCS, section 8.4 of the specification)';
@@ -50,42 +48,41 @@ async function isSigned(card: JsonObject, forms: readonly unknown[], keys: KeySe
 }
 
 /** Checks cards against `card.trustedKeys`. The keys come from the config alone; a signature's `jku` is ignored. */
-export class Trust {
-  readonly #location: string;
-  readonly #settings: AgentSettings;
-  readonly #replicas: readonly Replica[];
-  #keys: { text: string; set: KeySet; verdicts: WeakMap<JsonObject, Promise<Advice[]>> } | undefined;
+export class CardVerifier {
+  readonly #keysAt: string;
+  readonly #agent: AgentLocation;
+  #keys: { text: string; set: KeySet; results: WeakMap<JsonObject, Promise<Advice[]>> } | undefined;
 
-  constructor(location: string, settings: AgentSettings, replicas: readonly Replica[]) {
-    this.#location = location;
-    this.#settings = settings;
-    this.#replicas = replicas;
+  /** `keysAt` is a file or a URL. */
+  constructor(keysAt: string, agent: AgentLocation) {
+    this.#keysAt = keysAt;
+    this.#agent = agent;
   }
 
-  /** Reads the keys again, and keeps the documents that they vouch for. Rejects when there is none. */
+  /** Reads the keys again, and keeps the documents that verify against them. Rejects when there is none. */
   async select(documents: readonly CardDocument[]): Promise<{ documents: CardDocument[]; warnings: Advice[] }> {
     await this.#loadKeys();
-    const verdicts = await Promise.allSettled(documents.map(({ card }) => this.verify(card)));
-    const trusted = documents.filter((_, index) => verdicts[index]?.status === 'fulfilled');
-    if (trusted.length === 0) throw verdicts.find((verdict) => verdict.status === 'rejected')?.reason;
-    const warnings = verdicts.flatMap((verdict, index) => {
-      if (verdict.status === 'fulfilled') return verdict.value;
+    const results = await Promise.allSettled(documents.map(({ card }) => this.verify(card)));
+    const trusted = documents.filter((_, index) => results[index]?.status === 'fulfilled');
+    if (trusted.length === 0) throw results.find((result) => result.status === 'rejected')?.reason;
+    const warnings = results.flatMap((result, index) => {
+      if (result.status === 'fulfilled') return result.value;
       const { source, generation } = documents[index] ?? {};
       const which = `The card at ${source} for ${generation === 'modern' ? '1.0' : 'older'} clients is not used.`;
-      return { message: `${which} ${messageOf(verdict.reason)}`, remedy: `${SIGN_IN_FULL}, on every replica.` };
+      return { message: `${which} ${messageOf(result.reason)}`, remedy: `${SIGN_IN_FULL}, on every replica.` };
     });
     return { documents: trusted, warnings };
   }
 
   /** Resolves with warnings, or rejects with a CardError. */
   async verify(card: JsonObject): Promise<Advice[]> {
-    const { set, verdicts } = this.#keys ?? (await this.#loadKeys());
-    const verdict = verdicts.get(card) ?? this.#judge(card, set);
-    verdicts.set(card, verdict);
-    return verdict;
+    const { set, results } = this.#keys ?? (await this.#loadKeys());
+    const result = results.get(card) ?? this.#check(card, set);
+    results.set(card, result);
+    return result;
   }
 
-  async #judge(card: JsonObject, keys: KeySet): Promise<Advice[]> {
+  async #check(card: JsonObject, keys: KeySet): Promise<Advice[]> {
     if (entriesFor(card, 'signatures').length === 0) {
       throw new CardError('The card is not signed', 'Have the agent sign it, or remove `card.trustedKeys`.');
     }
@@ -104,7 +101,7 @@ export class Trust {
       throw new CardError("The card's signature does not cover its URLs", remedy);
     }
     const security = resolveSecurity(strictestDeclaration([card]).declaration);
-    if (this.#settings.security || Object.keys(security.schemes).length === 0) return [];
+    if (this.#agent.settings.security || Object.keys(security.schemes).length === 0) return [];
     if (!admitsAnonymous(security)) return [PARTLY_COVERED];
     const remedy = `${SIGN_IN_FULL}, or state the requirements in \`security\`.`;
     throw new CardError("The card's signature does not cover the requirement that admits anonymous callers", remedy);
@@ -113,7 +110,7 @@ export class Trust {
   async #loadKeys() {
     try {
       const text = await this.#readKeys();
-      if (this.#keys?.text !== text) this.#keys = { text, set: parseKeys(text), verdicts: new WeakMap() };
+      if (this.#keys?.text !== text) this.#keys = { text, set: parseKeys(text), results: new WeakMap() };
       return this.#keys;
     } catch (error) {
       const remedy = 'Point `card.trustedKeys` at a JWKS, {"keys": [...]}, in a UTF-8 file or at a URL.';
@@ -122,10 +119,10 @@ export class Trust {
   }
 
   async #readKeys(): Promise<string> {
-    if (!/^https?:\/\//i.test(this.#location)) return readTextFile(this.#location);
-    const url = new URL(this.#location);
+    if (!/^https?:\/\//i.test(this.#keysAt)) return readTextFile(this.#keysAt);
+    const url = new URL(this.#keysAt);
     // The agent's own CA and `proxy` apply only to the agent's own origin.
-    const replica = this.#replicas.find(({ base }) => base.origin === url.origin);
+    const replica = this.#agent.replicas.find(({ base }) => base.origin === url.origin);
     const { status, body } = await download(replica?.dispatcher() ?? keyServers, url, {});
     if (status !== 200) throw new Error(`the URL answered ${status}`);
     return decodeText(body);

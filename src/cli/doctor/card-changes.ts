@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { readDeclarations } from '../a2a/card/declaration.js';
-import { BINDING_LABELS, readInterfaces } from '../a2a/card/interfaces.js';
-import { entriesFor, valuesFor } from '../a2a/card/spelling.js';
-import type { JsonObject } from '../util/json.js';
-import type { CardSnapshot } from './snapshot.js';
+import { readDeclarations } from '../../a2a/card/declaration.js';
+import { BINDING_LABELS, readInterfaces } from '../../a2a/card/interfaces.js';
+import { entriesFor, valuesFor } from '../../a2a/card/spelling.js';
+import type { CardSnapshot } from '../../cards/snapshot.js';
+import type { JsonObject } from '../../util/json.js';
 
 /** How the published card differs from the agent's own, in words. */
 export interface CardChanges {
@@ -43,8 +43,7 @@ function compare(card: JsonObject, published: JsonObject, { effective }: CardSna
 }
 
 export function changesTo(snapshot: CardSnapshot, publicBase: string, signed: boolean): CardChanges {
-  const cards = [...new Set(Object.values(snapshot.originals))];
-  const all = cards.map((card) => compare(card, snapshot.rewrite(card, publicBase), snapshot));
+  const all = snapshot.distinctCards.map((card) => compare(card, snapshot.rewrite(card, publicBase), snapshot));
   const merged = (kind: keyof CardChanges) => [...new Set(all.flatMap((changes) => changes[kind]))];
   const signature = signed ? ['Signed with `cardSigning.key`'] : [];
   return { rewritten: [...merged('rewritten'), ...signature], dropped: merged('dropped') };
