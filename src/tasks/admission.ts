@@ -5,17 +5,26 @@ import { clientKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
 import { applyObservation, type Decision } from './lifecycle/decisions.js';
 import type { Observation, ObservationSource } from './lifecycle/observation.js';
-import { isFinished } from './lifecycle/records.js';
+import { ANONYMOUS, isFinished } from './lifecycle/records.js';
 import { silenceTimeout } from './lifecycle/schedule.js';
-import { isSomeoneElses, requiredOwner, requireOwner, storeUnavailable, type TaskAgent } from './ownership.js';
+import {
+  isAnonymous,
+  isSomeoneElses,
+  requiredOwner,
+  requireOwner,
+  storeUnavailable,
+  type TaskAgent,
+} from './ownership.js';
 import { type LocalSlots, SlotLease, tooManyOpenTasks } from './quota.js';
 import { readContext, readTask } from './storage/format.js';
-import { contextName, taskName, timeKey } from './storage/keys.js';
+import { contextName, nameOf, taskName, timeKey } from './storage/keys.js';
 import type { Recorder } from './storage/recorder.js';
 import type { TaskRepository } from './storage/repository.js';
 import { TaskTransaction } from './storage/transaction.js';
 
 const LISTED_TASKS_PER_READ = 1_000;
+/** How many of a context's oldest tasks are read to tell whether an anonymous caller began it. */
+const CONTEXT_TASKS_READ = 16;
 
 export interface AdmissionDeps {
   readonly repository: TaskRepository;
@@ -40,6 +49,7 @@ export class TaskAdmission {
   readonly #deps: AdmissionDeps;
   readonly #request: TaskCall;
   #storeIsUp = true;
+  #isAnonymousContext = false;
   #slotSought = false;
   #holdsLocalSlot = false;
   /** Which records this send created. On failover they follow it to the next replica. */
@@ -77,6 +87,9 @@ export class TaskAdmission {
       const texts = await this.#read(names);
       transaction.load(own, texts);
       if (mustOwn !== undefined) requireOwner(agent, call, mustOwn, transaction, texts.slice(own.length).map(readTask));
+      const takesContext = agent.hasOwnership && isSend(call.method) && transaction.context?.owner === undefined;
+      if (takesContext && call.contextId !== undefined)
+        this.#isAnonymousContext = await this.#hasAnonymousTask(call.contextId);
     } catch (error) {
       this.#failed('read', error, this.#failsClosed);
       this.#storeIsUp = false;
@@ -155,8 +168,18 @@ export class TaskAdmission {
     this.#created = { task: createsTask, context: hasContext && (before.context || contextIsFree) };
     const ids = { taskId: createsTask ? call.taskId : undefined, contextId: call.contextId };
     const mention: Observation = { source, kind: 'mention', at: source.requestedAt, starts: true, writeId: '', ...ids };
-    const reserved = applyObservation(this.transaction, mention, agent.settings.tasks, this.#created.context);
+    const staysAnonymous = this.#isAnonymousContext && contextIsFree;
+    const records = { task, context: staysAnonymous ? { ...context, owner: ANONYMOUS, usedAt: 0, dueAt: 0 } : context };
+    const reserved = applyObservation(records, mention, agent.settings.tasks, this.#created.context);
     return { task: reserved.task ?? task, context: reserved.context };
+  }
+
+  /** A public agent's contexts have no owner, and most have no record. Only their tasks show who began them. */
+  async #hasAnonymousTask(contextId: string): Promise<boolean> {
+    const { store } = this.#deps.repository;
+    const { name } = this.#request.agent;
+    const [members = []] = await store.range(name, [contextName(contextId)], { limit: CONTEXT_TASKS_READ });
+    return members.length > 0 && (await store.read(name, members.map(nameOf))).map(readTask).some(isAnonymous);
   }
 
   /** Only an agent that is known never to have had an owner can do without the store. */

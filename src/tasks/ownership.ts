@@ -20,7 +20,7 @@ export interface Requester {
   readonly pollable?: boolean;
 }
 
-const ANONYMOUS_OWNER = { id: ANONYMOUS, name: '' };
+export const ANONYMOUS_OWNER = { id: ANONYMOUS, name: '' };
 
 function seesAll(settings: AgentSettings, caller: Caller | undefined): boolean {
   return caller !== undefined && isSelected(settings.seeAllTasks, caller);
@@ -40,6 +40,15 @@ export function requiredOwner(agent: TaskAgent, caller: Caller | undefined): str
 export function newOwnerOf(agent: TaskAgent, caller: Caller | undefined, starts: boolean) {
   if (starts) return caller ?? (agent.hasOwnership ? ANONYMOUS_OWNER : undefined);
   return agent.hasOwnership && !seesAll(agent.settings, caller) ? caller : undefined;
+}
+
+/**
+ * A public agent's tasks are stored with no owner. So are a delegated agent's, and those that began elsewhere, which must
+ * stay closed. A task is known to be an anonymous caller's only if the gateway saw it start, and forwarded no credential.
+ */
+export function isAnonymous(task: TaskRecord | undefined): boolean {
+  if (task?.owner !== undefined) return task.owner === ANONYMOUS;
+  return task?.pollable === true && task.lifecycle !== undefined && !task.lifecycle.startUnknown;
 }
 
 export function isSomeoneElses(record: ContextRecord | undefined, mustOwn: string | undefined): boolean {
@@ -68,7 +77,7 @@ export function requireOwner(
 function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAgent, call?: Call): boolean {
   if (!agent.hasOwnership) return !isSomeoneElses(task, mustOwn);
   const mayAdopt = agent.settings.ownership === 'adopt' && mustOwn !== ANONYMOUS;
-  if (task?.owner === undefined) return mayAdopt || (call?.picksTaskId === true && !task);
+  if (task?.owner === undefined) return isAnonymous(task) || mayAdopt || (call?.picksTaskId === true && !task);
   if (isSomeoneElses(task, mustOwn)) return false;
   // Where the agent names its tasks, a picked id that it never accepted may be that of a task the gateway has not seen.
   const isUnconfirmed =

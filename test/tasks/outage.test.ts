@@ -113,7 +113,7 @@ describe('round trips to the store', () => {
       1,
     ],
     ['a send with references', { owned: true }, 'SendMessage', { referenceTaskIds: ['t', 't'] }, fresh, 1, 1],
-    ['a send that picks its ids', { owned: true }, 'SendMessage', { ...legacy, contextId: 'of-new' }, fresh, 2, 1],
+    ['a send that picks its ids', { owned: true }, 'SendMessage', { ...legacy, contextId: 'of-new' }, fresh, 3, 1],
     ['a send under a quota', { owned: true, maxOpenTasksPerCaller: 9 }, 'SendMessage', {}, fresh, 2, 1],
     ['a poll with no news', { owned: true }, 'GetTask', { taskId: 't' }, task('t', 'working'), 1, 0],
     ['a poll with news', { owned: true }, 'GetTask', { taskId: 't' }, task('t', 'completed'), 1, 1],

@@ -73,7 +73,9 @@ describe('an agent that has become public', () => {
     await gateway({ owned: true }).send(task('t', 'completed'), { caller: alice });
     const gw = gateway();
     await pass(8 * DAY);
-    expect(await verdict(gw.poll(task('t', 'completed')))).toBe('OWNER_CONFLICT');
+    expect(await verdict(gw.poll(task('t', 'completed')))).toBe('TASK_NOT_FOUND');
+    expect(await verdict(gw.send(task('t', 'completed'), { taskId: 't' }))).toBe('TASK_NOT_FOUND');
+    expect(await verdict(gw.send(task('new', 'completed', { contextId: 'of-t' })))).toBe('OWNER_CONFLICT');
     const list = await gw.call('ListTasks');
     expect(await list.findHidden([task('t', 'completed'), task('other', 'completed')])).toEqual([true, false]);
   });

@@ -114,6 +114,37 @@ it("leaves an anonymous caller's task open to all, in no list and never adopted"
   }
 });
 
+describe.each(['strict', 'adopt'])('once a public agent is protected under %s', (ownership) => {
+  it.each([[['http://127.0.0.1:1']], [['http://127.0.0.1:1', 'http://127.0.0.1:2']]])(
+    'its tasks and contexts on %j stay open by id, unlisted and untaken',
+    async (url) => {
+      const store = embeddedStore();
+      const inChat = (id, state) => task(id, state, { contextId: 'chat' });
+      await ledgerOn(store, { url }).send(inChat('t', 'input_required'), { contextId: 'chat' });
+      const gw = owning(store, { ownership, url });
+      await gw.send(inChat('bobs', 'completed'), { contextId: 'chat', caller: bob });
+      await gw.poll(inChat('t', 'input_required'), { caller: bob });
+      await gw.send(inChat('t', 'completed'), { taskId: 't', contextId: 'chat', caller: alice });
+      await gw.send(inChat('hers', 'completed'), { contextId: 'chat', caller: alice });
+      expect([await mayGet(gw, 't', bob), await mayGet(gw, 'hers', bob)]).toEqual(['ok', 'TASK_NOT_FOUND']);
+      expect([(await gw.list(alice)).ids, (await gw.list(bob)).ids]).toEqual([['hers'], ['bobs']]);
+    },
+  );
+});
+
+it.each([
+  ['a credential that the agent checked', { auth: 'delegate', pollable: false }, 'send', undefined],
+  ['a caller under ownership: off', { ownership: 'off' }, 'send', alice],
+  ['nobody whom the gateway saw', {}, 'poll', undefined],
+  ['nobody whom the gateway saw, and read under seeAllTasks', { owned: true, seeAllTasks: ['root'] }, 'poll', root],
+])('keeps a task closed that was begun by %s', async (_, before, how, caller) => {
+  const store = embeddedStore();
+  await ledgerOn(store, before)[how](task('t', 'working'), { caller });
+  const gw = owning(store);
+  expect(await gw.get('t')).toMatchObject({ state: 'working' });
+  expect(await mayGet(gw, 't', bob)).toBe('TASK_NOT_FOUND');
+});
+
 it.each([
   [{ group: 'support' }, { groups: ['support'] }],
   [{ group: 'support' }, { issuer: 'corp', groups: ['corp:support'] }],

@@ -1,4 +1,4 @@
-import { isSomeoneElses, ownerConflict } from '../ownership.js';
+import { ANONYMOUS_OWNER, isAnonymous, isSomeoneElses, ownerConflict, taskNotFound } from '../ownership.js';
 import type { Observation, ObservationSource } from './observation.js';
 import {
   type ContextRecord,
@@ -26,7 +26,7 @@ export interface Decision extends Records {
   readonly metrics?: TaskMetrics;
 }
 
-/** `withContext` says whether `records.context` was looked up, and so may be written. Throws OWNER_CONFLICT. */
+/** `withContext` says whether `records.context` was looked up, and so may be written. Throws a Refusal. */
 export function applyObservation(
   records: Records,
   observation: Observation,
@@ -35,7 +35,11 @@ export function applyObservation(
 ): Decision {
   const { source, taskId, at } = observation;
   if (isSomeoneElses(records.task, source.mustOwn)) throw ownerConflict('task');
-  if (isSomeoneElses(records.context, source.mustOwn)) throw ownerConflict('context');
+  if (isSomeoneElses(records.context, source.mustOwn)) {
+    // A context's owner outlives the record of a task in it, so a stranger's call for that task reaches the agent.
+    const isExpiredTask = source.via === 'call' && taskId !== undefined && !observation.starts && !records.task;
+    throw isExpiredTask ? taskNotFound(records.context, source.mustOwn, 'context') : ownerConflict('context');
+  }
 
   const lifecycle = withStart(records.task?.lifecycle, observation);
   const next = taskId === undefined ? undefined : advance(lifecycle, observation, timing);
@@ -63,7 +67,8 @@ function observedTask(
   timing: Timing,
   used: boolean,
 ): TaskRecord {
-  const newOwner = old?.owner === undefined ? source.newOwner : undefined;
+  const claimant = old?.owner === undefined ? source.newOwner : undefined;
+  const newOwner = claimant && isAnonymous(old) ? ANONYMOUS_OWNER : claimant;
   const usedAt = !old || isOwnerRecord(old) || (used && needsRenewal(old.usedAt, timing, at)) ? at : old.usedAt;
   const replica = replicaOf(old, source);
   const joinsContext = old?.contextId === undefined && contextId !== undefined;
