@@ -38,6 +38,15 @@ export interface Access {
 
 const ANONYMOUS: Identity = { supplied: [] };
 
+/** What `admitsRecord` needs to judge a call again after its credentials are gone. */
+export function accessRecord(identity: Identity, access: Pick<AccessRecord, keyof Access>): AccessRecord {
+  const { caller, credential, supplied, seesAllTasks } = identity;
+  const otherCallerIds = supplied.flatMap((other) =>
+    other.credential === credential ? [] : other.credential.caller.id,
+  );
+  return { ...access, callerId: caller?.id, claims: credential?.claims, otherCallerIds, seesAllTasks };
+}
+
 /** Compiles the authenticator, and logs once whatever keeps it from working. */
 export function compileAuthenticator(
   agent: AgentSettings,
@@ -100,16 +109,16 @@ export class Authenticator {
   }
 
   authorize({ credential, caller }: Identity, access: Access): void {
-    const { operation = '_OTHER' } = access;
+    const { operation } = access;
     const denial = this.denial(caller, credential?.claims, access);
     if (denial) throw denial;
-    const scopes = operation === GET_CARD || operation === '_OTHER' ? undefined : this.agent.operationScopes[operation];
+    const scopes = this.scopesFor(access);
     if (credential) {
-      if (scopes && !hasScopes(credential, scopes)) throw this.lacksScopes(scopes, credential);
+      if (!hasScopes(credential, scopes)) throw this.lacksScopes(scopes, credential);
       return;
     }
     const isProtectedCard = operation === GET_CARD || (operation === 'GetExtendedAgentCard' && this.policy.schemes[0]);
-    if (scopes?.length || isProtectedCard) throw this.needsCredential();
+    if (scopes.length > 0 || isProtectedCard) throw this.needsCredential();
   }
 
   /** Why a call that another authenticator admitted must end, if it must. A token's expiry is no reason. */
@@ -136,16 +145,27 @@ export class Authenticator {
 
   /** Whether the caller of an earlier call is still admitted. Throws while the config cannot tell. */
   admitsRecord(record: AccessRecord): boolean {
-    const caller = this.verifiers.callerOf(record, this.agent);
+    const held = this.verifiers.heldBy(record, this.agent);
+    const caller = held[0]?.caller;
     if (record.callerId !== undefined && !caller) return false;
     if (this.problem) throw misconfigured(this.problem);
     if (!caller && (!this.policy.anonymous || this.agent.allow)) return false;
+    if (caller && this.policy.hasRequirements) {
+      const others = record.otherCallerIds?.flatMap((callerId) => this.verifiers.heldBy({ callerId }, this.agent));
+      if (!this.requirements.canBeMet(held, others)) return false;
+    }
+    const scopes = this.scopesFor(record);
+    if (scopes.length > 0 && !held.some((credential) => hasScopes(credential, scopes))) return false;
     if (caller && record.seesAllTasks && this.hasOwnership && !isSelected(this.agent.seeAllTasks, caller)) return false;
     return this.denial(caller, record.claims, record) === undefined;
   }
 
   forwarding(request: RequestCredentials, known: CredentialLocations): Forwarding {
     return this.filter.apply(request, known);
+  }
+
+  private scopesFor({ operation = '_OTHER' }: Access): readonly string[] {
+    return operation === GET_CARD || operation === '_OTHER' ? [] : (this.agent.operationScopes[operation] ?? []);
   }
 
   /** Applies `allow` and `require`. */

@@ -13,8 +13,9 @@ export const NOT_YET_VALID = 'The token is not valid yet.';
 const USABLE_NAME = /^[^\p{Cc}\p{Cs}]{1,255}$/u;
 /** What issuers call an access token, and the names that say no more than "a JWT". */
 const ACCESS_TYPE = /^(application\/|urn:.+:)?(bearer|access([_ -]?token)?|at|([\w-]+-)?at\+jwt|jwt|jws|jose)$/i;
-/** A token with one of these was issued for a user, whom its `client_id` does not name. */
-const USER_CLAIMS = 'username user_name preferred_username user_id uid upn email sid auth_time'.split(' ');
+/** Claims that say nothing of a user. Any other might name one. */
+const IMPERSONAL_CLAIM =
+  /^(iss|aud|exp|iat|nbf|jti|azp|cid|client_.+|scope|scp|typ|token_type|token_use|active|expires_in|ver)$/;
 const AUDIENCE_CLAIMS = ['aud', 'client_id', 'azp', 'cid', 'appid'];
 
 /** A claim by its whole name, else by a dotted path, whose steps may hold dots too: `kubernetes.io.namespace`. */
@@ -73,8 +74,8 @@ export function readCaller(claims: JsonObject, name: string, settings: IssuerSet
     throw new BadCredential('The token is from another issuer.', detail);
   }
   checkAudience(claims, key, settings, introspected);
-  const { subjectClaim, groupsClaim, teamClaim } = settings;
-  const subject = subjectOf(claims, key, subjectClaim);
+  const { groupsClaim, teamClaim } = settings;
+  const subject = subjectOf(claims, key, settings);
   const groups = groupsClaim ? groupsOf(claims, key, groupsClaim) : [];
   const teams = teamClaim ? [claimAt(claims, teamClaim)].flat() : [];
   const team = teams.length === 1 ? nameOf(teams[0]) : undefined;
@@ -101,19 +102,26 @@ function checkAudience(claims: JsonObject, key: string, settings: IssuerSettings
   throw new BadCredential(absent ? missing : 'The token is meant for another audience.', detail);
 }
 
-function subjectOf(claims: JsonObject, key: string, subjectClaim: string): string {
-  const { sub, client_id: client } = claims;
-  // Every user of a client shares its id, so that names the caller only in a token of the client's own.
-  const ofClient = sub
-    ? sub === client || sub === `${client}@clients`
-    : !USER_CLAIMS.some((claim) => claims[claim] !== undefined);
-  const subject = nameOf(claimAt(claims, subjectClaim) ?? (ofClient ? client : undefined));
+function subjectOf(claims: JsonObject, key: string, settings: IssuerSettings): string {
+  const { subjectClaim } = settings;
+  const subject = nameOf(claimAt(claims, subjectClaim) ?? (isClientToken(claims, settings) && claims.client_id));
   if (subject) return subject;
   const other = ['sub', 'oid', 'username', 'preferred_username', 'email'].find((claim) => nameOf(claims[claim]));
+  const forClients = other ? `, such as ${other}` : ' (client_id, if the issuer gives no tokens to users)';
   throw new BadCredential(
     `The token names no usable subject in ${subjectClaim}.`,
-    `The token has no usable ${subjectClaim}. Have the issuer add it, or set ${key}.subjectClaim to a claim that every token has${other ? `, such as ${other}` : ''}.`,
+    `The token has no usable ${subjectClaim}. Have the issuer add it, or set ${key}.subjectClaim to a claim that every token has${forClients}.`,
   );
+}
+
+/** Every user of a client shares its id, so `client_id` may name the caller only when the token has no user. */
+function isClientToken(claims: JsonObject, { subjectClaim, audienceClaim, scopeClaims }: IssuerSettings): boolean {
+  const { sub, client_id: client, gty, grant_type: grant = gty } = claims;
+  if (sub && (sub === client || sub === `${client}@clients`)) return true;
+  if (grant !== undefined) return grant === 'client_credentials' || grant === 'client-credentials';
+  // Several issuers leave `sub` out of a client's token. One that names users by another claim may omit it for them too.
+  const isImpersonal = (name: string) => IMPERSONAL_CLAIM.test(name) || [audienceClaim, ...scopeClaims].includes(name);
+  return subjectClaim === 'sub' && Object.keys(claims).every((name) => claims[name] === null || isImpersonal(name));
 }
 
 /** A list that is not whole is refused, because a rule that bars a group would pass on it. */

@@ -12,6 +12,13 @@ interface Proven {
 /** A verified credential. Each kind keeps what is needed to judge it again after a reload. */
 export type VerifiedCredential = VerifiedToken | VerifiedKey | VerifiedCertificate;
 
+/** A kind of credential that the caller of an earlier call still holds. Unset `scopes`: they were not recorded. */
+export interface HeldCredential {
+  readonly kind: VerifiedCredential['kind'];
+  readonly caller: Caller;
+  readonly scopes?: ReadonlySet<string>;
+}
+
 export interface VerifiedToken extends Proven {
   readonly kind: 'token';
   readonly token: string;

@@ -1,4 +1,5 @@
 import type { AgentSettings } from '../config/settings.js';
+import { readsCaller } from '../model/access-rule.js';
 import { describeSelector } from '../model/caller.js';
 import { admitsAnonymous, type DeclaredSecurity, type Scheme } from '../model/security.js';
 import { commaList } from '../util/text.js';
@@ -45,12 +46,15 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
   });
   const gaps = [...new Set(schemes.flatMap(({ gap }) => gap ?? []))];
 
-  const needsCallers = agent.allow ? 'allow' : Object.values(agent.operationScopes).flat().length && 'operationScopes';
+  const needsCallers =
+    (agent.allow && 'allow is set') ||
+    (Object.values(agent.operationScopes).flat().length > 0 && 'operationScopes is set') ||
+    (agent.require && readsCaller(agent.require) && 'require reads `caller` or `claims`');
   const noCallers = delegated
     ? `the agent has auth: delegate, so the gateway identifies nobody. Remove one of the two.`
     : `the agent is public, so the gateway identifies nobody. Remove it, or state requirements in ${key}.security.`;
   let problem = delegated ? undefined : declared.problem;
-  if (needsCallers && !hasRequirements) problem ??= `${key}.${needsCallers} is set, but ${noCallers}`;
+  if (needsCallers && !hasRequirements) problem ??= `${key}.${needsCallers}, but ${noCallers}`;
   if (byDefault && usable.length === 0) {
     const ways = `Add one under \`consumers\` or \`issuers\`, or make the agent public with ${key}.${PUBLIC}.`;
     problem ??= `The agent needs an API key or a token, and the config has none for it. ${ways}`;

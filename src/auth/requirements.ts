@@ -1,7 +1,7 @@
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../model/security.js';
 import { isObject } from '../util/json.js';
 import { quote, scopesOf } from './claims.js';
-import type { VerifiedCredential } from './credential.js';
+import type { HeldCredential, VerifiedCredential } from './credential.js';
 import { normalPlace } from './request-credentials.js';
 
 export type Alternative = readonly SchemeDemand[];
@@ -28,14 +28,19 @@ export function credentialAlternatives({ schemes, alternatives }: DeclaredSecuri
 }
 
 const PRECEDENCE = { token: 0, key: 1, certificate: 2 };
+const ANSWERS: Record<HeldCredential['kind'], readonly Scheme['kind'][]> = {
+  token: ['bearer', 'oauth2'],
+  key: ['apiKey', 'basic', 'bearer'],
+  certificate: ['mtls'],
+};
 
 /** Alternatives (OR) of sets (AND) of schemes with scopes. */
 export class Requirements {
-  readonly #alternatives: { form: string; scopes: readonly string[] }[][];
+  readonly #alternatives: (SchemeDemand & { form: string })[][];
 
   constructor(alternatives: readonly Alternative[]) {
     this.#alternatives = alternatives.map((demands) =>
-      demands.map(({ scheme, scopes }) => ({ form: formOf(scheme), scopes })),
+      demands.map((demand) => ({ ...demand, form: formOf(demand.scheme) })),
     );
   }
 
@@ -57,6 +62,20 @@ export class Requirements {
     return best;
   }
 
+  /**
+   * Whether a caller who holds `own` could meet an alternative, with `others` beside them.
+   * Where those were not recorded, they are taken to meet each scheme that `own` cannot answer.
+   */
+  canBeMet(own: readonly HeldCredential[], others: readonly HeldCredential[] | undefined): boolean {
+    const meets = (held: readonly HeldCredential[], { scheme }: SchemeDemand, scopes: readonly string[]) =>
+      held.some((credential) => ANSWERS[credential.kind].includes(scheme.kind) && hasScopes(credential, scopes));
+    const isMet = (demand: SchemeDemand) =>
+      meets([...own, ...(others ?? [])], demand, demand.scopes) || (!others && !meets(own, demand, []));
+    return this.#alternatives.some(
+      (demands) => demands.every(isMet) && demands.some((it) => meets(own, it, it.scopes)),
+    );
+  }
+
   /** The scopes of the first alternative that lacks nothing else. */
   scopesWanted(supplied: readonly SuppliedCredential[]): string[] | undefined {
     const nearest = this.#alternatives.find((demands) => demands.every(({ form }) => answer(supplied, form)));
@@ -76,8 +95,8 @@ function tokenMeets(held: ReadonlySet<string>, scope: string): boolean {
   return held.has(scope) || OPENID_SCOPES.has(scope) || (held.size > 0 && /(^|\/)\.default$/.test(scope));
 }
 
-export function hasScopes({ kind, scopes: held }: VerifiedCredential, scopes: readonly string[]): boolean {
-  return scopes.every((scope) => (kind === 'token' ? tokenMeets(held, scope) : held.has(scope)));
+export function hasScopes({ kind, scopes: held }: HeldCredential, scopes: readonly string[]): boolean {
+  return !held || scopes.every((scope) => (kind === 'token' ? tokenMeets(held, scope) : held.has(scope)));
 }
 
 /** For the operator: the issuer settings under which a token that lacks these scopes would have had them. */

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AgentSettings, IssuerSettings, Settings } from '../config/settings.js';
-import type { AccessRecord, Caller } from '../model/caller.js';
+import type { AccessRecord } from '../model/caller.js';
 import type { Logger } from '../util/logger.js';
 import { ApiKeys } from './api-key.js';
 import { ClientCertificates } from './certificate.js';
-import { consumerCaller, tokenCaller } from './credential.js';
+import { scopesOf } from './claims.js';
+import { consumerCaller, type HeldCredential, tokenCaller } from './credential.js';
 import { FailureThrottle } from './failure-throttle.js';
 import { Issuer } from './issuer.js';
 import { KEY_SOURCE, KeySet } from './key-set.js';
@@ -35,22 +36,22 @@ export class Verifiers {
     return agent.issuers?.flatMap((name) => this.issuers.get(name) ?? []) ?? [...this.issuers.values()];
   }
 
-  /** The caller of an earlier call as this config sees it. Undefined once it is revoked. */
-  callerOf({ callerId = '', claims }: AccessRecord, agent?: AgentSettings): Caller | undefined {
+  /** What this config trusts of the caller of an earlier call. Empty once the caller is revoked. */
+  heldBy({ callerId = '', claims }: AccessRecord, agent?: AgentSettings): HeldCredential[] {
     const [, kind, name = ''] = /^(consumer|token):(.*)$/s.exec(callerId) ?? [];
-    if (kind === 'consumer') {
-      const consumer = Object.hasOwn(this.#consumers, name) ? this.#consumers[name] : undefined;
-      const hasCredential = consumer && consumer.apiKeys.length + consumer.certificates.length > 0;
-      return hasCredential ? consumerCaller(name, consumer) : undefined;
+    const consumer = kind === 'consumer' && Object.hasOwn(this.#consumers, name) && this.#consumers[name];
+    if (consumer) {
+      const holder = { caller: consumerCaller(name, consumer), scopes: new Set(consumer.scopes) };
+      const lists = { key: consumer.apiKeys, certificate: consumer.certificates };
+      return (['key', 'certificate'] as const).flatMap((kind) => (lists[kind].length > 0 ? { kind, ...holder } : []));
     }
     const subject = name.slice(name.indexOf(' ') + 1);
-    const issuers = agent ? this.issuersOf(agent) : [...this.issuers.values()];
-    // Entries for one issuer differ by audience.
-    const isAudience = ({ settings }: Issuer) =>
-      [claims?.[settings.audienceClaim]].flat().some((it) => [settings.audience].flat().includes(String(it)));
-    return [...issuers.filter(isAudience), ...issuers]
-      .map((it) => (claims ? it.callerOf(claims) : tokenCaller(it.name, it.settings.issuer, subject)))
-      .find((caller) => caller?.id === callerId);
+    for (const issuer of agent ? this.issuersOf(agent) : this.issuers.values()) {
+      const caller = claims ? issuer.callerOf(claims) : tokenCaller(issuer.name, issuer.settings.issuer, subject);
+      if (caller?.id === callerId)
+        return [{ kind: 'token', caller, scopes: claims && scopesOf(claims, issuer.settings) }];
+    }
+    return [];
   }
 
   #keysFor(entry: IssuerSettings, previous: Verifiers | undefined): KeySet | undefined {

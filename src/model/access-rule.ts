@@ -72,21 +72,56 @@ export function ruleProblem(expression: string): string | undefined {
     return `${error.summary}, ${place}; write a CEL expression over ${names}`;
   }
   if (type !== 'bool' && type !== 'dyn') return `gives a ${type}; write an expression that is true or false`;
-  // A misspelt name after != would admit the very operation that the rule is meant to guard.
-  const unknown = comparedOperations(environment.parse(expression).ast).find((it) => !OPERATION_NAMES.includes(it));
+  const patterns = nodesUnder(environment.parse(expression).ast).flatMap((node) =>
+    node.op === 'rcall' && node.args[0] === 'matches' ? literalsOf(node.args[2]) : [],
+  );
+  for (const pattern of patterns) {
+    try {
+      new RegExp(pattern);
+    } catch (error) {
+      return `${messageOf(error)}; mend the pattern of matches()`;
+    }
+  }
+  // A misspelt name after != would admit the very operation that the rule is meant to refuse.
+  const unknown = comparedWith(expression, 'operation').find((it) => !OPERATION_NAMES.includes(it));
   return unknown === undefined ? undefined : `"${unknown}" is no operation; write one of ${OPERATION_NAMES.join(', ')}`;
 }
 
-/** The literals that an expression compares with `operation`. */
-function comparedOperations(node: unknown): unknown[] {
-  if (Array.isArray(node)) return node.flatMap(comparedOperations);
-  if (!isNode(node)) return [];
-  const isComparison = node.op === '==' || node.op === '!=' || node.op === 'in';
-  if (!isComparison || !node.args.some(({ op, args }) => op === 'id' && args === 'operation')) {
-    return comparedOperations(node.args);
-  }
-  const operands = node.args.flatMap((operand) => (operand.op === 'list' ? operand.args : [operand]));
-  return operands.flatMap((operand) => (operand.op === 'value' ? [operand.args] : []));
+/** Whether the rule has any use for the caller's identity. */
+export function readsCaller(expression: string): boolean {
+  return nodesUnder(environment.parse(expression).ast).some(
+    ({ op, args }) => op === 'id' && (args === 'caller' || args === 'claims'),
+  );
+}
+
+/** The strings that a rule compares with a variable such as `caller.name`, or with the items of `caller.groups`. */
+export function comparedWith(expression: string, variable: string): string[] {
+  const compared = (root: unknown, name: string): string[] =>
+    nodesUnder(name && root).flatMap((node) => {
+      // A macro, as in caller.groups.exists(group, group == "ops").
+      if (node.op === 'rcall' && pathOf(node.args[1]) === name) return compared(node.args[2], pathOf(node.args[2][0]));
+      const isComparison = node.op === '==' || node.op === '!=' || node.op === 'in';
+      return isComparison && node.args.some((operand) => pathOf(operand) === name) ? literalsOf(node.args) : [];
+    });
+  return compared(environment.parse(expression).ast, variable);
+}
+
+function literalsOf(nodes: readonly ASTNode[]): string[] {
+  return nodes.flatMap(({ op, args }) => {
+    if (op === 'list') return literalsOf(args);
+    return op === 'value' && typeof args === 'string' ? args : [];
+  });
+}
+
+/** Such as `caller.name`. Empty for anything but a variable or its field. */
+function pathOf(node: ASTNode | undefined): string {
+  if (node?.op === '.') return `${pathOf(node.args[0])}.${node.args[1]}`;
+  return node?.op === 'id' ? node.args : '';
+}
+
+function nodesUnder(value: unknown): ASTNode[] {
+  if (Array.isArray(value)) return value.flatMap(nodesUnder);
+  return isNode(value) ? [value, ...nodesUnder(value.args)] : [];
 }
 
 function isNode(value: unknown): value is ASTNode {

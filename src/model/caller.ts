@@ -46,6 +46,8 @@ export interface AccessRecord {
   readonly callerId?: string;
   /** The claims of the caller's token. A record without them is judged by `callerId` as far as it can be. */
   readonly claims?: JsonObject;
+  /** Whose other credentials came with the call, such as a certificate beside a token. Older records lack it. */
+  readonly otherCallerIds?: readonly string[];
   readonly operation?: Method;
   readonly tenant?: string;
   readonly address?: string;

@@ -124,7 +124,7 @@ export class AgentRegistry {
   /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
   async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
     const agent = this.#snapshot?.agents.get(name);
-    const isKnown = record.callerId === undefined || this.#snapshot?.verifiers.callerOf(record, agent?.settings);
+    const isKnown = record.callerId === undefined || this.#snapshot?.verifiers.heldBy(record, agent?.settings).length;
     if (!isKnown || !agent) return Boolean(isKnown);
     return agent.authenticatorFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
   }

@@ -14,6 +14,17 @@ const withKey = (line, more = '') => `${AGENTS}    ${line}\n${CALLERS}${more}`;
 test.each([
   ['allow: ["corp:*"]', /^4 agents.a.allow\[0\]: .*\{ issuer: corp \}/],
   ['seeAllTasks: ["*"]', /not a pattern.*\{ group: NAME \}/],
+  ...[
+    '{ issuer: corp, group: "*" }',
+    '{ group: "fin*" }',
+    '{ team: "*s" }',
+    '{ issuer: "*" }',
+    '"corp:*@x.com"',
+    '"bill*"',
+  ].map((selector) => [`allow: [${selector}]`, /^4 agents.a.allow\[0\]: "\*" is not a pattern/]),
+  ...['{}', '{ schemes: {} }', '{ schemes: }'].map((empty) => [`security: ${empty}`, /^4 .*`requirements: \[\]`/]),
+  ['require: caller.name.matches("(")', /^4 .*Invalid regular expression.*matches/],
+  ['require: caller.groups.exists(g, g.matches("[a"))', /Invalid regular expression/],
   ['allow: [{}]', /issuer, group or team/],
   ['allow: [{ group: "corp:ops" }]', /\{ issuer: corp, group: ops \}/],
   ['allow: [{ groups: ops }]', /did you mean "group"/],
@@ -47,6 +58,13 @@ test.each([
   ['allow: [corp]', /corp:SUBJECT.*\{ issuer: corp \}/],
   ['allow: [{ issuer: plain, group: ops }]', /issuers.plain.groupsClaim/],
   ['seeAllTasks: [{ team: ops }]', /teamClaim/],
+  [`require: '!("contractors" in caller.groups)'`, /:4: .*"contractors" in caller.groups.*corp:GROUP/],
+  [`require: '!("crop:contractors" in caller.groups)'`, /"crop:contractors"/],
+  [`require: '!("plain:contractors" in caller.groups)'`, /groupsClaim/],
+  [`require: '!("corp:*" in caller.groups)'`, /not a pattern/],
+  [`require: '!caller.groups.exists(g, g in ["finance", "temps"])'`, /^[^"]*"temps"[^"]*$/],
+  ['require: caller.issuer != "https://corp.example"', /caller.issuer.*`issuers`/],
+  ['require: caller.name != "bob" && caller.team != "ops"', /"bob".*ISSUER:SUBJECT.*"ops"/],
 ])('%s matches nobody, which is a warning', (line, pattern) => {
   expect(load(withKey(line)).warnings).toEqual([expect.stringMatching(pattern)]);
 });
@@ -57,4 +75,12 @@ test('a plain key needs 16 characters, and the message does not quote it', () =>
   expect([problem, others]).toEqual([expect.stringMatching(/^5 consumers.c.apiKeys\[0\]: .*16.*keys new/), []]);
   expect(problem).not.toContain('zyx');
   expect(problemsIn(withApiKey('zyxwvutsrqponmlk'))).toEqual([]);
+});
+
+test.each([
+  '"finance" in caller.groups || "corp:ops" in caller.groups',
+  'caller.issuer in ["", "plain"] && caller.name != "corp:bob" && caller.name != "billing"',
+  'caller.team == "payments" && claims.name == "x" && caller.name.matches("^c") && size(caller.name) == 3',
+])('the rule %s gets no warning', (rule) => {
+  expect(load(withKey(`require: '${rule}'`)).warnings).toEqual([]);
 });

@@ -1,5 +1,5 @@
 import { securitySettingProblem } from '../../a2a/card/security.js';
-import { ruleProblem } from '../../model/access-rule.js';
+import { comparedWith, ruleProblem } from '../../model/access-rule.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { agentSchema } from '../agent-schema.js';
 import { GRANT_KINDS } from '../oauth-schema.js';
@@ -36,15 +36,21 @@ export function checkAccess(agent: unknown, known: Known, report: Report): void 
   const security = agentSchema.shape.security.safeParse(at(agent, 'security')).data;
   const problem = security && securitySettingProblem(security);
   if (problem) report(['security'], problem);
-
-  const rule = at(agent, 'require');
-  const flaw = typeof rule === 'string' && ruleProblem(rule.trim());
-  if (flaw) report(['require'], flaw);
+  if (security && !security.requirements && Object.keys(security.schemes).length === 0) {
+    report(
+      ['security'],
+      'has no scheme; add one under `schemes`, or write `requirements: []` to make the agent public',
+    );
+  }
 
   const warnOf = (path: KeyPath, message: string | undefined) => message && report(path, message, 'warning');
   const named = textsOf(at(agent, 'issuers'));
   for (const [index, issuer] of named) warnOf(['issuers', index], unknownName(known, 'issuers', issuer));
   const issuers = at(agent, 'issuers') ? named.map(([, name]) => name) : [...known.issuers.keys()];
+  const rule = at(agent, 'require');
+  const flaw = typeof rule === 'string' && ruleProblem(rule.trim());
+  if (flaw) report(['require'], flaw);
+  else if (typeof rule === 'string') checkRuleNames(rule.trim(), issuers, known, report);
   for (const key of ['allow', 'seeAllTasks']) {
     for (const [index, selector] of [at(agent, key)].flat().entries()) {
       if (typeof selector === 'string') checkCaller(selector.trim(), known, [key, index], report);
@@ -76,17 +82,44 @@ function unknownName(known: Known, section: 'consumers' | 'issuers', name: strin
   return `names no entry under \`${section}\`; ${meant ? `did you mean "${meant}"?` : 'add it there, or remove it here'}`;
 }
 
+/** A rule that bars a name which no caller can have bars nobody. */
+function checkRuleNames(rule: string, issuers: string[], known: Known, report: Report): void {
+  const withClaim = (key: string) => issuers.filter((name) => at(known.issuers.get(name), key));
+  const isUnder = (names: string[], text: string) => names.some((name) => text.startsWith(`${name}:`));
+  const fields: [field: string, isPossible: (text: string) => boolean, form: string][] = [
+    ['name', (text) => known.consumers.has(text) || isUnder(issuers, text), 'a consumer, or ISSUER:SUBJECT'],
+    ['issuer', (text) => issuers.includes(text), "the name of one of the agent's entries under `issuers`"],
+    [
+      'team',
+      (text) => known.team.has(text) || withClaim('teamClaim').length > 0,
+      "a consumer's team, or set teamClaim",
+    ],
+    [
+      'groups',
+      (text) => known.group.has(text) || isUnder(withClaim('groupsClaim'), text),
+      `a consumer's group, or ${withClaim('groupsClaim')[0] ?? 'ISSUER'}:GROUP for an issuer with groupsClaim`,
+    ],
+  ];
+  const warnings = fields.flatMap(([field, isPossible, form]) =>
+    comparedWith(rule, `caller.${field}`).flatMap((text) => {
+      if (text.includes('*')) return `"*" is not a pattern in "${text}"; use startsWith() or matches()`;
+      return text === '' || isPossible(text) ? [] : `no caller can have "${text}" in caller.${field}; write ${form}`;
+    }),
+  );
+  if (warnings.length > 0) report(['require'], warnings.join('. '), 'warning');
+}
+
 function checkCaller(caller: string, known: Known, path: KeyPath, report: Report): void {
   const [account = '', ...rest] = caller.split(':');
   const subject = rest.join(':');
   const isOverride = path[0] === 'limits';
   const forAll = isOverride ? 'name each caller' : `write { issuer: ${account} } for all of its callers`;
-  if (caller === '*') {
+  if (account.includes('*')) {
     report(
       path,
       `"*" is not a pattern; ${isOverride ? 'set `requests`' : 'write { issuer: NAME } or { group: NAME }'}`,
     );
-  } else if (subject.endsWith('*')) {
+  } else if (subject.includes('*')) {
     report(path, `"*" is not a pattern; ${forAll}`);
   } else if (subject === '' && known.issuers.has(account) && !known.consumers.has(caller)) {
     report(path, `names an issuer; write ${account}:SUBJECT for one of its callers, or ${forAll}`, 'warning');
@@ -98,6 +131,10 @@ function checkCaller(caller: string, known: Known, path: KeyPath, report: Report
 
 function checkSelector(selector: JsonObject, issuers: string[], known: Known, path: KeyPath, report: Report): void {
   if (Object.keys(selector).length === 0) report(path, 'selects nobody in particular; give it issuer, group or team');
+  if (Object.values(selector).some((value) => String(value).includes('*'))) {
+    report(path, '"*" is not a pattern; write each name in full, or { issuer: NAME } for all of its callers');
+    return;
+  }
   const issuer = typeof selector.issuer === 'string' ? selector.issuer.trim() : undefined;
   const unknown = issuer && unknownName(known, 'issuers', issuer);
   if (unknown) {

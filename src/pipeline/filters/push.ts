@@ -1,11 +1,11 @@
-import type { AccessRecord } from '../../model/caller.js';
+import { accessRecord } from '../../auth/authenticator.js';
 import type { PushFilter } from '../../push/filter.js';
-import { type CallContext, isPollable } from '../context.js';
+import { isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
 export const pushFilter: FilterFactory = (context) => {
-  const { call, route, identity, authenticator, services } = context;
+  const { call, info, route, identity, authenticator, services } = context;
   let hooks: PushFilter | undefined;
   return {
     async onRequest() {
@@ -16,7 +16,7 @@ export const pushFilter: FilterFactory = (context) => {
         replica,
         trace: context.task?.origin ?? trace,
         caller: identity.caller,
-        access: accessRecord(context),
+        access: accessRecord(identity, { operation: call.method, tenant: call.tenant, address: info.address }),
         pollable: isPollable(context),
         hasOwnership: authenticator.hasOwnership,
       }),
@@ -31,8 +31,3 @@ export const pushFilter: FilterFactory = (context) => {
     onFinish: (requestSent) => hooks?.close?.(requestSent),
   };
 };
-
-function accessRecord({ identity: { caller, credential, seesAllTasks }, call, info }: CallContext): AccessRecord {
-  const { method: operation, tenant } = call;
-  return { callerId: caller?.id, claims: credential?.claims, operation, tenant, address: info.address, seesAllTasks };
-}

@@ -42,11 +42,32 @@ describe('a missing subject claim', () => {
 
   test("a client's own token keeps its name, and no user's token takes it", async () => {
     const gw = await trusting({ subjectClaim: 'email', introspection: GATEWAY_CLIENT });
-    for (const sub of [undefined, 'svc', 'svc@clients']) {
-      expect(await gw.show({ sub, client_id: 'svc' })).toMatchObject(as('corp:svc'));
+    for (const own of [
+      { sub: 'svc' },
+      { sub: 'svc@clients' },
+      { sub: undefined, gty: 'client-credentials' },
+      { sub: undefined, grant_type: 'client_credentials' },
+    ]) {
+      expect(await gw.show({ ...own, client_id: 'svc' })).toMatchObject(as('corp:svc'));
     }
+    expect(await gw.show({ sub: undefined, client_id: 'svc' })).toMatchObject(INVALID);
     for (const user of [{ sub: 'alice', email: null }, { email: '' }, { username: 'alice' }, { sid: 'session' }]) {
       expect(await gw.answer({ client_id: 'svc', ...user }), JSON.stringify(user)).toMatchObject(INVALID);
+    }
+  });
+
+  test.each(['email', 'sub'])('under %s, a user whom any other claim names is not the client', async (subjectClaim) => {
+    const gw = await trusting({ subjectClaim, introspection: GATEWAY_CLIENT });
+    for (const claim of [
+      'oid',
+      'unique_name',
+      'cognito:username',
+      'userId',
+      'https://corp.example/who',
+      'grant_type',
+    ]) {
+      const claims = { sub: undefined, client_id: 'web', [claim]: 'u1' };
+      expect([await gw.show(claims), await gw.answer(claims)], claim).toMatchObject([INVALID, INVALID]);
     }
   });
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { API_KEY_SECURITY, sdkAgent, sdkClient } from '../../support/agents.js';
 import { gateway } from '../../support/gateway.js';
 import { scriptedIssuer } from '../../support/oidc.js';
-import { bearer, CONSUMERS, guarded, keyOf } from './setup.js';
+import { bearer, CONSUMERS, guarded, keyOf, MISCONFIGURED, PUBLIC } from './setup.js';
 
 const consumers = {
   ...CONSUMERS,
@@ -89,6 +89,16 @@ test('a rule applies to a public agent, to passthrough paths, and to a card that
   expect((await fetch(`${gw.agentUrl('open')}files/x`)).status).toBe(403);
   const card = async (name) => (await fetch(gw.agentUrl('hidden'), { headers: keyOf(name) })).status;
   expect([await card('alice'), await card('bob')]).toEqual([200, 403]);
+});
+
+test.each([
+  [PUBLIC, 'caller.name != "bob"'],
+  [{ auth: 'delegate' }, 'caller.name != "bob"'],
+  [PUBLIC, '!has(claims.banned)'],
+])('under %j nobody is identified, so %s refuses every call', async (settings, require) => {
+  const gw = await guarded({ a: { ...settings, require } });
+  expect(await gw.ask('a', keyOf('bob'))).toMatchObject(MISCONFIGURED);
+  expect(gw.logs.map(({ remedy }) => remedy).join()).toMatch(/agents.a.require reads.*identifies nobody. Remove/);
 });
 
 test('a group in seeAllTasks may use the tasks of others', async () => {

@@ -110,6 +110,40 @@ it('judges a caller by the claims that its token had, and refuses more claims th
   expect([await a.push('working'), await b.push('working')]).toEqual([200, 404]);
 });
 
+describe('a webhook ends when its caller no longer meets', () => {
+  const schemes = { key: { type: 'apiKey', in: 'header', name: 'X-API-Key' }, token: { type: 'oauth2', flows: {} } };
+  const needing = (...requirements) => ({ security: { schemes, requirements } });
+  const either = (...scopes) => needing({ key: scopes }, { token: scopes });
+  const consumers = (scopes) => ({
+    ann: { apiKeys: [ANN['x-api-key']], scopes },
+    bob: { apiKeys: [BOB['x-api-key']], scopes: ['run', 'more'] },
+  });
+
+  it.each([
+    ['a scope that it has lost', { consumers: consumers([]) }, [404, 200, 200, 200]],
+    ['a scope that is newly required', { settings: either('more') }, [404, 200, 404, 200]],
+    [
+      'operationScopes',
+      { settings: { ...either(), operationScopes: { SendMessage: ['more'] } } },
+      [404, 200, 404, 200],
+    ],
+    ['a scheme for tokens alone', { settings: needing({ token: [] }) }, [404, 404, 200, 200]],
+    ['two schemes together', { settings: needing({ token: [], key: ['more'] }) }, [404, 404, 404, 200]],
+  ])('%s', async (_, change, expected) => {
+    const issuer = await scriptedIssuer();
+    const options = { issuers: { corp: issuer.settings }, consumers: consumers(['run']), settings: either('run') };
+    const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(options)];
+    const token = async (scope) => ({ authorization: `Bearer ${await issuer.token({ scope })}` });
+    const webhooks = [];
+    for (const headers of [ANN, BOB, await token('run'), { ...BOB, ...(await token('run more')) }]) {
+      webhooks.push(await send({ url: hook.url }, {}, headers));
+    }
+    expect(await site.reload(relayConfig(agent, { ...options, ...change }))).toBe(true);
+    expect(await Promise.all(webhooks.map(({ push }) => push('working')))).toEqual(expected);
+    await expect.poll(() => hook.taken).toHaveLength(expected.filter((status) => status === 200).length);
+  });
+});
+
 describe.skipIf(!hasRedis)('in a fleet', () => {
   it("judges a webhook that was stored without an access record by its caller's id", async () => {
     const [hook, redis, issuer] = [await webhook(), await startRedis(), await scriptedIssuer()];
