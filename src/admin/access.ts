@@ -1,12 +1,12 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
-import type { Settings } from '../config/settings.js';
+import type { AdminSources } from './sources.js';
 
 /** An `onRequest` hook that lets only the operator through to the API and the console. */
-export function operatorsOnly(settings: () => Settings['admin']) {
+export function operatorsOnly(sources: AdminSources) {
   return async (request: FastifyRequest, reply: FastifyReply) => {
-    const { token, listen } = settings();
+    const { token, listen } = sources.settings().admin;
     const onLoopback = request.server
       .addresses()
       .every((bound) => typeof bound === 'string' || isLoopback(bound.address));
@@ -45,6 +45,4 @@ function tokenIn(authorization = ''): string {
   return pair.slice(pair.indexOf(':') + 1);
 }
 
-function digest(text: string): Buffer {
-  return createHash('sha256').update(text).digest();
-}
+const digest = (text: string) => hash('sha256', text, 'buffer');

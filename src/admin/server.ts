@@ -1,10 +1,33 @@
+import { fileURLToPath } from 'node:url';
+import fastifyStatic from '@fastify/static';
 import { type FastifyInstance, fastify } from 'fastify';
 import { MAX_ID_BYTES } from '../model/call.js';
 import { operatorsOnly } from './access.js';
 import { serveApi } from './api/api.js';
-import { answerError } from './api/errors.js';
-import { SECURITY_HEADERS, serveConsole } from './console-files.js';
+import { answerError } from './api/routing.js';
 import type { AdminSources } from './sources.js';
+
+const CONTENT_SECURITY_POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  // No string can become markup, whatever the page's own code does.
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+];
+
+const SECURITY_HEADERS = {
+  'content-security-policy': CONTENT_SECURITY_POLICY.join('; '),
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'no-referrer',
+  'cross-origin-resource-policy': 'same-origin',
+  'cache-control': 'no-store',
+};
 
 /** The admin listener, ready to `listen`. Metrics and probes are open; the API and console are for the operator. */
 export async function createAdminServer(sources: AdminSources): Promise<FastifyInstance> {
@@ -26,15 +49,14 @@ export async function createAdminServer(sources: AdminSources): Promise<FastifyI
 
   await app.register(async (operator) => {
     operator.addHook('onRequest', async (_request, reply) => void reply.headers(SECURITY_HEADERS));
-    operator.addHook(
-      'onRequest',
-      operatorsOnly(() => sources.settings().admin),
-    );
+    operator.addHook('onRequest', operatorsOnly(sources));
     operator.setNotFoundHandler((_request, reply) =>
       reply.code(404).send({ error: 'There is no such route. GET /api/openapi.json lists them; all are read-only.' }),
     );
     await operator.register(serveApi, { sources });
-    await operator.register(serveConsole);
+    // What scripts/build.js makes of console/.
+    const root = fileURLToPath(new URL('public', import.meta.url));
+    await operator.register(fastifyStatic, { root, wildcard: false, cacheControl: false });
   });
   return app;
 }

@@ -2,9 +2,12 @@ import type { Readable } from 'node:stream';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Delivery } from '../model/delivery.js';
+import type { DeclaredSecurity } from '../model/security.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { History } from './history/history.js';
+
+// The parts of an agent's runtime that are shown. They are declared here because admin may not import their folders.
 
 interface AdminReplica {
   readonly id: string;
@@ -23,10 +26,9 @@ interface AdminAuthenticator {
 
 export interface AdminAgent {
   readonly settings: AgentSettings;
-  readonly cards: Pick<AgentCards, 'current' | 'fetchedAt' | 'report' | 'published'>;
+  readonly cards: AgentCards;
   readonly upstream: { readonly replicas: readonly AdminReplica[] };
-  /** Missing until the agent's card has been read. */
-  readonly authenticator?: AdminAuthenticator;
+  authenticatorFor(security: DeclaredSecurity): AdminAuthenticator;
 }
 
 /** Everything that the admin listener reads. It changes nothing. */
@@ -39,7 +41,7 @@ export interface AdminSources {
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;
   agents(): ReadonlyMap<string, AdminAgent>;
   /** The id under which a caller's tasks are stored. */
-  callerId?(name: string): string | undefined;
+  callerId(name: string): string | undefined;
   /** Where clients reach the data listener, with no trailing slash. */
   publicRoot(): string;
   readonly log: Logger;

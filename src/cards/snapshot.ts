@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Declaration, readDeclarations } from '../a2a/card/declaration.js';
-import { BINDING_LABELS, mayBeFirstVersion, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
+import { BINDING_LABELS, mayBeVersion01, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
 import { disablePush, rewriteEndpoints } from '../a2a/card/rewrite.js';
-import { spellOutSchemes } from '../a2a/card/schemes.js';
+import { normalizeSchemes } from '../a2a/card/schemes.js';
 import { admitSameCallers, resolveSecurity, writeSecurity } from '../a2a/card/security.js';
 import type { Generation } from '../a2a/card/shape.js';
 import { entriesFor, without } from '../a2a/card/spelling.js';
@@ -45,7 +45,7 @@ export class CardSnapshot {
     this.distinctCards = cards;
     this.table = new EndpointTable(cards.flatMap(readInterfaces), location);
     this.tenants = this.table.tenants;
-    this.takesPickedTaskIds = cards.some(mayBeFirstVersion);
+    this.takesPickedTaskIds = cards.some(mayBeVersion01);
     const bindings = this.table.bindings.map((binding) => BINDING_LABELS[binding]);
     this.summary = { ...summarize(cards), source: documents[0]?.source ?? '', bindings };
 
@@ -67,8 +67,8 @@ export class CardSnapshot {
     let result = rewriteEndpoints(card, { base: publicBase, served: this.table.bindings, added });
     if (this.#misstatesSecurity(card)) result = writeSecurity(result, this.effective.declaration, protobuf);
     if (push.mode === 'off') result = disablePush(result);
-    if (entriesFor(card, 'signatures').length === 0) return spellOutSchemes(result);
-    return isDeepStrictEqual(result, card) ? card : without(spellOutSchemes(result), 'signatures');
+    if (entriesFor(card, 'signatures').length === 0) return normalizeSchemes(result);
+    return isDeepStrictEqual(result, card) ? card : without(normalizeSchemes(result), 'signatures');
   }
 
   #misstatesSecurity(card: JsonObject): boolean {

@@ -1,8 +1,8 @@
 import { hash, randomBytes } from 'node:crypto';
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { stringify } from 'yaml';
 import { consumerNameProblem } from '../config/names.js';
+import { DESCRIPTION, VERSION } from '../util/package.js';
 import { plural } from '../util/text.js';
 import { type SourceOptions, sourceOf, withSourceOptions } from './source.js';
 
@@ -14,8 +14,7 @@ Examples:
 
 /** The command line. Serving and `doctor` are imported on use, so that the other commands start quickly. */
 export function program(): Command {
-  const { version, description } = createRequire(import.meta.url)('../../package.json');
-  const root = new Command('a2a-gateway').description(description).version(version).addHelpText('after', EXAMPLES);
+  const root = new Command('a2a-gateway').description(DESCRIPTION).version(VERSION).addHelpText('after', EXAMPLES);
 
   withSourceOptions(root.command('serve', { isDefault: true }))
     .description('run the gateway (the default command)')

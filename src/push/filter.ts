@@ -1,7 +1,11 @@
 import { randomBytes } from 'node:crypto';
-import { callbackTokensIn, replaceCallbackUrls, restoreCallerConfigs } from '../a2a/json/push-callback.js';
 import { errorInReply, type FoundPushConfig, readPushConfig, webhookHeaders } from '../a2a/json/push-config.js';
-import { swapPushConfig } from '../a2a/json/push-rewrite.js';
+import {
+  callbackTokensIn,
+  replaceCallbackUrls,
+  restoreCallerConfigs,
+  swapPushConfig,
+} from '../a2a/json/push-rewrite.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';

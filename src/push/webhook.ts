@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { readWithheld } from '../a2a/json/push-callback.js';
 import type { PushConfig } from '../a2a/json/push-config.js';
+import { readWithheld } from '../a2a/json/push-rewrite.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { EventKind } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';

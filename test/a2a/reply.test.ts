@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { readListQuery } from '../../src/a2a/json/list-query.js';
 import { readError, readReply } from '../../src/a2a/json/reply.js';
+import { readListQuery } from '../../src/a2a/json/task-list.js';
 
 const status = (state) => ({ status: { state } });
 

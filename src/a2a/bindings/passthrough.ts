@@ -2,9 +2,9 @@ import { Refusal } from '../../model/refusal.js';
 import type { Codec } from '../codec.js';
 import { DIALECTS, namedVersion } from '../dialects.js';
 import { requireReadableEncoding } from '../json/body.js';
+import { queryPairs } from '../json/containers.js';
 import { foldKey } from '../json/fields.js';
 import { isA2aMethod } from '../json/methods.js';
-import { queryPairs } from '../json/query.js';
 import { scanJson } from '../json/scan.js';
 import { restCodec } from './rest.js';
 

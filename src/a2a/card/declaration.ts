@@ -3,7 +3,7 @@ import { flattenScheme, readSchemes } from './schemes.js';
 import { entriesFor, fold, mapValues, textFor, valuesFor, without } from './spelling.js';
 
 /** Scopes by scheme name. A caller must meet every entry. */
-export type Requirement = Readonly<Record<string, readonly string[]>>;
+type Requirement = Readonly<Record<string, readonly string[]>>;
 
 /** A card's security in one spelling, which is also that of the `security` setting. It is stored, so keep it stable. */
 export interface Declaration {
@@ -48,10 +48,10 @@ function readSchemeMaps(card: JsonObject): Record<string, JsonObject> {
     if (!isObject(map)) return unreadable('securitySchemes', map);
     for (const [name, raw] of Object.entries(map)) {
       const scheme = flattenScheme(raw);
-      const twin = schemes.get(name) ?? scheme;
-      const meanings = Object.values(readSchemes({ twin, scheme })).map((meaning) => JSON.stringify(meaning));
+      const earlier = schemes.get(name) ?? scheme;
+      const meanings = Object.values(readSchemes({ earlier, scheme })).map((meaning) => JSON.stringify(meaning));
       if (meanings[0] !== meanings[1]) throw new Unreadable(`scheme ${JSON.stringify(name)} has two definitions`);
-      schemes.set(name, twin);
+      schemes.set(name, earlier);
     }
   }
   return Object.fromEntries(schemes);

@@ -3,7 +3,7 @@ import type { Dialect } from '../../model/call.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { assertCard } from './shape.js';
 
-export interface ExtendedReply {
+interface ExtendedReply {
   readonly card: JsonObject;
   /** The card has 0.3's keys with protobuf values. */
   readonly protobuf: boolean;

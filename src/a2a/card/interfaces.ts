@@ -58,9 +58,9 @@ export function readMainInterface(card: JsonObject): CardInterface | undefined {
   if (listed.length > 0 && main.url === '') return undefined;
   if (textFor(card, 'preferredTransport')) return main;
   // Unlabelled, it would pass for JSON-RPC even where the lists show it to be the gRPC address.
-  const twins = listed.filter(({ url }) => url === main.url);
-  const twin = twins.find(({ binding }) => binding === 'jsonrpc') ?? twins[0];
-  return twin ? { ...main, binding: twin.binding, label: twin.label } : main;
+  const sameUrl = listed.filter(({ url }) => url === main.url);
+  const match = sameUrl.find(({ binding }) => binding === 'jsonrpc') ?? sameUrl[0];
+  return match ? { ...main, binding: match.binding, label: match.label } : main;
 }
 
 export function readInterfaces(card: JsonObject): CardInterface[] {
@@ -69,6 +69,6 @@ export function readInterfaces(card: JsonObject): CardInterface[] {
 }
 
 /** 0.1, in which callers pick task ids, had no version label. */
-export function mayBeFirstVersion(card: JsonObject): boolean {
+export function mayBeVersion01(card: JsonObject): boolean {
   return !hasModernShape(card) && readInterfaces(card).some(({ version }) => !version || /^0\.1\b/.test(version));
 }

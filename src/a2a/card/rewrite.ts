@@ -3,7 +3,7 @@ import { BINDING_LABELS, readBinding, readInterfaces, readMainInterface, type Se
 import { hasModernShape } from './shape.js';
 import { entriesFor, keysFor, textFor, withValue } from './spelling.js';
 
-export interface PublicEndpoints {
+interface PublicEndpoints {
   /** The agent's public base URL, with no trailing slash. */
   readonly base: string;
   /** The bindings that the gateway can route to the agent; at least one. */

@@ -30,7 +30,7 @@ function unwrapCase(holder: JsonObject, key: string): JsonObject {
   return isObject(oneof) && typeof oneof.$case === 'string' ? { [oneof.$case]: oneof.value } : holder;
 }
 
-/** Java writes no discriminator, so the fields have to tell. */
+/** Java writes no discriminator, so the type is inferred from the fields. */
 function guessType(scheme: JsonObject): string | undefined {
   const has = (...names: string[]) => valuesFor(scheme, ...names).length > 0;
   const fits = [
@@ -76,14 +76,12 @@ export function isStandardScheme(raw: unknown): boolean {
 }
 
 /** The card with its `{ $case, value }` schemes in the 1.0 spelling. No client reads them, not even the JS SDK's. */
-export function spellOutSchemes(card: JsonObject): JsonObject {
+export function normalizeSchemes(card: JsonObject): JsonObject {
   const isInMemory = (raw: unknown) => isObject(raw) && unwrapCase(raw, 'scheme') !== raw;
   const schemes = card.securitySchemes;
   if (!isObject(schemes)) return card;
-  return {
-    ...card,
-    securitySchemes: mapValues(schemes, (raw) => (isInMemory(raw) ? wrapScheme(flattenScheme(raw)) : raw)),
-  };
+  const securitySchemes = mapValues(schemes, (raw) => (isInMemory(raw) ? wrapScheme(flattenScheme(raw)) : raw));
+  return { ...card, securitySchemes };
 }
 
 function readApiKey(flat: JsonObject): Scheme {

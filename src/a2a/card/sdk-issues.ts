@@ -96,8 +96,6 @@ export function cardSdkIssues(cards: Cards, signed: boolean): SdkIssue[] {
   const missing = hasLegacyShape(cards.legacy) ? missingFields(cards.legacy) : [];
   if (missing.length === 0) return found;
   const message = `It rejects the card for its lack of ${missing.join(', ')}.`;
-  return [
-    ...found,
-    { sdks: 'Python 0.3', message, remedy: "Add that to the agent's card, or to a copy in `card.file`." },
-  ];
+  const remedy = "Add that to the agent's card, or to a copy in `card.file`.";
+  return [...found, { sdks: 'Python 0.3', message, remedy }];
 }

@@ -72,7 +72,7 @@ export function strictestDeclaration(cards: readonly JsonObject[]): { declaratio
   const all = cards.flatMap(readDeclarations);
   const declaration = all.reduce((best, next) => {
     const [held, offered] = [resolveSecurity(best), resolveSecurity(next)];
-    // Between equals, one with schemes still protects the extended card.
+    // Of two that are equally strict, one with requirements wins, because it protects the extended card.
     const keeps = isAsStrict(held, offered) && (best.requirements.length > 0 || held.problem !== undefined);
     return !keeps && isAsStrict(offered, held) ? next : best;
   });

@@ -25,7 +25,7 @@ export function requestedGeneration(headers: Readonly<Record<string, unknown>>, 
   return generationOf(asText(headers['a2a-version']) ?? inQuery());
 }
 
-/** Version labels lie, so these two go by shape. A card can have both shapes. */
+/** Version labels are often wrong, so the shape decides. A card can have both shapes. */
 export function hasModernShape(card: JsonObject): boolean {
   return entriesFor(card, 'supportedInterfaces').length > 0;
 }

@@ -3,7 +3,7 @@ import { type CardInterface, readInterfaces } from './interfaces.js';
 import { hasModernShape } from './shape.js';
 import { entriesFor, textFor, valuesFor } from './spelling.js';
 
-export interface SkillSummary {
+interface SkillSummary {
   readonly id: string;
   readonly name: string;
   readonly description: string;

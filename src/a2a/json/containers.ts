@@ -7,7 +7,7 @@ type Kind = 'params' | 'message' | 'configuration' | 'push';
 const MAX_CONTAINERS = 16;
 
 /** By folded key. Every version's and binding's names count in every call, because an agent may read any of them. */
-export const CONTAINER_KINDS: ReadonlyMap<string, Kind> = new Map([
+const CONTAINER_KINDS: ReadonlyMap<string, Kind> = new Map([
   ['params', 'params'],
   // `Object.assign` makes the members of `__proto__` those of the object.
   ['proto', 'params'],
@@ -55,4 +55,26 @@ export function findContainers(json: unknown): Container[] {
 /** Whether this is a JSON-RPC envelope. Some clients post one to HTTP+JSON routes too. */
 export function isEnvelope({ kind, fields }: Container): boolean {
   return kind === 'body' && (fields.has('params') || fields.has('jsonrpc') || fields.has('method'));
+}
+
+/** A query's parameters, by folded name. */
+export function foldQuery(query: string): [name: string, value: string][] {
+  return queryPairs(query).map(([name, value]) => {
+    // Some servers read `id[]` and `[id]` as `id`, and make an object of `message.taskId` or `message[taskId]`.
+    const [key = '', member] = name
+      .split(/[.[\]]/)
+      .filter(Boolean)
+      .map(foldKey);
+    if (CONTAINER_KINDS.has(key) && (member !== undefined || /^\s*[{[]/.test(value))) {
+      throw new Refusal('INVALID_REQUEST', `The query holds \`${key}\`. Send it in the body.`);
+    }
+    return [key, value];
+  });
+}
+
+/** Older servers also split a query at semicolons. */
+export function queryPairs(query: string): [name: string, value: string][] {
+  if (query === '') return [];
+  const afterSemicolons = query.split('&').flatMap((pair) => pair.split(';').slice(1));
+  return [...new URLSearchParams([query, ...afterSemicolons].join('&'))];
 }

@@ -18,7 +18,7 @@ export function readId(value: unknown, name: string): string | undefined {
   );
 }
 
-/** The one id that every place which could hold it agrees on. */
+/** The id that all of the values give. Refuses values that differ. */
 export function agreedId(values: readonly unknown[], name: string): string | undefined {
   let agreed: string | undefined;
   for (const value of values) {

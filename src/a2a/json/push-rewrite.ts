@@ -2,11 +2,14 @@ import { applyEdits, type Edit, parseTree, visit } from 'jsonc-parser';
 import type { Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import { foldKey } from './fields.js';
-import { readPushConfig } from './push-config.js';
+import { type PushConfig, readPushConfig } from './push-config.js';
 
 // Configs are cut out of the text and spliced back in, so that no other byte changes: parsing rounds large numbers.
 
 const MAX_CONFIG_BYTES = 32 * 1024;
+
+/** Slashes come plain, escaped by some JSON writers, or percent-encoded inside another URL. */
+const TOKEN_IN_TEXT = /(?:\/|%2F)push(?:\\?\/|%2F)([\w-]{43})/g;
 
 /** The members that an agent needs. Any other, a vendor's included, may be a secret. */
 const SHARED = new Set(['id', 'taskId', 'tenant'].map(foldKey));
@@ -32,13 +35,8 @@ interface EchoedConfig {
   readonly id?: string;
 }
 
-interface Swapped {
-  readonly body: Buffer;
-  readonly withheld: string;
-}
-
-/** An object or array that a scan is inside. */
-interface Container {
+/** An object or array that the parser has entered and not yet left. */
+interface OpenNode {
   readonly offset: number;
   /** The member being read. */
   key?: string;
@@ -52,14 +50,14 @@ type Range = Pick<Edit, 'offset' | 'length'>;
  * Points the config at `path` to another URL, and takes out everything else that the agent has no need of. Throws a
  * Refusal if the config is too large to keep.
  */
-export function swapPushConfig(body: Buffer, path: readonly string[], url: string): Swapped {
+export function swapPushConfig(body: Buffer, path: readonly string[], url: string) {
   const text = body.toString();
   let range: Range | undefined;
   eachObject(text, (found, _, parents) => {
     if (parents.length === path.length && parents.every(({ key }, depth) => key === path[depth])) range = found;
   });
   if (!range) throw new Refusal('INVALID_REQUEST', 'The push notification config could not be read. Send plain JSON.');
-  const config = cut(text, range);
+  const config = textAt(text, range);
   if (Buffer.byteLength(config) > MAX_CONFIG_BYTES) {
     throw new Refusal('INVALID_PARAMS', `A push notification config may be at most ${MAX_CONFIG_BYTES} bytes long.`);
   }
@@ -83,7 +81,7 @@ export function restorePushConfigs(
     if (!withheld) return;
     const own = callerMembers(withheld, version);
     const replaced = new Set([...SECRET, ...own.map(({ name }) => name)]);
-    const kept = membersOf(cut(text, range)).filter(({ name }) => !replaced.has(name));
+    const kept = membersOf(textAt(text, range)).filter(({ name }) => !replaced.has(name));
     // Edits may not overlap, so an object takes the place of any that it holds.
     edits = [
       ...edits.filter(({ offset }) => offset < range.offset),
@@ -94,8 +92,8 @@ export function restorePushConfigs(
 }
 
 /** Reports each object as it closes. It builds no tree, which for a large message takes a gigabyte and many seconds. */
-function eachObject(text: string, report: (range: Range, object: Container, parents: Container[]) => void): void {
-  const open: Container[] = [];
+function eachObject(text: string, report: (range: Range, object: OpenNode, parents: OpenNode[]) => void): void {
+  const open: OpenNode[] = [];
   const enter = (offset: number) => void open.push({ offset });
   visit(text, {
     onObjectBegin: enter,
@@ -132,7 +130,7 @@ function callerMembers({ json, version }: WithheldConfig, readIn: Version): Memb
 function membersOf(object: string): Member[] {
   return (parseTree(object)?.children ?? []).map((property) => ({
     name: foldKey(String(property.children?.[0]?.value)),
-    text: cut(object, property),
+    text: textAt(object, property),
     value: property.children?.[1]?.value,
   }));
 }
@@ -145,6 +143,43 @@ function objectOf(members: readonly Member[]): string {
   return `{${members.map(({ text }) => text).join(',')}}`;
 }
 
-function cut(text: string, { offset, length }: Range): string {
+function textAt(text: string, { offset, length }: Range): string {
   return text.slice(offset, offset + length);
+}
+
+export function readWithheld(withheld: string): PushConfig {
+  return readPushConfig(JSON.parse(withheld));
+}
+
+/** The tokens of the gateway's callback URLs, wherever a message quotes them. */
+export function callbackTokensIn(message: Buffer | string): string[] {
+  return [...new Set(Array.from(message.toString().matchAll(TOKEN_IN_TEXT), ([, token = '']) => token))];
+}
+
+/** Puts the caller's own config in place of each one that holds a callback URL. `id` is the agent's id for it. */
+export function restoreCallerConfigs(
+  reply: Buffer,
+  version: Version,
+  withheldFor: (token: string, id: string | undefined) => WithheldConfig | undefined,
+): Buffer {
+  return Buffer.from(
+    restorePushConfigs(reply.toString(), version, ({ url, id }) => withheldFor(callbackTokensIn(url)[0] ?? '', id)),
+  );
+}
+
+/**
+ * Shows each token's URL wherever free text, such as an error message, quotes its callback URL. An empty URL stands
+ * for a callback that no longer works.
+ */
+export function replaceCallbackUrls(message: Buffer, base: string, urls: ReadonlyMap<string, string>): Buffer {
+  if (![...urls.keys()].some((token) => message.includes(token))) return message;
+  const text = message.toString();
+  const encoded = encodeURIComponent(base);
+  const spellings = [base, base.replaceAll('/', '\\/'), encoded].map((it) => it.replace(/[^\w]/g, '\\$&'));
+  let result = text.replace(new RegExp(`(${spellings.join('|')})([\\w-]{43})`, 'g'), (quoted, spelling, token) => {
+    const url = urls.get(token);
+    return url === undefined ? quoted : spelling === encoded ? encodeURIComponent(url) : url;
+  });
+  for (const [token, url] of urls) if (url) result = result.replaceAll(token, 'redacted');
+  return Buffer.from(result);
 }

@@ -26,11 +26,8 @@ export function parseReply(body: Buffer): unknown {
 export function decodeReply(status: number, bytes: Buffer, options?: DecodeOptions): Envelope<AgentEvent> {
   const value = parseReply(bytes);
   const isError = status >= 300 && status !== 304;
-  return {
-    facts: isError ? readError(value, bytes.length, status) : readReply(value, bytes.length, options),
-    bytes,
-    value,
-  };
+  const facts = isError ? readError(value, bytes.length, status) : readReply(value, bytes.length, options);
+  return { facts, bytes, value };
 }
 
 /** What one reply, stream event or webhook body says: any version, with or without its JSON-RPC envelope. */
@@ -62,15 +59,9 @@ export function readError(json: unknown, size: number, status?: number): AgentEv
   return { kind: 'error', size, errorCode: code !== undefined && code < 0 ? code : (status ?? code), taskNotFound };
 }
 
-/** The tasks in a ListTasks reply. */
-export function readListedTasks(json: unknown): AgentEvent[] {
-  const result = isObject(json) ? resultOf(json) : json;
-  const tasks = isObject(result) ? result.tasks : result;
-  return Array.isArray(tasks) ? tasks.filter(isObject).map((task) => readEvent('task', task, 0)) : [];
-}
-
-export function resultOf(json: JsonObject): unknown {
-  return json.result === undefined ? json : json.result;
+/** The `result` of a JSON-RPC response, or else the reply itself. */
+export function resultOf(json: unknown): unknown {
+  return isObject(json) && json.result !== undefined ? json.result : json;
 }
 
 /** Version labels and discriminators are often missing or wrong, so the shape decides. */
@@ -84,7 +75,7 @@ function kindByShape(result: JsonObject): EventKind | undefined {
   return result.kind === 'message' || result.role !== undefined ? 'message' : undefined;
 }
 
-function readEvent(kind: EventKind, source: JsonObject, size: number, options?: DecodeOptions): AgentEvent {
+export function readEvent(kind: EventKind, source: JsonObject, size: number, options?: DecodeOptions): AgentEvent {
   const status = isObject(source.status) ? source.status : undefined;
   const artifact = isObject(source.artifact) ? source.artifact : undefined;
   const namedTask = source.taskId ?? source.task_id;

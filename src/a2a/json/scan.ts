@@ -9,7 +9,7 @@ const METHOD_TOKEN = /\s*:\s*("(?:[^"\\]|\\.){0,1024}")/y;
 const [QUOTE, COMMA, BACKSLASH] = [0x22, 0x2c, 0x5c];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
 
-/** What `JSON.parse` hides or is too slow to find out. */
+/** Facts about a JSON text that `JSON.parse` loses, or that are needed before parsing. */
 export interface JsonScan {
   tooDeep: boolean;
   /** A key of the outermost object that is repeated, in any spelling. */

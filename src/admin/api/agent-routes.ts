@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
+import { replicaAdvice } from '../../cards/advice.js';
 import { describeSelector } from '../../model/caller.js';
+import type { TaskCounts } from '../../model/metrics-sink.js';
+import { Refusal } from '../../model/refusal.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
-import { type AgentSummary, agentDetail, agentPage, cardPair, type TaskCounts } from './agent-schemas.js';
-import { statusOf, taskCountsOf } from './agent-status.js';
-import { NotFound } from './errors.js';
-import { filter, problem } from './fields.js';
-import type { Api } from './typed-routes.js';
+import { type Api, filter, NotFound, replies } from './routing.js';
+import { type Advice, type AgentSummary, agentDetail, agentPage, cardPair, type Health } from './schemas.js';
 
-const AGENTS_A_TURN = 25;
+const AGENTS_PER_TICK = 25;
 
 const params = z.object({ name: z.string() });
 
@@ -20,14 +20,14 @@ const listSchema = {
     offset: z.coerce.number().int().min(0).default(0).describe('How many agents to skip.'),
     limit: z.coerce.number().int().min(1).optional().describe('Unset: all.'),
   }),
-  response: { 200: agentPage, default: problem },
+  response: replies(agentPage),
 };
 
 const detailSchema = {
   operationId: 'getAgent',
   summary: 'One agent',
   params,
-  response: { 200: agentDetail, default: problem },
+  response: replies(agentDetail),
 };
 
 const cardSchema = {
@@ -40,7 +40,7 @@ const cardSchema = {
       .default('1.0')
       .describe('The clients that it is for. 0.3 stands for older ones too.'),
   }),
-  response: { 200: cardPair, default: problem },
+  response: replies(cardPair),
 };
 
 export function agentRoutes(api: Api, sources: AdminSources): void {
@@ -52,8 +52,9 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     return agent;
   }
 
-  function summarize(agent: AdminAgent, tasks: TaskCounts): AgentSummary {
-    const { settings, authenticator, upstream } = agent;
+  function summarize(agent: AdminAgent, tasks: TaskCounts | undefined): AgentSummary {
+    const { settings, upstream } = agent;
+    const authenticator = authenticatorOf(agent);
     const { card, warnings } = agent.cards.report;
     const gaps =
       authenticator?.warnings.map((remedy) => ({ message: 'Security is not fully configured.', remedy })) ?? [];
@@ -83,7 +84,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     const agents: AgentSummary[] = [];
     for (const agent of matches.slice(offset, offset + limit)) {
       agents.push(summarize(agent, counts?.get(agent.settings.name)));
-      if (agents.length % AGENTS_A_TURN === 0) await nextTurn();
+      if (agents.length % AGENTS_PER_TICK === 0) await nextTurn();
     }
     return { agents, total: matches.length };
   });
@@ -100,7 +101,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       skills: card?.skills ?? [],
       host,
       listed,
-      ownership: agent.authenticator?.hasOwnership === false ? ('off' as const) : ownership,
+      ownership: authenticatorOf(agent)?.hasOwnership === false ? ('off' as const) : ownership,
       allow: allow?.map(describeSelector),
       require,
       push: push.mode,
@@ -118,4 +119,35 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     if (!original || !published) throw new NotFound('The gateway has no card for this agent yet. See its problems.');
     return { original, published };
   });
+}
+
+/** Undefined until the agent's card has been read. */
+function authenticatorOf(agent: AdminAgent) {
+  return agent.cards.current && agent.authenticatorFor(agent.cards.current.security);
+}
+
+/** Whether an agent can be served, and if not fully, why. */
+export function statusOf(agent: AdminAgent): { health: Health; problems: Advice[] } {
+  const { cards, upstream } = agent;
+  const authProblem = authenticatorOf(agent)?.problem;
+  const { card, error } = cards.report;
+  const down = upstream.replicas.filter(({ healthy }) => !healthy);
+  const problems = down.map(({ id, problem = '' }) => replicaAdvice(id, problem));
+  const isUnreachable = down.length === upstream.replicas.length;
+  if (error && !isUnreachable) problems.push(error);
+  if (authProblem) problems.push({ message: 'Every call is refused with 503.', remedy: authProblem });
+
+  if (isUnreachable || authProblem || (error && !card)) return { health: 'down', problems };
+  if (!card) return { health: 'starting', problems };
+  return { health: problems.length > 0 ? 'degraded' : 'up', problems };
+}
+
+/** Undefined while the store is down, so that the rest of a page can still be shown. */
+export async function taskCountsOf({ ledger }: AdminSources): Promise<Map<string, TaskCounts> | undefined> {
+  try {
+    return await ledger.counts();
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
 }

@@ -1,20 +1,22 @@
-import { createRequire } from 'node:module';
 import fastifySwagger from '@fastify/swagger';
 import type { FastifyInstance } from 'fastify';
+import { VERSION } from '../../util/package.js';
 import type { AdminSources } from '../sources.js';
 import { agentRoutes } from './agent-routes.js';
 import { callRoutes } from './call-routes.js';
 import { fleetRoutes } from './fleet-routes.js';
+import { toJsonSchemas, withZodSchemas } from './routing.js';
 import { taskRoutes } from './task-routes.js';
-import { toJsonSchemas, withZodSchemas } from './typed-routes.js';
-
-const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
 
 export async function serveApi(app: FastifyInstance, { sources }: { sources: AdminSources }): Promise<void> {
   await app.register(fastifySwagger, {
     openapi: {
       openapi: '3.1.0',
-      info: { title: 'a2a-gateway admin API', version, description: 'A read-only view of agents, tasks and calls.' },
+      info: {
+        title: 'a2a-gateway admin API',
+        version: VERSION,
+        description: 'A read-only view of agents, tasks and calls.',
+      },
       components: {
         securitySchemes: {
           bearer: { type: 'http', scheme: 'bearer', description: '`admin.token`.' },

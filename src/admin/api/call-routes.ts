@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { OUTCOMES } from '../../model/refusal.js';
 import { ANONYMOUS } from '../history/callers.js';
-import type { CallRecord } from '../history/records.js';
+import type { CallRecord } from '../history/history.js';
 import { verdictOf } from '../history/traffic.js';
 import type { AdminSources } from '../sources.js';
-import { callPage } from './call-schemas.js';
 import { explain } from './explain.js';
-import { filter, pageSize, problem } from './fields.js';
-import type { Api } from './typed-routes.js';
+import { type Api, filter, pageSize, replies } from './routing.js';
+import { callPage } from './schemas.js';
 
 const querystring = z.strictObject({
   agent: filter("An agent's name."),
@@ -27,7 +26,7 @@ const schema = {
   operationId: 'listCalls',
   summary: 'The calls that this process finished lately, refusals included, newest first',
   querystring,
-  response: { 200: callPage, default: problem },
+  response: replies(callPage),
 };
 
 export function callRoutes(api: Api, { history }: AdminSources): void {

@@ -1,7 +1,7 @@
 import { NO_AGENT } from '../../model/call-report.js';
 import type { Reason } from '../../model/refusal.js';
-import type { CallRecord } from '../history/records.js';
-import type { Call } from './call-schemas.js';
+import type { CallRecord } from '../history/history.js';
+import type { Call } from './schemas.js';
 
 const SEE_AGENT_LOG = "Look for this request id in the agent's own log.";
 
@@ -62,7 +62,7 @@ export function explain(record: CallRecord): Call {
     ...rest,
     agent: agent === NO_AGENT ? undefined : agent,
     method: method === '_OTHER' ? undefined : method,
-    ...(record.reason ? { explanation: message, remedy: remedyFor(record.reason, record) } : withoutRefusal(record)),
+    ...(record.reason ? { explanation: message, remedy: remedyFor(record.reason, record) } : explainOutcome(record)),
     // The caller is told no more than "Task not found", on purpose.
     ...(record.reason === 'TASK_NOT_FOUND' &&
       record.detail && { explanation: `${message}: ${record.detail}.`, detail: undefined }),
@@ -70,11 +70,11 @@ export function explain(record: CallRecord): Call {
 }
 
 function remedyFor(reason: Reason, { path }: CallRecord): string | undefined {
-  // It is agents that call the relay, and not clients.
+  // Only agents call the relay, so the advice for clients does not apply.
   return reason === 'ROUTE_NOT_FOUND' && path.startsWith('/push/') ? undefined : REMEDIES[reason];
 }
 
-function withoutRefusal({ outcome, status, errorCode, streamEnd }: CallRecord): Pick<Call, 'explanation' | 'remedy'> {
+function explainOutcome({ outcome, status, errorCode, streamEnd }: CallRecord): Pick<Call, 'explanation' | 'remedy'> {
   if (outcome === 'agent_error' && (status === 401 || status === 403)) {
     return {
       explanation: `The gateway let this call through, and the agent itself refused it with ${status}.`,

@@ -2,10 +2,9 @@ import { hostname } from 'node:os';
 import type { TaskCounts } from '../../model/metrics-sink.js';
 import { TASK_STATES } from '../../model/task-state.js';
 import type { AdminSources } from '../sources.js';
-import { fleet, gatewayInfo } from './agent-schemas.js';
-import { statusOf, taskCountsOf } from './agent-status.js';
-import { problem } from './fields.js';
-import type { Api } from './typed-routes.js';
+import { statusOf, taskCountsOf } from './agent-routes.js';
+import { type Api, replies } from './routing.js';
+import { fleet, gatewayInfo } from './schemas.js';
 
 const MAX_TROUBLED = 5;
 const MAX_USES = 30;
@@ -13,13 +12,13 @@ const MAX_USES = 30;
 const gatewaySchema = {
   operationId: 'getGateway',
   summary: 'This process',
-  response: { 200: gatewayInfo, default: problem },
+  response: replies(gatewayInfo),
 };
 
 const fleetSchema = {
   operationId: 'getFleet',
   summary: 'Totals over all agents, and which callers use which',
-  response: { 200: fleet, default: problem },
+  response: replies(fleet),
 };
 
 export function fleetRoutes(api: Api, sources: AdminSources): void {

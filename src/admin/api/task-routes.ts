@@ -1,10 +1,8 @@
 import { z } from 'zod';
 import type { AdminSources } from '../sources.js';
-import { NotFound } from './errors.js';
 import { explain } from './explain.js';
-import { filter, pageSize, problem, taskState } from './fields.js';
-import { taskDetail, taskPage } from './task-schemas.js';
-import type { Api } from './typed-routes.js';
+import { type Api, filter, NotFound, pageSize, replies } from './routing.js';
+import { taskDetail, taskPage, taskState } from './schemas.js';
 
 const MAX_CALLS = 200;
 const MAX_EVENTS = 500;
@@ -22,14 +20,14 @@ const listSchema = {
     limit: pageSize,
     cursor: filter('`next` of the page before.'),
   }),
-  response: { 200: taskPage, default: problem },
+  response: replies(taskPage),
 };
 
 const detailSchema = {
   operationId: 'getTask',
   summary: 'One task, with all that is known to have touched it',
   params: z.object({ agent: z.string(), id: z.string() }),
-  response: { 200: taskDetail, default: problem },
+  response: replies(taskDetail),
 };
 
 export function taskRoutes(api: Api, sources: AdminSources): void {
@@ -37,7 +35,7 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
 
   api.get('/api/tasks', { schema: listSchema }, async ({ query }) => {
     const { agent, state, caller, context, stuck, search, limit, cursor } = query;
-    const callerId = caller && sources.callerId?.(caller);
+    const callerId = caller && sources.callerId(caller);
     const wanted = { agent, state, caller, callerId, contextId: context, stuck: stuck === 'true', search };
     return ledger.find(wanted, { limit, cursor });
   });

@@ -1,9 +1,9 @@
 import { useCallback, useEffect, useRef, useState } from 'preact/hooks';
-import type { GatewayInfo } from '../api/agent-schemas.js';
-import { clock, moment } from './format.js';
+import type { GatewayInfo } from '../api/schemas.js';
+import { Icon } from './components/icon.js';
+import { Empty, Notice, Page } from './components/layout.js';
+import { dateTime, timeOfDay } from './format.js';
 import { Gateway, Paused, useApi } from './live.js';
-import { Icon } from './parts/icon.js';
-import { Empty, Notice, Page } from './parts/layout.js';
 import { linkTo, type Route, useRoute } from './route.js';
 import { Shortcuts } from './shortcuts.js';
 import { useTheme } from './theme.js';
@@ -14,9 +14,9 @@ import { TaskView } from './views/task.js';
 import { TasksView } from './views/tasks.js';
 
 const SECTIONS = [
-  { label: 'Fleet', path: [], holds: [undefined, 'agents'] },
-  { label: 'Tasks', path: ['tasks'], holds: ['tasks'] },
-  { label: 'Calls', path: ['calls'], holds: ['calls'] },
+  { label: 'Fleet', path: [], matches: [undefined, 'agents'] },
+  { label: 'Tasks', path: ['tasks'], matches: ['tasks'] },
+  { label: 'Calls', path: ['calls'], matches: ['calls'] },
 ];
 
 export function App() {
@@ -35,15 +35,15 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
   const { data: gateway, error } = useApi<GatewayInfo>(['gateway']);
   const [status, tone] = paused ? ['Paused', 'quiet'] : error ? ['Offline', 'bad'] : ['Live', 'good'];
 
-  const place = linkTo(route.path);
+  const viewKey = linkTo(route.path);
   const main = useRef<HTMLElement>(null);
-  const shown = useRef(place);
+  const shown = useRef(viewKey);
   useEffect(() => {
-    if (shown.current === place) return;
-    shown.current = place;
+    if (shown.current === viewKey) return;
+    shown.current = viewKey;
     scrollTo(0, 0);
     main.current?.focus({ preventScroll: true });
-  }, [place]);
+  }, [viewKey]);
 
   return (
     <div class="shell">
@@ -53,8 +53,8 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
           <span class="wide-only">a2a-gateway</span>
         </a>
         <nav aria-label="Views">
-          {SECTIONS.map(({ label, path, holds }) => (
-            <a key={label} href={linkTo(path)} aria-current={holds.includes(route.path[0] as string) && 'page'}>
+          {SECTIONS.map(({ label, path, matches }) => (
+            <a key={label} href={linkTo(path)} aria-current={matches.includes(route.path[0] as string) && 'page'}>
               {label}
             </a>
           ))}
@@ -77,12 +77,12 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
       <main ref={main} tabIndex={-1}>
         {error && (
           <Notice tone="bad" title={error}>
-            {gateway && `What you see is from ${clock(gateway.now)}. `}The console keeps trying.
+            {gateway && `What you see is from ${timeOfDay(gateway.now)}. `}The console keeps trying.
           </Notice>
         )}
         {gateway && (
           <Gateway.Provider value={gateway}>
-            <View key={place} {...route} />
+            <View key={viewKey} {...route} />
           </Gateway.Provider>
         )}
       </main>
@@ -90,7 +90,7 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
         <footer>
           <span>
             {gateway.instance} · {gateway.store === 'redis' ? 'Redis' : 'embedded'} store · up since{' '}
-            {moment(gateway.startedAt)}
+            {dateTime(gateway.startedAt)}
           </span>
           <a href="api/openapi.json">Admin API</a>
           <a href="metrics">Metrics</a>

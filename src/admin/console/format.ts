@@ -1,22 +1,23 @@
 import type { TaskState } from '../../model/task-state.js';
+import { plural as pluralOf } from '../../util/text.js';
 
 const wholeNumber = new Intl.NumberFormat('en');
-const roughNumber = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
-const timeOfDay = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
-const dateAndTime = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'medium' });
+const oneDecimal = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
+const timeFormat = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
+const dateTimeFormat = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'medium' });
 
 export const number = (value: number) => wholeNumber.format(value);
-export const rough = (value: number) => (value < 100 ? roughNumber.format(value) : number(Math.round(value)));
-export const plural = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
-export const clock = (at: number) => timeOfDay.format(at);
-export const moment = (at: number) => dateAndTime.format(at);
-export const bytes = (size: number) => (size < 1024 ? `${size} B` : `${rough(size / 1024)} KiB`);
-export const percent = (part: number, whole: number) => `${rough((100 * part) / whole)}%`;
+const rounded = (value: number) => (value < 100 ? oneDecimal.format(value) : number(Math.round(value)));
+export const plural = (count: number, noun: string) => pluralOf(count, noun, number(count));
+export const timeOfDay = (at: number) => timeFormat.format(at);
+export const dateTime = (at: number) => dateTimeFormat.format(at);
+export const bytes = (size: number) => (size < 1024 ? `${size} B` : `${rounded(size / 1024)} KiB`);
+export const percent = (part: number, whole: number) => `${rounded((100 * part) / whole)}%`;
 
 export function duration(milliseconds: number): string {
   const ms = Math.max(0, milliseconds);
-  if (ms < 1000) return `${ms < 10 ? rough(ms) : Math.round(ms)} ms`;
-  if (ms < 60_000) return `${rough(ms / 1000)} s`;
+  if (ms < 1000) return `${ms < 10 ? rounded(ms) : Math.round(ms)} ms`;
+  if (ms < 60_000) return `${rounded(ms / 1000)} s`;
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 60) return `${minutes} min ${Math.floor(ms / 1000) % 60} s`;
   const hours = Math.floor(minutes / 60);
@@ -31,10 +32,10 @@ export function ago(at: number, now: number): string {
   return seconds < 86_400 ? `${Math.floor(seconds / 3600)} h ago` : `${Math.floor(seconds / 86_400)} d ago`;
 }
 
-export const perMinute = (perSecond: number) => rough(perSecond * 60);
+export const perMinute = (perSecond: number) => rounded(perSecond * 60);
 
 /** `input_required` as "Input required". */
-export function words(name: string): string {
+export function humanize(name: string): string {
   return name.charAt(0).toUpperCase() + name.slice(1).replaceAll('_', ' ');
 }
 

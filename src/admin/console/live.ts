@@ -1,13 +1,13 @@
 import { createContext } from 'preact';
 import { useContext, useEffect, useRef, useState } from 'preact/hooks';
-import type { GatewayInfo } from '../api/agent-schemas.js';
+import type { GatewayInfo } from '../api/schemas.js';
 import { type Query, urlOf } from './route.js';
 
 const REFRESH_MS = 1_000;
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 /** A gateway that answers slowly is asked less often, so that watching it never takes much of its time. */
-const REST_PER_ANSWER = 10;
-const LONGEST_REST_MS = 10_000;
+const BACKOFF_FACTOR = 10;
+const MAX_REFRESH_MS = 10_000;
 
 export const Paused = createContext(false);
 export const Gateway = createContext<GatewayInfo>(undefined as never);
@@ -27,43 +27,43 @@ const refreshers = new Set<() => Promise<void>>();
 export async function keepRefreshing(): Promise<void> {
   const began = performance.now();
   await Promise.all(Array.from(refreshers, (refresh) => refresh()));
-  const rest = Math.min(LONGEST_REST_MS, REST_PER_ANSWER * (performance.now() - began));
-  setTimeout(keepRefreshing, Math.max(REFRESH_MS, rest));
+  const backoff = Math.min(MAX_REFRESH_MS, BACKOFF_FACTOR * (performance.now() - began));
+  setTimeout(keepRefreshing, Math.max(REFRESH_MS, backoff));
 }
 
-/** The answer of an API route, kept fresh while the page is in sight and `isHeld` is false. */
+/** The answer of an API route, kept fresh while the page is visible and `isHeld` is false. */
 export function useApi<Data>(path: readonly string[], query?: Query, isHeld?: () => boolean): Live<Data> {
   const url = urlOf(['api', ...path], query);
   const [live, setLive] = useState<Live<Data>>({});
-  const rests = useRef((): boolean => false);
+  const isSuspended = useRef((): boolean => false);
   const paused = useContext(Paused);
-  rests.current = () => paused || document.hidden || isHeld?.() === true;
+  isSuspended.current = () => paused || document.hidden || isHeld?.() === true;
 
   useEffect(() => {
-    const leaving = new AbortController();
+    const unmounted = new AbortController();
     async function refresh() {
-      if (rests.current()) return;
-      const answer = await ask<Data>(url, leaving.signal);
-      if (!leaving.signal.aborted && !rests.current()) setLive(({ data }) => ({ data, ...answer }));
+      if (isSuspended.current()) return;
+      const answer = await fetchApi<Data>(url, unmounted.signal);
+      if (!unmounted.signal.aborted && !isSuspended.current()) setLive(({ data }) => ({ data, ...answer }));
     }
-    void ask<Data>(url, leaving.signal).then((answer) => {
-      if (leaving.signal.aborted) return;
+    void fetchApi<Data>(url, unmounted.signal).then((answer) => {
+      if (unmounted.signal.aborted) return;
       setLive(answer);
       refreshers.add(refresh);
     });
     return () => {
-      leaving.abort();
+      unmounted.abort();
       refreshers.delete(refresh);
     };
   }, [url]);
   return live;
 }
 
-async function ask<Data>(url: string, leaving: AbortSignal): Promise<Live<Data>> {
+async function fetchApi<Data>(url: string, unmounted: AbortSignal): Promise<Live<Data>> {
   try {
     // Not relative to the page's own URL: fetch refuses one that has a password in it.
     const response = await fetch(new URL(url, location.origin + location.pathname), {
-      signal: AbortSignal.any([leaving, AbortSignal.timeout(PATIENCE_MS)]),
+      signal: AbortSignal.any([unmounted, AbortSignal.timeout(TIMEOUT_MS)]),
     });
     const body = await response.json();
     return response.ok ? { data: body } : { error: body.error, status: response.status };

@@ -1,5 +1,5 @@
 import { useEffect, useRef } from 'preact/hooks';
-import { Icon } from './parts/icon.js';
+import { Icon } from './components/icon.js';
 
 const HELP = [
   ['1 2 3', 'Fleet, Tasks, Calls'],

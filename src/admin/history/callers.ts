@@ -1,11 +1,12 @@
 const MINUTES = 5;
-const MAX_CALLERS_A_MINUTE = 50;
+const MAX_CALLERS_PER_MINUTE = 50;
 
-/** Neither can be a consumer's name or `issuer:subject`. */
+/** Cannot be a consumer's name or `issuer:subject`. */
 export const ANONYMOUS = '(anonymous)';
-const OTHERS = '(others)';
+/** The callers who were too many to count one by one. */
+export const OTHERS = '(others)';
 
-export interface CallerUse {
+export interface CallerCounts {
   caller: string;
   calls: number;
   errors: number;
@@ -16,27 +17,27 @@ export const callersSince = (now: number) => (Math.floor(now / 60_000) - MINUTES
 
 /** Who called one agent in the last few minutes. Callers beyond the bound are counted together. */
 export class Callers {
-  readonly #minutes: { minute: number; uses: Map<string, CallerUse> }[] = [];
+  readonly #minutes: { minute: number; callers: Map<string, CallerCounts> }[] = [];
 
   add(name: string | undefined, isError: boolean, now: number): void {
     const minute = Math.floor(now / 60_000);
     let slot = this.#minutes[minute % MINUTES];
     if (slot?.minute !== minute) {
-      slot = { minute, uses: new Map() };
+      slot = { minute, callers: new Map() };
       this.#minutes[minute % MINUTES] = slot;
     }
-    const { uses } = slot;
+    const { callers } = slot;
     const caller = name ?? ANONYMOUS;
-    const use = uses.get(caller) ?? useOf(uses, uses.size < MAX_CALLERS_A_MINUTE ? caller : OTHERS);
-    use.calls++;
-    if (isError) use.errors++;
+    const counts = callers.get(caller) ?? countsOf(callers, callers.size < MAX_CALLERS_PER_MINUTE ? caller : OTHERS);
+    counts.calls++;
+    if (isError) counts.errors++;
   }
 
-  read(now: number): CallerUse[] {
-    const totals = new Map<string, CallerUse>();
-    for (const { uses } of this.#minutes.filter(({ minute }) => minute * 60_000 >= callersSince(now))) {
-      for (const { caller, calls, errors } of uses.values()) {
-        const total = useOf(totals, caller);
+  read(now: number): CallerCounts[] {
+    const totals = new Map<string, CallerCounts>();
+    for (const { callers } of this.#minutes.filter(({ minute }) => minute * 60_000 >= callersSince(now))) {
+      for (const { caller, calls, errors } of callers.values()) {
+        const total = countsOf(totals, caller);
         total.calls += calls;
         total.errors += errors;
       }
@@ -45,8 +46,8 @@ export class Callers {
   }
 }
 
-function useOf(uses: Map<string, CallerUse>, caller: string): CallerUse {
-  const use = uses.get(caller) ?? { caller, calls: 0, errors: 0 };
-  uses.set(caller, use);
-  return use;
+function countsOf(callers: Map<string, CallerCounts>, caller: string): CallerCounts {
+  const counts = callers.get(caller) ?? { caller, calls: 0, errors: 0 };
+  callers.set(caller, counts);
+  return counts;
 }

@@ -1,29 +1,84 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { CallReport, RequestInfo } from '../../model/call-report.js';
-import { Callers, type CallerUse } from './callers.js';
-import { type CallRecord, callRecord, type EventRecord, eventRecord } from './records.js';
-import { Ring } from './ring.js';
-import { Traffic, type TrafficWindow, verdictOf } from './traffic.js';
+import type { StreamEvent, TrafficWindow } from '../api/schemas.js';
+import { type CallerCounts, Callers } from './callers.js';
+import { Traffic, verdictOf } from './traffic.js';
 
 const MAX_CALLS = 2_000;
 const MAX_ERRORS = 1_000;
 const MAX_EVENTS = 5_000;
-const SILENCE = new Traffic();
+const NO_CALLS = new Traffic();
 
-/** What this process saw lately, for the console. Writing is a few counters and one record; reading does the work. */
+// Records copy the few fields that are shown. Keeping a report itself could keep its request's body alive.
+
+function callRecord(report: CallReport, sequence: number) {
+  const { info, call, refusal, stream, trace } = report;
+  return {
+    sequence,
+    requestId: info.requestId,
+    at: info.startedAt,
+    agent: info.agent,
+    httpMethod: info.httpMethod,
+    path: info.path,
+    address: info.address,
+    userAgent: info.userAgent,
+    method: call?.method,
+    binding: report.dialect.binding,
+    version: report.dialect.version,
+    caller: report.caller?.name,
+    status: report.status,
+    outcome: report.outcome,
+    reason: refusal?.reason,
+    message: refusal?.message,
+    detail: refusal?.detail,
+    errorCode: report.errorCode,
+    durationMs: report.durationMs,
+    replica: report.replica,
+    taskId: report.taskId ?? call?.taskId,
+    state: report.state,
+    streamEvents: stream?.events,
+    streamEnd: stream?.end,
+    traceId: trace?.sampled ? trace.traceId : undefined,
+  };
+}
+
+export type CallRecord = ReturnType<typeof callRecord>;
+type EventRecord = StreamEvent & { agent: string; taskId: string };
+
+/** The last `capacity` items added. */
+class Ring<Item> {
+  readonly #items: Item[] = [];
+  readonly #capacity: number;
+  #next = 0;
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
+  }
+
+  add(item: Item): void {
+    this.#items[this.#next] = item;
+    this.#next = (this.#next + 1) % this.#capacity;
+  }
+
+  newestFirst(): Item[] {
+    return [...this.#items.slice(this.#next), ...this.#items.slice(0, this.#next)].reverse();
+  }
+}
+
+/** What this process saw lately, for the console. Recording a call is cheap: totals are computed on reading. */
 export class History {
   readonly startedAt = Date.now();
   // Errors have their own ring, so that healthy traffic does not push out the call that someone is asking about.
   readonly #successes = new Ring<CallRecord>(MAX_CALLS);
   readonly #errors = new Ring<CallRecord>(MAX_ERRORS);
   readonly #events = new Ring<EventRecord>(MAX_EVENTS);
-  readonly #fleet = new Traffic();
+  readonly #total = new Traffic();
   readonly #agents = new Map<string, { traffic: Traffic; callers: Callers }>();
   #sequence = 0;
 
   /** One event of a stream. */
-  event(info: RequestInfo, event: AgentEvent): void {
-    if (event.taskId) this.#events.add(eventRecord(info, event, Date.now()));
+  event({ agent, requestId }: RequestInfo, { taskId, kind, state, artifactId, size }: AgentEvent): void {
+    if (taskId) this.#events.add({ agent, requestId, at: Date.now(), taskId, kind, state, artifactId, size });
   }
 
   call(report: CallReport): void {
@@ -35,7 +90,7 @@ export class History {
       agent = { traffic: new Traffic(), callers: new Callers() };
       this.#agents.set(report.info.agent, agent);
     }
-    this.#fleet.add(report, now);
+    this.#total.add(report, now);
     agent.traffic.add(report, now);
     agent.callers.add(report.caller?.name, isError, now);
   }
@@ -59,12 +114,12 @@ export class History {
 
   /** One agent's traffic, or all of it. */
   traffic(now: number, agent?: string): TrafficWindow {
-    const traffic = agent === undefined ? this.#fleet : (this.#agents.get(agent)?.traffic ?? SILENCE);
+    const traffic = agent === undefined ? this.#total : (this.#agents.get(agent)?.traffic ?? NO_CALLS);
     return traffic.read(now, this.startedAt);
   }
 
   /** Busiest first. */
-  callers(now: number, agent: string): CallerUse[] {
+  callers(now: number, agent: string): CallerCounts[] {
     return this.#agents.get(agent)?.callers.read(now) ?? [];
   }
 }

@@ -1,4 +1,5 @@
 import type { CallReport } from '../../model/call-report.js';
+import type { TrafficFigures, TrafficWindow } from '../api/schemas.js';
 
 const STEP_MS = 5_000;
 const STEPS = 60;
@@ -11,21 +12,6 @@ const FIRST_BIN = 3;
 const BINS = 46;
 const ROW = FIRST_BIN + BINS;
 const FASTEST_MS = 0.5;
-
-interface TrafficFigures {
-  calls: number;
-  failed: number;
-  refused: number;
-  p50Ms: number | null;
-  p95Ms: number | null;
-}
-
-export interface TrafficWindow extends TrafficFigures {
-  callsPerSecond: number;
-  from: number;
-  stepMs: number;
-  steps: TrafficFigures[];
-}
 
 /** `failed` is the agent's or the gateway's fault, `refused` the caller's. */
 export function verdictOf({ outcome }: Pick<CallReport, 'outcome'>): 'ok' | 'failed' | 'refused' {

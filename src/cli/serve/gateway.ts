@@ -10,7 +10,7 @@ import type { Log } from '../../telemetry/log/log.js';
 import { messageOf, runLogged } from '../../util/logger.js';
 import { hostAndPort, listenerUrl } from '../../util/url.js';
 import { reloader } from './reload.js';
-import { adminAgentsOf, perSnapshot, startServices } from './services.js';
+import { startServices } from './services.js';
 
 const LISTEN_ERRORS: Record<string, string> = {
   EADDRINUSE: 'the port is taken. Stop what is using it, or choose another',
@@ -57,7 +57,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       history,
       callerId: (name) => callerIdOf(name, registry.current.settings),
       deliveries: (agent, taskId) => push.deliveries(agent, taskId),
-      agents: perSnapshot(registry, adminAgentsOf),
+      agents: () => registry.current.agents,
       publicRoot: () => registry.current.settings.publicUrl ?? url,
       log,
     });

@@ -1,5 +1,4 @@
 import { History } from '../../admin/history/history.js';
-import type { AdminAgent } from '../../admin/sources.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
@@ -57,23 +56,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   return { registry, ledger, push, admittedCalls, telemetry, history: new History(), log, close };
 }
 
-export function adminAgentsOf({ agents }: Snapshot): Map<string, AdminAgent> {
-  const views = Array.from(agents.values(), (agent): [string, AdminAgent] => [
-    agent.name,
-    {
-      settings: agent.settings,
-      cards: agent.cards,
-      upstream: agent.upstream,
-      get authenticator() {
-        return agent.cards.current && agent.authenticatorFor(agent.cards.current.security);
-      },
-    },
-  ]);
-  return new Map(views);
-}
-
 /** A view of the current snapshot that is made once for each. */
-export function perSnapshot<View>(registry: AgentRegistry, make: (snapshot: Snapshot) => View): () => View {
+function perSnapshot<View>(registry: AgentRegistry, make: (snapshot: Snapshot) => View): () => View {
   let made: { snapshot: Snapshot; view: View } | undefined;
   return () => {
     if (made?.snapshot !== registry.current) made = { snapshot: registry.current, view: make(registry.current) };

@@ -1,6 +1,5 @@
 import type { Envelope } from '../../a2a/codec.js';
-import { readListedTasks } from '../../a2a/json/reply.js';
-import { withoutTasks } from '../../a2a/json/task-list.js';
+import { readListedTasks, withoutTasks } from '../../a2a/json/task-list.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import { isSend } from '../../model/call.js';
 import { type TaskAgent, taskNotFound } from '../../tasks/ownership.js';

@@ -3,7 +3,7 @@ import { Registry } from 'prom-client';
 import type { AgentSettings } from '../../config/settings.js';
 import { NO_AGENT } from '../../model/call-report.js';
 import type { AgentGauges, TaskCounts } from '../../model/metrics-sink.js';
-import { VERSION } from '../version.js';
+import { VERSION } from '../../util/package.js';
 import { AgentMetrics } from './agent-metrics.js';
 import { createMetrics, GATEWAY_METRICS } from './definitions.js';
 import {

@@ -2,7 +2,7 @@ import { propagation, ROOT_CONTEXT, trace } from '@opentelemetry/api';
 import { getStringFromEnv } from '@opentelemetry/core';
 import { NodeSDK, resources } from '@opentelemetry/sdk-node';
 import { ParentBasedSampler, type SpanProcessor, TraceIdRatioBasedSampler } from '@opentelemetry/sdk-trace';
-import { VERSION } from '../version.js';
+import { VERSION } from '../../util/package.js';
 import { refOf, spanContextOf, type Tracing } from './tracing.js';
 
 const SERVICE = 'a2a-gateway';

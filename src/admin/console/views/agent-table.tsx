@@ -1,12 +1,12 @@
-import type { AgentPage, AgentSummary } from '../../api/agent-schemas.js';
+import type { AgentPage, AgentSummary } from '../../api/schemas.js';
+import { Badge, HealthBadge, Tags } from '../components/badges.js';
+import { Chart, useUptimeWindow } from '../components/chart.js';
+import { TextFilter } from '../components/controls.js';
+import { CALLS_AND_ERRORS, errorShare, latency, openCount } from '../components/figures.js';
+import { Empty, Panel, Pending } from '../components/layout.js';
+import { PageLink, Row, Table } from '../components/list.js';
 import { number, perMinute, plural } from '../format.js';
 import { useApi } from '../live.js';
-import { Badge, HealthBadge, Tags } from '../parts/badges.js';
-import { Chart, useSpan } from '../parts/chart.js';
-import { TextFilter } from '../parts/controls.js';
-import { CALLS_AND_ERRORS, errorShare, latency, openCount } from '../parts/figures.js';
-import { Empty, Panel, Pending } from '../parts/layout.js';
-import { PageLink, Row } from '../parts/list.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
 const PAGE_SIZE = 20;
@@ -24,26 +24,15 @@ export function AgentTable({ query }: { query: Query }) {
         </Empty>
       )}
       {agents.length > 0 && (
-        <table class="agents">
-          <thead>
-            <tr>
-              <th>Agent</th>
-              <th>Health</th>
-              <th>Protocol</th>
-              <th>Auth</th>
-              <th>Calls</th>
-              <th class="number">Per min</th>
-              <th class="number">Errors</th>
-              <th class="number">p95</th>
-              <th class="number">Open tasks</th>
-            </tr>
-          </thead>
-          <tbody>
-            {agents.map((agent) => (
-              <AgentRow key={agent.name} agent={agent} />
-            ))}
-          </tbody>
-        </table>
+        <Table
+          name="agents"
+          columns={['Agent', 'Health', 'Protocol', 'Auth', 'Calls']}
+          numbers={['Per min', 'Errors', 'p95', 'Open tasks']}
+        >
+          {agents.map((agent) => (
+            <AgentRow key={agent.name} agent={agent} />
+          ))}
+        </Table>
       )}
       {total > PAGE_SIZE && (
         <nav class="pager" aria-label="Pages">
@@ -64,7 +53,7 @@ export function AgentTable({ query }: { query: Query }) {
 
 function AgentRow({ agent }: { agent: AgentSummary }) {
   const { name, traffic, tasks, warnings, replicas } = agent;
-  const { steps } = useSpan(traffic);
+  const { steps } = useUptimeWindow(traffic);
   const protocol = [...agent.versions, ...agent.bindings];
   return (
     <Row>

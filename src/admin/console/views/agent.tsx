@@ -1,10 +1,10 @@
-import type { AgentDetail } from '../../api/agent-schemas.js';
+import type { AgentDetail } from '../../api/schemas.js';
+import { Badge, HealthBadge, Tags } from '../components/badges.js';
+import { Snippet } from '../components/controls.js';
+import { Figures } from '../components/figures.js';
+import { Empty, Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
 import { ago, plural } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { Badge, HealthBadge, Tags } from '../parts/badges.js';
-import { Snippet } from '../parts/controls.js';
-import { Figures } from '../parts/figures.js';
-import { Empty, Facts, Notice, Page, Panel, Pending, Prose } from '../parts/layout.js';
 import { linkTo, type Query } from '../route.js';
 import { CallersSince, callsOf } from './caller-map.js';
 import { CardComparison } from './card-comparison.js';
@@ -152,15 +152,7 @@ function Replicas({ agent }: { agent: AgentDetail }) {
 
 function Callers({ agent: { name, callers } }: { agent: AgentDetail }) {
   return (
-    <Panel
-      title="Callers"
-      aside={
-        <>
-          <CallersSince />
-          {callers.length > MAX_CALLERS && ` · the busiest ${MAX_CALLERS}`}
-        </>
-      }
-    >
+    <Panel title="Callers" aside={<CallersSince note={callers.length > MAX_CALLERS && `the busiest ${MAX_CALLERS}`} />}>
       {callers.length === 0 && <Empty title="No calls lately">Callers show up here once they use its URL.</Empty>}
       <ul class="items">
         {callers.slice(0, MAX_CALLERS).map(({ caller, calls, errors }) => (

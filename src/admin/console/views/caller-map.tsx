@@ -1,9 +1,9 @@
 import { useState } from 'preact/hooks';
-import type { Fleet } from '../../api/agent-schemas.js';
-import { callersSince } from '../../history/callers.js';
-import { clock, number, plural } from '../format.js';
+import type { Fleet } from '../../api/schemas.js';
+import { callersSince, OTHERS } from '../../history/callers.js';
+import { Legend } from '../components/badges.js';
+import { number, plural, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
-import { Key } from '../parts/figures.js';
 import { linkTo } from '../route.js';
 
 type Use = Fleet['uses'][number];
@@ -11,13 +11,13 @@ type Side = 'caller' | 'agent';
 
 const ROW_HEIGHT = 40;
 
-/** `(others)` stands for the callers who were too many to count one by one. */
 export const callsOf = (caller: string, agent?: string) =>
-  linkTo(['calls'], { agent, caller: caller === '(others)' ? undefined : caller });
+  linkTo(['calls'], { agent, caller: caller === OTHERS ? undefined : caller });
 
-export function CallersSince() {
+export function CallersSince({ note }: { note: string | false }) {
   const { now, startedAt } = useGateway();
-  return <>Since {clock(Math.max(startedAt, callersSince(now)))}</>;
+  const since = `Since ${timeOfDay(Math.max(startedAt, callersSince(now)))}`;
+  return <>{note ? `${since} · ${note}` : since}</>;
 }
 
 /** Callers on the left, agents on the right, and a line as thick as its traffic for each pair. */
@@ -84,7 +84,7 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
         {column('agent')}
       </div>
       <p class="caption centered">
-        <Key tone="busy">Thicker for more calls</Key> <Key tone="warn">Mostly errors</Key>
+        <Legend tone="busy">Thicker for more calls</Legend> <Legend tone="warn">Mostly errors</Legend>
       </p>
     </div>
   );

@@ -1,11 +1,11 @@
 import { useState } from 'preact/hooks';
-import type { Call, CallPage } from '../../api/call-schemas.js';
-import { clock, duration } from '../format.js';
+import type { Call, CallPage } from '../../api/schemas.js';
+import { CallDetails, nameOf, OUTCOMES, OutcomeBadge } from '../components/call.js';
+import { AgentFilter, ChoiceFilter, TextFilter } from '../components/controls.js';
+import { Empty, Page, Pending } from '../components/layout.js';
+import { CallerCell, hasFilter, isListInUse, List, Row, Table } from '../components/list.js';
+import { duration, timeOfDay } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { CallDetails, nameOf, OUTCOMES, OutcomeBadge } from '../parts/call.js';
-import { AgentFilter, ChoiceFilter, TextFilter } from '../parts/controls.js';
-import { Empty, Page, Pending } from '../parts/layout.js';
-import { CallerCell, hasFilter, isListInUse, List, Row } from '../parts/list.js';
 import type { Query } from '../route.js';
 
 const CHOICES = [
@@ -56,23 +56,11 @@ function NoCalls({ query }: { query: Query }) {
 /** The call whose request id is `linked` starts out open. */
 function CallTable({ calls, linked }: { calls: readonly Call[]; linked: string | undefined }) {
   return (
-    <table class="calls">
-      <thead>
-        <tr>
-          <th>Call</th>
-          <th>Outcome</th>
-          <th>Agent</th>
-          <th>Caller</th>
-          <th class="number">Duration</th>
-          <th class="number">Arrived</th>
-        </tr>
-      </thead>
-      <tbody>
-        {calls.map((call) => (
-          <CallRow key={call.sequence} call={call} isLinked={call.requestId === linked} />
-        ))}
-      </tbody>
-    </table>
+    <Table name="calls" columns={['Call', 'Outcome', 'Agent', 'Caller']} numbers={['Duration', 'Arrived']}>
+      {calls.map((call) => (
+        <CallRow key={call.sequence} call={call} isLinked={call.requestId === linked} />
+      ))}
+    </Table>
   );
 }
 
@@ -94,7 +82,7 @@ function CallRow({ call, isLinked }: { call: Call; isLinked: boolean }) {
         <td>{call.agent ?? <span class="muted">no agent</span>}</td>
         <CallerCell name={call.caller} />
         <td class="number">{duration(call.durationMs)}</td>
-        <td class="number muted last">{clock(call.at)}</td>
+        <td class="number muted last">{timeOfDay(call.at)}</td>
       </Row>
       {isOpen && (
         <tr class="opened">

@@ -1,8 +1,8 @@
 import { useMemo } from 'preact/hooks';
-import type { CardPair } from '../../api/agent-schemas.js';
+import type { CardPair } from '../../api/schemas.js';
+import { ChoiceFilter } from '../components/controls.js';
+import { Panel, Pending } from '../components/layout.js';
 import { useApi } from '../live.js';
-import { ChoiceFilter } from '../parts/controls.js';
-import { Panel, Pending } from '../parts/layout.js';
 import type { Query } from '../route.js';
 
 const MAX_LINES = 2_000;
@@ -12,7 +12,7 @@ const VERSIONS = [
 ] as const;
 
 interface Line {
-  /** Its place in the card together with its value. A line is unchanged if the other card has the same. */
+  /** Its path in the card together with its value. A line is unchanged if the other card has the same. */
   readonly identity: string;
   readonly depth: number;
   readonly text: string;
@@ -34,23 +34,17 @@ function linesOf(card: object): Line[] {
 export function CardComparison({ name, query }: { name: string; query: Query }) {
   const live = useApi<CardPair>(['agents', name, 'card'], { version: query.version });
   const pair = live.data;
-  const lines = useMemo(() => pair && { original: linesOf(pair.original), published: linesOf(pair.published) }, [pair]);
+  const [original, published] = useMemo(() => (pair ? [pair.original, pair.published].map(linesOf) : []), [pair]);
   return (
     <Panel
       title="Agent Card"
       aside={<ChoiceFilter name="version" label="Card version" query={query} choices={VERSIONS} />}
     >
       <Pending live={live} />
-      {lines && (
+      {original && published && (
         <div class="cards">
-          <Card
-            title="Original"
-            note="as the agent gives it"
-            lines={lines.original}
-            other={lines.published}
-            Mark="del"
-          />
-          <Card title="Published" note="as clients get it" lines={lines.published} other={lines.original} Mark="ins" />
+          <Card title="Original" note="as the agent gives it" lines={original} other={published} Mark="del" />
+          <Card title="Published" note="as clients get it" lines={published} other={original} Mark="ins" />
         </div>
       )}
     </Panel>

@@ -1,10 +1,10 @@
-import type { Fleet } from '../../api/agent-schemas.js';
+import type { Fleet } from '../../api/schemas.js';
+import { Badge } from '../components/badges.js';
+import { Snippet } from '../components/controls.js';
+import { Figures } from '../components/figures.js';
+import { Empty, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
 import { plural } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { Badge } from '../parts/badges.js';
-import { Snippet } from '../parts/controls.js';
-import { Figures } from '../parts/figures.js';
-import { Empty, Notice, Page, Panel, Pending, Prose } from '../parts/layout.js';
 import { linkTo, type Query } from '../route.js';
 import { AgentTable } from './agent-table.js';
 import { CallerMap, CallersSince } from './caller-map.js';
@@ -42,10 +42,9 @@ export function FleetView({ query }: { query: Query }) {
             <Panel
               title="Who calls whom"
               aside={
-                <>
-                  <CallersSince />
-                  {fleet.omittedUses > 0 && ` · ${plural(fleet.omittedUses, 'quieter pair')} not shown`}
-                </>
+                <CallersSince
+                  note={fleet.omittedUses > 0 && `${plural(fleet.omittedUses, 'quieter pair')} not shown`}
+                />
               }
             >
               <CallerMap uses={fleet.uses} />

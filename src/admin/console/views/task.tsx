@@ -1,10 +1,10 @@
-import type { TaskDetail } from '../../api/task-schemas.js';
+import type { TaskDetail } from '../../api/schemas.js';
 import { ANONYMOUS } from '../../history/callers.js';
-import { moment } from '../format.js';
+import { TaskBadges } from '../components/badges.js';
+import { Snippet, TraceLink } from '../components/controls.js';
+import { Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
+import { dateTime } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { TaskBadges } from '../parts/badges.js';
-import { Snippet, TraceLink } from '../parts/controls.js';
-import { Facts, Notice, Page, Panel, Pending, Prose } from '../parts/layout.js';
 import { linkTo } from '../route.js';
 import { lifetime } from './tasks.js';
 import { Timeline } from './timeline.js';
@@ -72,7 +72,7 @@ function About({ task }: { task: TaskDetail }) {
               </a>
             ),
             Replica: task.replica,
-            Started: moment(task.startedAt),
+            Started: dateTime(task.startedAt),
             [task.finishedAt ? 'Took' : 'Open for']: !task.abandoned && lifetime(task, now),
           }}
         />

@@ -1,15 +1,15 @@
 import { TASK_STATES } from '../../../model/task-state.js';
-import type { TaskPage, TaskSummary } from '../../api/task-schemas.js';
+import type { TaskPage, TaskSummary } from '../../api/schemas.js';
 import { ANONYMOUS } from '../../history/callers.js';
-import { ago, duration, moment, words } from '../format.js';
+import { TaskBadges } from '../components/badges.js';
+import { AgentFilter, ChoiceFilter, TextFilter } from '../components/controls.js';
+import { Empty, Page, Pending } from '../components/layout.js';
+import { CallerCell, hasFilter, isListInUse, List, Row, Table } from '../components/list.js';
+import { ago, dateTime, duration, humanize } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { TaskBadges } from '../parts/badges.js';
-import { AgentFilter, ChoiceFilter, TextFilter } from '../parts/controls.js';
-import { Empty, Page, Pending } from '../parts/layout.js';
-import { CallerCell, hasFilter, isListInUse, List, Row } from '../parts/list.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
-const STATES = [['', 'All states'] as const, ...TASK_STATES.map((state) => [state, words(state)] as const)];
+const STATES = [['', 'All states'] as const, ...TASK_STATES.map((state) => [state, humanize(state)] as const)];
 
 export function TasksView({ query }: { query: Query }) {
   const live = useApi<TaskPage>(['tasks'], { ...query, limit: '25' }, isListInUse);
@@ -80,37 +80,25 @@ export function lifetime({ startedAt, finishedAt, abandoned }: TaskSummary, now:
 function TaskTable({ tasks }: { tasks: readonly TaskSummary[] }) {
   const { now } = useGateway();
   return (
-    <table class="tasks">
-      <thead>
-        <tr>
-          <th>Task</th>
-          <th>State</th>
-          <th>Agent</th>
-          <th>Caller</th>
-          <th class="number">Duration</th>
-          <th class="number">Changed</th>
-        </tr>
-      </thead>
-      <tbody>
-        {tasks.map((task) => (
-          <Row key={`${task.agent} ${task.id}`}>
-            <td class="first">
-              <a class="clip" href={linkTo(['tasks', task.agent, task.id])} data-row>
-                <code>{task.id}</code>
-              </a>
-            </td>
-            <td class="status">
-              <TaskBadges task={task} />
-            </td>
-            <td>{task.agent}</td>
-            <CallerCell name={task.owner} />
-            <td class="number">{lifetime(task, now)}</td>
-            <td class="number muted last" title={moment(task.changedAt)}>
-              {ago(task.changedAt, now)}
-            </td>
-          </Row>
-        ))}
-      </tbody>
-    </table>
+    <Table name="tasks" columns={['Task', 'State', 'Agent', 'Caller']} numbers={['Duration', 'Changed']}>
+      {tasks.map((task) => (
+        <Row key={`${task.agent} ${task.id}`}>
+          <td class="first">
+            <a class="clip" href={linkTo(['tasks', task.agent, task.id])} data-row>
+              <code>{task.id}</code>
+            </a>
+          </td>
+          <td class="status">
+            <TaskBadges task={task} />
+          </td>
+          <td>{task.agent}</td>
+          <CallerCell name={task.owner} />
+          <td class="number">{lifetime(task, now)}</td>
+          <td class="number muted last" title={dateTime(task.changedAt)}>
+            {ago(task.changedAt, now)}
+          </td>
+        </Row>
+      ))}
+    </Table>
   );
 }

@@ -1,13 +1,12 @@
 import { isTerminal } from '../../../model/task-state.js';
-import type { Delivery, Step, TaskDetail } from '../../api/task-schemas.js';
+import type { Delivery, Step, TaskDetail } from '../../api/schemas.js';
 import { ANONYMOUS } from '../../history/callers.js';
-import { bytes, clock, duration, moment, plural, STATE_TONES, type Tone, words } from '../format.js';
+import { Badge, Legend } from '../components/badges.js';
+import { nameOf, OutcomeBadge } from '../components/call.js';
+import { TraceLink } from '../components/controls.js';
+import { Panel } from '../components/layout.js';
+import { bytes, dateTime, duration, humanize, plural, STATE_TONES, type Tone, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
-import { Badge } from '../parts/badges.js';
-import { nameOf, OutcomeBadge } from '../parts/call.js';
-import { TraceLink } from '../parts/controls.js';
-import { Key } from '../parts/figures.js';
-import { Panel } from '../parts/layout.js';
 import { linkTo } from '../route.js';
 import { type Entry, entriesOf } from './timeline-entries.js';
 
@@ -44,14 +43,14 @@ export function Timeline({ task }: { task: TaskDetail }) {
       <ol class="timeline">
         {entries.map((entry, nth) => (
           <li key={nth} class={entry.type === 'step' ? `step ${STATE_TONES[entry.step.state]}` : entry.type}>
-            <time title={moment(entry.at)}>{nth === 0 ? clock(start) : `+${duration(entry.at - start)}`}</time>
+            <time title={dateTime(entry.at)}>{nth === 0 ? timeOfDay(start) : `+${duration(entry.at - start)}`}</time>
             <div>
               {entry.type !== 'step' && <span class="kind">{KINDS[entry.type]}</span>}
               <p>
                 {entry.type === 'step' ? (
                   <State step={entry.step} time={timeIn(entry.step)} />
                 ) : (
-                  <Touch entry={entry} />
+                  <Activity entry={entry} />
                 )}
               </p>
             </div>
@@ -80,9 +79,9 @@ function TimeShares({ steps, timeIn }: { steps: readonly Step[]; timeIn: (step: 
         {Array.from(
           Map.groupBy(timed, ({ state }) => state),
           ([state, own]) => (
-            <Key key={state} tone={STATE_TONES[state]}>
-              {words(state)} {duration(own.reduce((sum, step) => sum + (timeIn(step) ?? 0), 0))}
-            </Key>
+            <Legend key={state} tone={STATE_TONES[state]}>
+              {humanize(state)} {duration(own.reduce((sum, step) => sum + (timeIn(step) ?? 0), 0))}
+            </Legend>
           ),
         )}
       </p>
@@ -92,23 +91,23 @@ function TimeShares({ steps, timeIn }: { steps: readonly Step[]; timeIn: (step: 
 
 function State({ step, time }: { step: Step; time: number | undefined }) {
   const isCurrent = step.durationMs === undefined;
-  const notes = [time !== undefined && `for ${duration(time)}${isCurrent ? ' so far' : ''}`, SEEN_BY[step.via]];
+  const details = [time !== undefined && `for ${duration(time)}${isCurrent ? ' so far' : ''}`, SEEN_BY[step.via]];
   return (
     <>
-      <strong>{words(step.state)}</strong>
-      <span class="muted">{notes.filter(Boolean).join(' · ')}</span>
+      <strong>{humanize(step.state)}</strong>
+      <span class="muted">{details.filter(Boolean).join(' · ')}</span>
     </>
   );
 }
 
 const repeats = (times: number) => (times > 1 ? ` × ${times}` : '');
 
-function Touch({ entry }: { entry: Exclude<Entry, { type: 'step' }> }) {
+function Activity({ entry }: { entry: Exclude<Entry, { type: 'step' }> }) {
   if (entry.type === 'event') {
     const { kind, state, artifactId } = entry.event;
     return (
       <span class="muted">
-        {[words(kind) + repeats(entry.times), state && words(state), artifactId, bytes(entry.size)]
+        {[humanize(kind) + repeats(entry.times), state && humanize(state), artifactId, bytes(entry.size)]
           .filter(Boolean)
           .join(' · ')}
       </span>
@@ -132,18 +131,18 @@ function Touch({ entry }: { entry: Exclude<Entry, { type: 'step' }> }) {
     );
   }
   const { kind, state, webhook, result, attempts, problem, nextAttemptAt } = entry.delivery;
-  const notes = [
+  const details = [
     (attempts > 1 || problem) && plural(attempts, 'attempt'),
     problem,
-    nextAttemptAt && `next at ${clock(nextAttemptAt)}`,
+    nextAttemptAt && `next at ${timeOfDay(nextAttemptAt)}`,
   ].filter(Boolean);
   return (
     <>
       <span class="muted">
-        {words(state ?? kind) + repeats(entry.times)} → {webhook}
+        {humanize(state ?? kind) + repeats(entry.times)} → {webhook}
       </span>
-      <Badge tone={DELIVERY_TONES[result]}>{words(result)}</Badge>
-      {notes.length > 0 && <span class="sub">{notes.join(' · ')}</span>}
+      <Badge tone={DELIVERY_TONES[result]}>{humanize(result)}</Badge>
+      {details.length > 0 && <span class="sub">{details.join(' · ')}</span>}
     </>
   );
 }

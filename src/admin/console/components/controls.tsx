@@ -12,7 +12,7 @@ interface FilterProps {
   query: Query;
 }
 
-/** A text field that lives in the URL's parameter `name`. */
+/** A text field bound to the URL's parameter `name`. */
 export function TextFilter({ name, label, query }: FilterProps) {
   const field = useRef<HTMLInputElement>(null);
   const timer = useRef<number | undefined>(undefined);
@@ -42,13 +42,10 @@ export function TextFilter({ name, label, query }: FilterProps) {
   );
 }
 
-/** `choices` holds each value with its label. The empty value is the default. */
-export function ChoiceFilter({
-  name,
-  label,
-  query,
-  choices,
-}: FilterProps & { choices: readonly (readonly [string, string])[] }) {
+type Choices = readonly (readonly [value: string, label: string])[];
+
+/** The choice with the empty value is the default. */
+export function ChoiceFilter({ name, label, query, choices }: FilterProps & { choices: Choices }) {
   const value = query[name] ?? '';
   const all = choices.some(([known]) => known === value) ? choices : [...choices, [value, value]];
   return (
@@ -71,7 +68,7 @@ export function AgentFilter({ query }: { query: Query }) {
   return <ChoiceFilter name="agent" label="Agent" query={query} choices={[['', 'All agents'], ...choices]} />;
 }
 
-export function CopyButton({ text, label }: { text: string; label: string }) {
+function CopyButton({ text, label }: { text: string; label: string }) {
   const [copied, setCopied] = useState(false);
   // Browsers give the clipboard only to pages on HTTPS or loopback.
   if (!isSecureContext) return null;

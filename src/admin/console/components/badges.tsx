@@ -1,8 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import type { TaskState } from '../../../model/task-state.js';
-import type { Health } from '../../api/agent-schemas.js';
-import type { TaskSummary } from '../../api/task-schemas.js';
-import { STATE_TONES, type Tone, words } from '../format.js';
+import type { Health, TaskSummary } from '../../api/schemas.js';
+import { humanize, STATE_TONES, type Tone } from '../format.js';
 
 const HEALTH_TONES: Record<Health, Tone> = { up: 'good', degraded: 'warn', down: 'bad', starting: 'quiet' };
 
@@ -11,10 +10,10 @@ export function Badge({ tone, children }: { tone: Tone; children: ComponentChild
 }
 
 export const HealthBadge = ({ health }: { health: Health }) => (
-  <Badge tone={HEALTH_TONES[health]}>{words(health)}</Badge>
+  <Badge tone={HEALTH_TONES[health]}>{humanize(health)}</Badge>
 );
 
-export const StateBadge = ({ state }: { state: TaskState }) => <Badge tone={STATE_TONES[state]}>{words(state)}</Badge>;
+const StateBadge = ({ state }: { state: TaskState }) => <Badge tone={STATE_TONES[state]}>{humanize(state)}</Badge>;
 
 export function TaskBadges({ task }: { task: TaskSummary }) {
   return (
@@ -35,6 +34,15 @@ export function Tags({ names }: { names: readonly string[] }) {
           {name}
         </span>
       ))}
+    </span>
+  );
+}
+
+export function Legend({ tone, children }: { tone: string; children: ComponentChildren }) {
+  return (
+    <span class="key">
+      <span class={`dot ${tone}`} />
+      {children}
     </span>
   );
 }

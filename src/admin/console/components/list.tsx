@@ -2,13 +2,13 @@ import type { ComponentChildren } from 'preact';
 import { ANONYMOUS } from '../../history/callers.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
-const AIMING_MS = 1_500;
+const HOLD_AFTER_POINTER_MS = 1_500;
 let pointedAt = Number.NEGATIVE_INFINITY;
 
-/** Rows must not move under someone who is reading one, or reaching for one. */
+/** A list is not refreshed while a row is focused, open or about to be clicked. */
 export function isListInUse(): boolean {
   const inUse = '.list :is([data-row]:focus-visible, [aria-expanded="true"])';
-  return performance.now() - pointedAt < AIMING_MS || document.querySelector(inUse) !== null;
+  return performance.now() - pointedAt < HOLD_AFTER_POINTER_MS || document.querySelector(inUse) !== null;
 }
 
 export const hasFilter = ({ cursor: _cursor, ...filters }: Query) => Object.values(filters).some(Boolean);
@@ -76,5 +76,30 @@ export function Row({ children }: { children: ComponentChildren }) {
     >
       {children}
     </tr>
+  );
+}
+
+interface TableProps {
+  name: string;
+  columns: readonly string[];
+  /** Further columns, aligned to the right. */
+  numbers: readonly string[];
+  children: ComponentChildren;
+}
+
+export function Table({ name, columns, numbers, children }: TableProps) {
+  return (
+    <table class={name}>
+      <thead>
+        <tr>
+          {[...columns, ...numbers].map((title) => (
+            <th key={title} class={numbers.includes(title) ? 'number' : undefined}>
+              {title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>{children}</tbody>
+    </table>
   );
 }

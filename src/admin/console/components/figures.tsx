@@ -1,11 +1,12 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { TASK_STATES } from '../../../model/task-state.js';
-import type { TaskCounts, Traffic } from '../../api/agent-schemas.js';
-import { clock, duration, number, percent, perMinute, plural, STATE_TONES, words } from '../format.js';
+import type { TaskCounts, TrafficFigures, TrafficWindow } from '../../api/schemas.js';
+import { duration, humanize, number, percent, perMinute, plural, STATE_TONES, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
 import { linkTo } from '../route.js';
-import { Chart, type Series, type Step, useSpan } from './chart.js';
+import { Legend } from './badges.js';
+import { Chart, type Series, useUptimeWindow } from './chart.js';
 
 const ERRORS: readonly Series[] = [
   { color: 'warn-mark', shape: 'bars', value: ({ failed, refused }) => failed + refused },
@@ -20,14 +21,15 @@ export const CALLS_AND_ERRORS = [...CALLS, ...ERRORS];
 
 export const latency = (milliseconds: number | null) => (milliseconds === null ? '–' : duration(milliseconds));
 
-export const errorShare = ({ calls, failed, refused }: Step) => (calls === 0 ? '–' : percent(failed + refused, calls));
+export const errorShare = ({ calls, failed, refused }: TrafficFigures) =>
+  calls === 0 ? '–' : percent(failed + refused, calls);
 
 export function openCount({ open }: NonNullable<TaskCounts>): number {
   return Object.values(open).reduce((sum, count) => sum + count, 0);
 }
 
 /** The four headline figures of one agent, or of the fleet. */
-export function Figures({ traffic, tasks, agent }: { traffic: Traffic; tasks: TaskCounts; agent?: string }) {
+export function Figures({ traffic, tasks, agent }: { traffic: TrafficWindow; tasks: TaskCounts; agent?: string }) {
   const isShared = useGateway().store === 'redis';
   const scope = isShared ? 'This process' : undefined;
   return (
@@ -53,7 +55,7 @@ export function Figures({ traffic, tasks, agent }: { traffic: Traffic; tasks: Ta
           label="Errors"
           describe={({ failed, refused }) => (
             <>
-              <Key tone="warn">{number(refused)} refused</Key> <Key tone="bad">{number(failed)} failed</Key>
+              <Legend tone="warn">{number(refused)} refused</Legend> <Legend tone="bad">{number(failed)} failed</Legend>
             </>
           )}
         />
@@ -62,7 +64,7 @@ export function Figures({ traffic, tasks, agent }: { traffic: Traffic; tasks: Ta
         title="Latency"
         scope={scope}
         value={latency(traffic.p95Ms)}
-        unit={traffic.p95Ms !== null && <Key tone="busy">p95</Key>}
+        unit={traffic.p95Ms !== null && <Legend tone="busy">p95</Legend>}
       >
         <Trend
           traffic={traffic}
@@ -73,8 +75,8 @@ export function Figures({ traffic, tasks, agent }: { traffic: Traffic; tasks: Ta
               'No replies'
             ) : (
               <>
-                {p95Ms !== traffic.p95Ms && <Key tone="busy">p95 {latency(p95Ms)}</Key>}{' '}
-                <Key tone="quiet">median {latency(p50Ms)}</Key>
+                {p95Ms !== traffic.p95Ms && <Legend tone="busy">p95 {latency(p95Ms)}</Legend>}{' '}
+                <Legend tone="quiet">median {latency(p50Ms)}</Legend>
               </>
             )
           }
@@ -116,26 +118,17 @@ function Figure({ title, href, scope, value, unit, children }: FigureProps) {
   );
 }
 
-export function Key({ tone, children }: { tone: string; children: ComponentChildren }) {
-  return (
-    <span class="key">
-      <span class={`dot ${tone}`} />
-      {children}
-    </span>
-  );
-}
-
 interface TrendProps {
-  traffic: Traffic;
+  traffic: TrafficWindow;
   series: readonly Series[];
   label: string;
-  describe: (step: Step) => ComponentChildren;
+  describe: (step: TrafficFigures) => ComponentChildren;
 }
 
-/** A chart whose caption tells of the whole window, or of the step under the pointer. */
+/** A chart whose caption describes the whole window, or the step under the pointer. */
 function Trend({ traffic, series, label, describe }: TrendProps) {
   const [pointed, setPointed] = useState<number | undefined>(undefined);
-  const { steps, from, minutes } = useSpan(traffic);
+  const { steps, from, minutes } = useUptimeWindow(traffic);
   const step = pointed === undefined ? undefined : steps[pointed];
   return (
     <>
@@ -143,7 +136,7 @@ function Trend({ traffic, series, label, describe }: TrendProps) {
       <Chart steps={steps} series={series} label={`${label} over time`} onPoint={setPointed} />
       <p class="axis">
         <span>{minutes} min ago</span>
-        <span>{pointed === undefined ? 'now' : clock(from + pointed * traffic.stepMs)}</span>
+        <span>{pointed === undefined ? 'now' : timeOfDay(from + pointed * traffic.stepMs)}</span>
       </p>
     </>
   );
@@ -166,7 +159,7 @@ function OpenTasks({ tasks, agent }: { tasks: NonNullable<TaskCounts>; agent?: s
       <ul class="shares">
         {states.map((state) => (
           <li key={state} class={STATE_TONES[state]}>
-            <a href={linkTo(['tasks'], { agent, state })}>{words(state)}</a>
+            <a href={linkTo(['tasks'], { agent, state })}>{humanize(state)}</a>
             <span class="track">
               <span style={{ width: percent(tasks.open[state] ?? 0, openCount(tasks)) }} />
             </span>

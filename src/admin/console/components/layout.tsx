@@ -92,7 +92,7 @@ export function Prose({ text }: { text: string }) {
   return <>{text.split('`').map((part, nth) => (nth % 2 === 0 ? part : <code key={part}>{part}</code>))}</>;
 }
 
-/** What stands in for data that has not come, or stands above data that could not be refreshed. */
+/** Shows that data is loading, could not be loaded, or is out of date. */
 export function Pending({ live: { data, error, status } }: { live: Live<unknown> }) {
   if (data) return error && status ? <Notice tone="warn" title={`This is out of date. ${error}`} /> : null;
   if (error) return <Empty title={status === 404 ? 'Not found' : 'This cannot be shown'}>{error}</Empty>;

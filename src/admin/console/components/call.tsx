@@ -1,5 +1,5 @@
-import type { Call } from '../../api/call-schemas.js';
-import { duration, moment, plural, type Tone, words } from '../format.js';
+import type { Call } from '../../api/schemas.js';
+import { dateTime, duration, humanize, plural, type Tone } from '../format.js';
 import { linkTo } from '../route.js';
 import { Badge } from './badges.js';
 import { TraceLink } from './controls.js';
@@ -40,7 +40,7 @@ export function CallDetails({ call }: { call: Call }) {
       <Facts
         of={{
           'Request id': <a href={linkTo(['calls'], { search: call.requestId })}>{call.requestId}</a>,
-          Arrived: moment(call.at),
+          Arrived: dateTime(call.at),
           Request: `${call.httpMethod} ${call.path}`,
           Reply: [`HTTP ${call.status}`, call.reason, duration(call.durationMs)].filter(Boolean).join(' · '),
           Protocol: binding !== 'http' && `A2A ${call.version} over ${BINDINGS[binding]}`,
@@ -48,8 +48,8 @@ export function CallDetails({ call }: { call: Call }) {
           Agent: agent && <a href={linkTo(['agents', agent])}>{agent}</a>,
           Replica: call.replica,
           Task: agent && taskId && <a href={linkTo(['tasks', agent, taskId])}>{taskId}</a>,
-          'Last state': call.state && words(call.state),
-          Stream: streamEnd && `${plural(call.streamEvents ?? 0, 'event')} · ${words(streamEnd)}`,
+          'Last state': call.state && humanize(call.state),
+          Stream: streamEnd && `${plural(call.streamEvents ?? 0, 'event')} · ${humanize(streamEnd)}`,
           Trace: call.traceId && <TraceLink id={call.traceId} />,
         }}
       />

@@ -1,20 +1,18 @@
 import { useEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { Traffic } from '../../api/agent-schemas.js';
+import type { TrafficFigures, TrafficWindow } from '../../api/schemas.js';
 import { useGateway } from '../live.js';
 import { colorOf, onThemeChange } from '../theme.js';
-
-export type Step = Traffic['steps'][number];
 
 export interface Series {
   /** The name of a CSS variable. */
   readonly color: string;
   readonly shape: 'bars' | 'line';
-  readonly value: (step: Step) => number | null;
+  readonly value: (step: TrafficFigures) => number | null;
 }
 
 interface ChartProps {
-  steps: readonly Step[];
+  steps: readonly TrafficFigures[];
   /** Later ones are drawn over earlier ones. The same array on every render. */
   series: readonly Series[];
   label: string;
@@ -23,7 +21,11 @@ interface ChartProps {
 }
 
 /** The whole minutes in which the gateway has run, so that its first calls are not squeezed into a chart's corner. */
-export function useSpan({ steps, from, stepMs }: Traffic): Pick<Traffic, 'steps' | 'from'> & { minutes: number } {
+export function useUptimeWindow({
+  steps,
+  from,
+  stepMs,
+}: TrafficWindow): Pick<TrafficWindow, 'steps' | 'from'> & { minutes: number } {
   const { startedAt } = useGateway();
   const end = from + steps.length * stepMs;
   const minutes = Math.max(1, Math.ceil((end - Math.max(from, startedAt)) / 60_000));
