@@ -28,7 +28,7 @@ export interface StoreReport extends Checked {
   readonly exists: boolean;
 }
 
-/** The store, opened to be read and never written. One that cannot be read holds no keyValues, and has a finding. */
+/** The store, opened to be read and never written. One that cannot be read holds no values, and has a finding. */
 export interface StoreCheck {
   readonly report: StoreReport;
   readonly readValue: KeyValueStore['read'];
