@@ -185,6 +185,8 @@ describe('the embedded store', () => {
     await store.commit('a', change({}));
     vi.useFakeTimers({ toFake: ['setTimeout'] });
     const slow = store.commit('a', change({ writes: [create('r', 'late')] }));
+    // A transaction hands the waiting batch to LMDB at once.
+    store.database.transaction(() => {}).catch(() => {});
     vi.advanceTimersByTime(10_000);
     vi.useRealTimers();
     await expect(slow).rejects.toThrow(/^the store at \S+ took over 10 s to write: check its disk/);

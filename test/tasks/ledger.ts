@@ -93,7 +93,7 @@ export function ledgerOn(store, options = {}) {
       tracker.close();
     }
     // A reply does not wait for every write. This comes after them on the embedded store.
-    await store.database?.transaction(() => {});
+    await store.database?.batch(() => {});
   }
 
   return {

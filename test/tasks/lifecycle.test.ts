@@ -164,11 +164,13 @@ describe('a duration', () => {
     const second = await gw.call('SendMessage', { taskId: 't' });
     clock.pass(5_000);
     await gw.answer(second, task('t', 'completed'));
-    expect(gw.seen).toMatchObject({
-      worked: [2, 5],
-      moved: [['input_required', 'completed', 60]],
-      finished: [['completed', 67]],
-    });
+    await expect
+      .poll(() => gw.seen)
+      .toMatchObject({
+        worked: [2, 5],
+        moved: [['input_required', 'completed', 60]],
+        finished: [['completed', 67]],
+      });
   });
 });
 

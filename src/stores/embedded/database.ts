@@ -10,6 +10,8 @@ const PAGES_CHECKED = 8_000;
 // A transaction starts when the event loop's turn ends, however many writes wait. `eventTurnBatching` does the same,
 // but on a failed commit it rejects a promise that nobody holds, which would end the process.
 const BATCHING = { eventTurnBatching: false, txnStartThreshold: Number.MAX_SAFE_INTEGER };
+/** While writes come together, a batch waits this long for more, to share its flush. lmdb's `commitDelay` hangs on Node. */
+const COMMIT_DELAY_MS = 2;
 const WRITE_TIMEOUT_MS = 10_000;
 const RETRY_MS = 1_000;
 /** A write of a few bytes can fit the file's free pages while the disk is still full. */
@@ -40,7 +42,8 @@ export class EmbeddedDatabase {
   /** Kept from the garbage collector, which would end it. */
   #lockHold: Transaction | undefined;
   #problem: StoreError | undefined;
-  #last: { write: Promise<unknown>; watched: Promise<unknown> } | undefined;
+  readonly #queued: { write: () => void; resolve: (done: Promise<void>) => void }[] = [];
+  #isBusy = false;
 
   /** Creates the folder if need be. Throws a one-line error. */
   constructor(path: string, log: Logger) {
@@ -80,24 +83,32 @@ export class EmbeddedDatabase {
   }
 
   /** Applies the puts and removals that `write` queues, all or none, on LMDB's thread. */
-  async batch(write: () => void): Promise<void> {
-    await this.#watch(this.#root.batch(write));
+  batch(write: () => void): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.#queued.push({ write, resolve }) > 1) return;
+      if (this.#isBusy) setTimeout(() => this.#submit(), COMMIT_DELAY_MS);
+      else setImmediate(() => this.#submit());
+    });
   }
 
   /** Runs `change` on the main thread, where it sees every earlier write. It is undone if it throws. */
   async transaction<T>(change: () => T): Promise<T> {
+    this.#submit();
     return this.#watch(this.#root.childTransaction(change));
   }
 
   /** Runs `read` after every earlier write and before every later one. It holds up LMDB's thread meanwhile. */
   async readInOrder<T>(read: () => T): Promise<T> {
     // Without a write between them, lmdb would add the callback to the one before, which has no fixed place.
-    const [, result] = await Promise.all([this.batch(() => {}), this.#watch(this.#ordered.transaction(read))]);
+    const before = this.batch(() => {});
+    this.#submit();
+    const [, result] = await Promise.all([before, this.#watch(this.#ordered.transaction(read))]);
     return result;
   }
 
   /** Waits for the writes under way. */
   async close(): Promise<void> {
+    this.#submit();
     const [lock, data] = this.#files.splice(0);
     if (data) await this.#watch(data.close()).catch(() => {});
     this.#lockHold?.done();
@@ -131,10 +142,17 @@ export class EmbeddedDatabase {
     return this.#root.openDB({ name, encoding });
   }
 
-  /** The batches of one transaction share a promise, and so share a timer. */
+  #submit(): void {
+    const queued = this.#queued.splice(0);
+    if (queued.length === 0) return;
+    this.#isBusy = queued.length > 1;
+    const commit = async () => void (await this.#watch(this.#root.batch(() => queued.map(({ write }) => write()))));
+    const done = commit();
+    for (const { resolve } of queued) resolve(done);
+  }
+
   #watch<T>(write: Promise<T>): Promise<T> {
-    if (this.#last?.write === write) return this.#last.watched as Promise<T>;
-    const watched = new Promise<T>((resolve, reject) => {
+    return new Promise<T>((resolve, reject) => {
       const remedy = 'check its disk, or set store.path to a faster one';
       const tooSlow = () => new StoreError(this.#path, `took over ${WRITE_TIMEOUT_MS / 1000} s to write`, remedy);
       const timer = setTimeout(() => reject(this.#goDown(tooSlow())), WRITE_TIMEOUT_MS);
@@ -144,8 +162,6 @@ export class EmbeddedDatabase {
         .then(resolve, (error) => (error?.commitError ? error.commitError.catch(fail) : reject(error)))
         .finally(() => clearTimeout(timer));
     });
-    this.#last = { write, watched };
-    return watched;
   }
 
   #goDown(problem: StoreError): StoreError {

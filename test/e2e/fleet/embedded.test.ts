@@ -67,7 +67,7 @@ test.skipIf(!program('prlimit'))('a full disk stops only agents with ownership, 
   await untilOwnedIs('STORE_UNAVAILABLE');
   expect((await send(gw, 'open')).verdict).toBe('ok');
   const line = /^the store at \S+ cannot be written \(File too large.*\): make room on its disk/;
-  expect(gw.logs.filter(({ msg }) => line.test(msg))).toHaveLength(1);
+  await expect.poll(() => gw.logs.filter(({ msg }) => line.test(msg))).toHaveLength(1);
 
   limitFiles('unlimited');
   await untilOwnedIs('ok');
