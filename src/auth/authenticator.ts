@@ -7,16 +7,16 @@ import { Refusal } from '../model/refusal.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { JsonObject } from '../util/json.js';
 import { type Logger, messageOf } from '../util/logger.js';
+import { commaList } from '../util/text.js';
 import { challenges, scopeChallenge } from './challenges.js';
 import { BadCredential, type VerifiedCredential } from './credential.js';
-import type { CredentialLocations } from './credential-locations.js';
 import { BadToken, CredentialReader, misconfigured } from './credential-reader.js';
-import { CredentialFilter, type Forwarding } from './forwarding.js';
+import { CredentialFilter, type CredentialLocations, type Forwarding } from './forwarding.js';
 import { type Policy, PUBLIC, policyOf } from './policy.js';
 import type { RequestCredentials } from './request-credentials.js';
-import { hasScopes, keyHolders, Requirements, type SuppliedCredential, scopeHint } from './requirements.js';
-import type { Verifiers } from './verifiers.js';
-import { describeAlternatives, describeMemberships, describeScopes } from './wording.js';
+import * as requirements from './requirements.js';
+import { hasScopes, scopeHint } from './verifiers/scopes.js';
+import type { Verifiers } from './verifiers/verifiers.js';
 
 /** Who made a call. It holds credentials, so only `caller` may be logged or stored. */
 export interface Identity {
@@ -25,7 +25,7 @@ export interface Identity {
   readonly subjectToken?: string;
   /** The credential that names the caller. */
   readonly credential?: VerifiedCredential;
-  readonly supplied: readonly SuppliedCredential[];
+  readonly supplied: readonly requirements.SuppliedCredential[];
   readonly seesAllTasks?: boolean;
 }
 
@@ -55,10 +55,9 @@ export function compileAuthenticator(
   log: Logger,
 ): Authenticator {
   const authenticator = new Authenticator(agent, declared, verifiers);
-  if (authenticator.problem)
-    log.error({ agent: agent.name, remedy: authenticator.problem }, 'calls to this agent are refused');
-  for (const remedy of authenticator.warnings)
-    log.warn({ agent: agent.name, remedy }, 'security is not fully configured');
+  const { problem, warnings } = authenticator;
+  if (problem) log.error({ agent: agent.name, remedy: problem }, 'calls to this agent are refused');
+  for (const remedy of warnings) log.warn({ agent: agent.name, remedy }, 'security is not fully configured');
   return authenticator;
 }
 
@@ -73,71 +72,66 @@ export class Authenticator {
   /** Callers with no credential are admitted, and the agent is not trusted to check them. */
   readonly isPublic: boolean;
 
-  private readonly policy: Policy;
-  private readonly reader: CredentialReader;
-  private readonly requirements: Requirements;
-  private readonly filter: CredentialFilter;
-  private readonly rule: AccessRule | undefined;
+  readonly #agent: AgentSettings;
+  readonly #verifiers: Verifiers;
+  readonly #policy: Policy;
+  readonly #reader: CredentialReader;
+  readonly #filter: CredentialFilter;
+  readonly #rule: AccessRule | undefined;
 
-  constructor(
-    private readonly agent: AgentSettings,
-    declared: DeclaredSecurity,
-    private readonly verifiers: Verifiers,
-  ) {
-    this.policy = policyOf(agent, declared, verifiers);
-    this.problem = this.policy.problem;
-    this.warnings = this.policy.warnings;
-    this.summary = this.policy.summary;
+  constructor(agent: AgentSettings, declared: DeclaredSecurity, verifiers: Verifiers) {
+    this.#agent = agent;
+    this.#verifiers = verifiers;
+    this.#policy = policyOf(agent, declared, verifiers);
+    this.problem = this.#policy.problem;
+    this.warnings = this.#policy.warnings;
+    this.summary = this.#policy.summary;
     // An unreadable declaration may be hiding requirements.
-    const protectedAgent = this.policy.hasRequirements || !this.policy.anonymous;
+    const protectedAgent = this.#policy.hasRequirements || !this.#policy.anonymous;
     this.hasOwnership = protectedAgent && agent.ownership !== 'off';
-    this.reader = new CredentialReader(this.policy.schemes, verifiers, verifiers.issuersOf(agent));
-    this.requirements = new Requirements(this.policy.usable);
-    this.filter = new CredentialFilter(agent, declared);
-    this.isPublic = this.policy.anonymous && !agent.allow && !this.problem && agent.auth !== 'delegate';
-    this.rule = agent.require === undefined ? undefined : compileRule(agent.require);
+    this.#reader = new CredentialReader(this.#policy.schemes, verifiers, verifiers.issuersOf(agent));
+    this.#filter = new CredentialFilter(agent, declared);
+    this.isPublic = this.#policy.anonymous && !agent.allow && !this.problem && agent.auth !== 'delegate';
+    this.#rule = agent.require === undefined ? undefined : compileRule(agent.require);
   }
 
   /** Decides all that can be decided before the body is read. */
   async authenticate(request: RequestCredentials): Promise<Identity> {
     if (this.problem) throw misconfigured(this.problem);
     try {
-      return this.admit(await this.reader.read(request));
+      return this.#admit(await this.#reader.read(request));
     } catch (error) {
-      return this.refuse(error, request);
+      throw error instanceof BadCredential ? this.#invalid(error, request.address) : error;
     }
   }
 
   authorize({ credential, caller }: Identity, access: Access): void {
-    const { operation } = access;
-    const denial = this.denial(caller, credential?.claims, access);
+    const denial = this.#denial(caller, credential?.claims, access);
     if (denial) throw denial;
-    const scopes = this.scopesFor(access);
-    if (credential) {
-      if (!hasScopes(credential, scopes)) throw this.lacksScopes(scopes, credential);
-      return;
-    }
-    const isProtectedCard = operation === GET_CARD || (operation === 'GetExtendedAgentCard' && this.policy.schemes[0]);
-    if (scopes.length > 0 || isProtectedCard) throw this.needsCredential();
+    const scopes = this.#scopesFor(access);
+    if (credential && !hasScopes(credential, scopes)) throw this.#lacksScopes(scopes, credential);
+    const { operation } = access;
+    const isProtectedCard = operation === GET_CARD || (operation === 'GetExtendedAgentCard' && this.#policy.schemes[0]);
+    if (!credential && (scopes.length > 0 || isProtectedCard)) throw this.#needsCredential();
   }
 
-  /** Why a call that another authenticator admitted must end, if it must. A token's expiry is no reason. */
+  /** Why a call that was admitted under an earlier config or card must end, if it must. Token expiry ends no call. */
   async revocation(before: Identity, access: Access): Promise<string | undefined> {
     if (this.problem) return this.problem;
-    const supplied: SuppliedCredential[] = [];
+    const supplied: requirements.SuppliedCredential[] = [];
     for (const { credential, forms } of before.supplied) {
-      const trusted = await this.reader.recheck(credential);
+      const trusted = await this.#reader.recheck(credential);
       if (trusted) supplied.push({ credential: trusted, forms });
       else if (credential === before.credential) return 'The config no longer trusts its credential.';
     }
     try {
-      const now = this.admit(this.policy.usable.length > 0 ? supplied : []);
+      const now = this.#admit(this.#policy.usable.length > 0 ? supplied : []);
       this.authorize(now, access);
-      if (!this.policy.hasRequirements) return undefined;
+      if (!this.#policy.hasRequirements) return undefined;
       if (now.caller?.id !== before.caller?.id) return 'Its credential now names another caller.';
       // The call may be about another caller's task.
       const demoted = this.hasOwnership && before.seesAllTasks && !now.seesAllTasks;
-      return demoted ? `The caller is no longer in agents.${this.agent.name}.seeAllTasks.` : undefined;
+      return demoted ? `The caller is no longer in agents.${this.#agent.name}.seeAllTasks.` : undefined;
     } catch (error) {
       return (error instanceof Refusal && error.detail) || messageOf(error);
     }
@@ -145,93 +139,98 @@ export class Authenticator {
 
   /** Whether the caller of an earlier call is still admitted. Throws while the config cannot tell. */
   admitsRecord(record: AccessRecord): boolean {
-    const held = this.verifiers.heldBy(record, this.agent);
+    const held = this.#verifiers.heldBy(record, this.#agent);
     const caller = held[0]?.caller;
     if (record.callerId !== undefined && !caller) return false;
     if (this.problem) throw misconfigured(this.problem);
-    if (!caller && (!this.policy.anonymous || this.agent.allow)) return false;
-    if (caller && this.policy.hasRequirements) {
-      const others = record.otherCallerIds?.flatMap((callerId) => this.verifiers.heldBy({ callerId }, this.agent));
-      if (!this.requirements.canBeMet(held, others)) return false;
+    if (!caller && (!this.#policy.anonymous || this.#agent.allow)) return false;
+    if (caller && this.#policy.hasRequirements) {
+      const others = record.otherCallerIds?.flatMap((callerId) => this.#verifiers.heldBy({ callerId }, this.#agent));
+      if (!this.#policy.usable.some((demands) => requirements.canMeet(demands, held, others))) return false;
     }
-    const scopes = this.scopesFor(record);
+    const scopes = this.#scopesFor(record);
     if (scopes.length > 0 && !held.some((credential) => hasScopes(credential, scopes))) return false;
-    if (caller && record.seesAllTasks && this.hasOwnership && !isSelected(this.agent.seeAllTasks, caller)) return false;
-    return this.denial(caller, record.claims, record) === undefined;
+    if (caller && record.seesAllTasks && this.hasOwnership && !isSelected(this.#agent.seeAllTasks, caller))
+      return false;
+    return this.#denial(caller, record.claims, record) === undefined;
   }
 
   forwarding(request: RequestCredentials, known: CredentialLocations): Forwarding {
-    return this.filter.apply(request, known);
+    return this.#filter.apply(request, known);
   }
 
-  private scopesFor({ operation = '_OTHER' }: Access): readonly string[] {
-    return operation === GET_CARD || operation === '_OTHER' ? [] : (this.agent.operationScopes[operation] ?? []);
+  #scopesFor({ operation = '_OTHER' }: Access): readonly string[] {
+    return operation === GET_CARD || operation === '_OTHER' ? [] : (this.#agent.operationScopes[operation] ?? []);
   }
 
   /** Applies `allow` and `require`. */
-  private denial(caller: Caller | undefined, claims: JsonObject | undefined, { operation, tenant, address }: Access) {
-    const { name, allow, require } = this.agent;
+  #denial(caller: Caller | undefined, claims: JsonObject | undefined, { operation, tenant, address }: Access) {
+    const { name, allow, require } = this.#agent;
     if (caller && allow && !isSelected(allow, caller)) {
-      return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', {
-        detail: `${caller.name} is not in agents.${name}.allow.${describeMemberships(caller)}`,
-      });
+      const groups = caller.groups?.length ? ` Its groups: ${commaList(caller.groups, 10)}.` : '';
+      const team = caller.team === undefined ? '' : ` Its team: ${caller.team}.`;
+      const detail = `${caller.name} is not in agents.${name}.allow.${groups}${team}`;
+      return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', { detail });
     }
-    const verdict = this.rule?.({ caller, claims, agent: name, operation, tenant, address });
+    const verdict = this.#rule?.({ caller, claims, agent: name, operation, tenant, address });
     if (!verdict) return undefined;
     return new Refusal('CALLER_NOT_ALLOWED', "This agent's access rule does not allow this call.", {
       detail: `The rule agents.${name}.require ${verdict}: ${require}`,
     });
   }
 
-  private admit(supplied: readonly SuppliedCredential[]): Identity {
+  #admit(supplied: readonly requirements.SuppliedCredential[]): Identity {
     if (supplied.length === 0) {
-      if (this.policy.anonymous && !this.agent.allow) return ANONYMOUS;
-      throw this.needsCredential();
+      if (this.#policy.anonymous && !this.#agent.allow) return ANONYMOUS;
+      throw this.#needsCredential();
     }
-    if (supplied.length > 1 && keyHolders(supplied).size > 1) {
+    const keys = supplied.filter(({ credential }) => credential.kind === 'key');
+    if (keys.some(({ credential }) => credential.caller.id !== keys[0]?.credential.caller.id)) {
       throw new BadCredential('The keys belong to different consumers. Send those of one.');
     }
-    const credential = this.requirements.identify(supplied);
+    const credential = requirements.identify(this.#policy.usable, supplied);
     if (!credential) {
-      const scopes = this.requirements.scopesWanted(supplied);
+      const scopes = requirements.scopesWanted(this.#policy.usable, supplied);
       const token = supplied.find((one) => one.credential.kind === 'token')?.credential;
-      throw scopes ? this.lacksScopes(scopes, token) : this.needsCredential();
+      throw scopes ? this.#lacksScopes(scopes, token) : this.#needsCredential();
     }
     const { caller } = credential;
     const subjectToken = credential.kind === 'token' ? credential.token : undefined;
-    return { caller, subjectToken, credential, supplied, seesAllTasks: isSelected(this.agent.seeAllTasks, caller) };
+    return { caller, subjectToken, credential, supplied, seesAllTasks: isSelected(this.#agent.seeAllTasks, caller) };
   }
 
-  private refuse(error: unknown, { address }: RequestCredentials): never {
-    if (!(error instanceof BadCredential)) throw error;
+  #invalid(error: BadCredential, address: string): Refusal {
     const closing = error.closesConnection && { connection: 'close' };
-    const throttled = this.verifiers.throttle.failed(address, error.message);
+    const throttled = this.#verifiers.throttle.failed(address, error.message);
     if (throttled) {
       const detail = [throttled.detail, error.detail].filter(Boolean).join(' ');
-      throw new Refusal(throttled.reason, throttled.message, { headers: { ...throttled.headers, ...closing }, detail });
+      return new Refusal(throttled.reason, throttled.message, {
+        headers: { ...throttled.headers, ...closing },
+        detail,
+      });
     }
-    const headers = { ...this.challenge(error instanceof BadToken), ...closing };
-    throw new Refusal('CREDENTIAL_INVALID', error.message, { headers, detail: error.detail });
+    const headers = { ...this.#challenge(error instanceof BadToken), ...closing };
+    return new Refusal('CREDENTIAL_INVALID', error.message, { headers, detail: error.detail });
   }
 
-  private needsCredential(): Refusal {
-    const { usable } = this.policy;
+  #needsCredential(): Refusal {
+    const { usable } = this.#policy;
     if (usable.length === 0) return misconfigured(this.warnings.join(' '));
     const why = ` That is the default for an agent whose card declares none. To make it public, its operator sets \`${PUBLIC}\`.`;
-    const message = `This call needs ${describeAlternatives(usable)}.${this.policy.byDefault ? why : ''}`;
-    return new Refusal('CREDENTIAL_MISSING', message, { headers: this.challenge(false) });
+    const message = `This call needs ${requirements.describeAlternatives(usable)}.${this.#policy.byDefault ? why : ''}`;
+    return new Refusal('CREDENTIAL_MISSING', message, { headers: this.#challenge(false) });
   }
 
-  private challenge(tokenWasBad: boolean): ReplyHeaders {
-    const { usable, schemes } = this.policy;
+  #challenge(tokenWasBad: boolean): ReplyHeaders {
+    const { usable, schemes } = this.#policy;
     const offered = (usable.length > 0 ? usable.flat() : schemes).map(({ scheme }) => scheme);
-    return { 'www-authenticate': challenges(this.agent.name, offered, tokenWasBad) };
+    return { 'www-authenticate': challenges(this.#agent.name, offered, tokenWasBad) };
   }
 
-  private lacksScopes(scopes: readonly string[], credential: VerifiedCredential | undefined): Refusal {
-    const message = `This call needs ${describeScopes(scopes)}.`;
+  #lacksScopes(scopes: readonly string[], credential: VerifiedCredential | undefined): Refusal {
+    const message = `This call needs ${requirements.describeScopes(scopes)}.`;
     if (credential?.kind !== 'token') return new Refusal('INSUFFICIENT_SCOPE', message);
-    const headers = { 'www-authenticate': scopeChallenge(this.agent.name, scopes) };
+    const headers = { 'www-authenticate': scopeChallenge(this.#agent.name, scopes) };
     return new Refusal('INSUFFICIENT_SCOPE', message, { headers, detail: scopeHint(credential, scopes) });
   }
 }

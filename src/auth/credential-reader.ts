@@ -1,21 +1,19 @@
 import { Refusal } from '../model/refusal.js';
-import type { KeyPlace } from '../model/security.js';
-import { verifyBasic } from './basic.js';
-import { peerOf } from './certificate.js';
+import { formOf, type KeyPlace, keyForm } from '../model/security.js';
 import { BadCredential, type VerifiedCredential } from './credential.js';
-import { isReserved } from './credential-locations.js';
-import type { Issuer } from './issuer.js';
 import type { Policy } from './policy.js';
-import { AUTHORIZATION, normalPlace, type RequestCredentials, valueAt } from './request-credentials.js';
-import { formOf, placeForm, type SuppliedCredential } from './requirements.js';
-import { cachedToken, UNKNOWN_TOKEN, verifyToken } from './token.js';
-import type { Verifiers } from './verifiers.js';
+import { AUTHORIZATION, isReserved, type RequestCredentials, valueAt } from './request-credentials.js';
+import type { SuppliedCredential } from './requirements.js';
+import { peerOf } from './verifiers/certificate.js';
+import type { Issuer } from './verifiers/issuer.js';
+import { cachedToken, UNKNOWN_TOKEN, verifyToken } from './verifiers/token.js';
+import type { Verifiers } from './verifiers/verifiers.js';
 
-const KEY_IN_AUTHORIZATION = placeForm(AUTHORIZATION);
+const KEY_IN_AUTHORIZATION = keyForm(AUTHORIZATION);
 const AS_TOKEN = ['bearer', 'oauth2'];
 const AS_BEARER_KEY = ['bearer', KEY_IN_AUTHORIZATION];
 
-/** A bad Bearer value, which RFC 6750 has the challenge mention. */
+/** A bad Bearer value. Its challenge carries `invalid_token` (RFC 6750). */
 export class BadToken extends BadCredential {}
 
 export function misconfigured(detail: string | undefined): Refusal {
@@ -28,7 +26,7 @@ export function misconfigured(detail: string | undefined): Refusal {
 export class CredentialReader {
   /** The declared forms, each with the remedy if nothing can verify it. */
   readonly #forms = new Map<string, string | undefined>();
-  readonly #keyPlaces: { place: KeyPlace; form: string }[] = [];
+  readonly #keyPlaces = new Map<string, KeyPlace>();
   readonly #readsAuthorization: boolean;
   readonly #takesTokens: boolean;
   readonly #verifiers: Verifiers;
@@ -39,9 +37,8 @@ export class CredentialReader {
     this.#issuers = issuers;
     for (const { scheme, gap } of schemes) {
       const form = formOf(scheme);
-      if (scheme.kind === 'apiKey' && form !== KEY_IN_AUTHORIZATION && !isReserved(scheme) && !this.#forms.has(form)) {
-        this.#keyPlaces.push({ place: normalPlace(scheme), form });
-      }
+      if (scheme.kind === 'apiKey' && form !== KEY_IN_AUTHORIZATION && !isReserved(scheme))
+        this.#keyPlaces.set(form, scheme);
       this.#forms.set(form, gap);
     }
     this.#takesTokens = AS_TOKEN.some((form) => this.#forms.has(form));
@@ -51,14 +48,14 @@ export class CredentialReader {
   /** Rejects with BadCredential if any one of them is bad, and with a Refusal if one cannot be judged. */
   async read(request: RequestCredentials): Promise<SuppliedCredential[]> {
     const supplied: SuppliedCredential[] = [];
-    for (const { place, form } of this.#keyPlaces) {
+    for (const [form, place] of this.#keyPlaces) {
       const key = valueAt(request, place);
       if (key !== undefined) supplied.push({ credential: this.#apiKey(key, form), forms: [form] });
     }
-    if (this.#forms.has('mtls') && peerOf(request.socket)) {
+    const peer = this.#forms.has('mtls') && peerOf(request.socket);
+    if (peer) {
       this.#needVerifier('mtls');
-      const credential = this.#verifiers.certificates.verify(request.socket);
-      if (credential) supplied.push({ credential, forms: ['mtls'] });
+      supplied.push({ credential: this.#verifiers.certificates.verify(peer), forms: ['mtls'] });
     }
     // Last, as the only check that can cost a request to an issuer.
     const header = this.#readsAuthorization ? valueAt(request, AUTHORIZATION) : undefined;
@@ -66,7 +63,7 @@ export class CredentialReader {
     return supplied;
   }
 
-  /** What a credential that was verified under an earlier config proves now, if it is still trusted. */
+  /** Verifies again a credential from an earlier config. Undefined when it is no longer trusted. */
   async recheck(credential: VerifiedCredential): Promise<VerifiedCredential | undefined> {
     if (credential.kind === 'key') return this.#verifiers.apiKeys.recheck(credential);
     if (credential.kind === 'certificate') return this.#verifiers.certificates.recheck(credential);
@@ -78,13 +75,12 @@ export class CredentialReader {
   }
 
   async #authorization(header: string, address: string): Promise<SuppliedCredential> {
-    const space = header.indexOf(' ');
-    const word = (space < 0 ? header : header.slice(0, space)).toLowerCase();
-    const value = space < 0 ? '' : header.slice(space + 1).trimStart();
+    const [, first = '', value = ''] = /^([^ ]*)\s*(.*)$/s.exec(header) ?? [];
+    const word = first.toLowerCase();
     if (word === 'bearer' && this.#takesTokens) return await this.#bearer(value, address);
     if (word === 'basic' && this.#forms.has('basic')) {
       this.#needVerifier('basic');
-      return { credential: verifyBasic(value, this.#verifiers.apiKeys), forms: ['basic'] };
+      return { credential: this.#verifiers.apiKeys.verifyBasic(value), forms: ['basic'] };
     }
     if (!this.#forms.has(KEY_IN_AUTHORIZATION)) {
       throw new BadCredential('The Authorization header uses a scheme that this agent does not accept.');
@@ -104,11 +100,12 @@ export class CredentialReader {
     this.#needVerifier(this.#forms.has('bearer') ? 'bearer' : 'oauth2');
     if (key) throw new BadToken(UNKNOWN_TOKEN);
 
-    return verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address)).then(
-      (credential) => ({ credential, forms: AS_TOKEN }),
-      (error: unknown) =>
-        Promise.reject(error instanceof BadCredential ? new BadToken(error.message, error.detail) : error),
-    );
+    try {
+      const credential = await verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address));
+      return { credential, forms: AS_TOKEN };
+    } catch (error) {
+      throw error instanceof BadCredential ? new BadToken(error.message, error.detail) : error;
+    }
   }
 
   #apiKey(key: string, form: string): VerifiedCredential {

@@ -1,10 +1,13 @@
-import type { IssuerSettings, Settings } from '../config/settings.js';
+import type { ConsumerSettings, IssuerSettings, Settings } from '../config/settings.js';
 import type { Caller } from '../model/caller.js';
 import type { JsonObject } from '../util/json.js';
 
-interface Proven {
+/** A credential that a caller holds, as far as requirements care. */
+export interface HeldCredential {
+  readonly kind: VerifiedCredential['kind'];
   readonly caller: Caller;
-  readonly scopes: ReadonlySet<string>;
+  /** Unset when only the caller's id was stored. Any scope is then taken as held. */
+  readonly scopes?: ReadonlySet<string>;
   /** Only a token has them. */
   readonly claims?: JsonObject;
 }
@@ -12,16 +15,10 @@ interface Proven {
 /** A verified credential. Each kind keeps what is needed to judge it again after a reload. */
 export type VerifiedCredential = VerifiedToken | VerifiedKey | VerifiedCertificate;
 
-/** A kind of credential that the caller of an earlier call still holds. Unset `scopes`: they were not recorded. */
-export interface HeldCredential {
-  readonly kind: VerifiedCredential['kind'];
-  readonly caller: Caller;
-  readonly scopes?: ReadonlySet<string>;
-}
-
-export interface VerifiedToken extends Proven {
+export interface VerifiedToken extends HeldCredential {
   readonly kind: 'token';
   readonly token: string;
+  readonly scopes: ReadonlySet<string>;
   readonly claims: JsonObject;
   /** Set for a JWT: the algorithm, and the configured key location, by which it was verified. */
   readonly signed?: { readonly algorithm: string; readonly keysAt: string | undefined };
@@ -30,12 +27,12 @@ export interface VerifiedToken extends Proven {
   readonly verifiedAt: number;
 }
 
-export interface VerifiedKey extends Proven {
+export interface VerifiedKey extends HeldCredential {
   readonly kind: 'key';
   readonly digest: string;
 }
 
-export interface VerifiedCertificate extends Proven {
+export interface VerifiedCertificate extends HeldCredential {
   readonly kind: 'certificate';
   readonly certificate: PeerIdentity;
 }
@@ -49,7 +46,7 @@ export interface PeerIdentity {
   readonly expiresAt: number;
 }
 
-/** A credential was presented and is not good. The caller sees the message, which never quotes the credential. */
+/** A credential was sent and is not valid. The caller sees the message, which never quotes the credential. */
 export class BadCredential extends Error {
   constructor(
     message: string,
@@ -62,36 +59,26 @@ export class BadCredential extends Error {
   }
 }
 
-type Membership = Pick<Caller, 'groups' | 'team'>;
-
 // Caller ids are stored as task owners, so neither form may ever change.
+const consumerId = (name: string) => `consumer:${name}`;
+// The encoded issuer holds no space, so no other issuer and subject spell the same id.
+const tokenId = (issuer: string, subject: string) => `token:${encodeURI(issuer)} ${subject}`;
 
-export function consumerCaller(name: string, { groups = [], team }: Membership = {}): Caller {
-  return { id: `consumer:${name}`, name, account: name, groups, team };
+/** The caller and scopes that each of a consumer's credentials stands for. */
+export function consumerHolder(name: string, { groups, team, scopes }: ConsumerSettings) {
+  return { caller: { id: consumerId(name), name, account: name, groups, team }, scopes: new Set(scopes) };
 }
 
-export function tokenCaller(
-  name: string,
-  issuer: string,
-  subject: string,
-  { groups = [], team }: Membership = {},
-): Caller {
-  return {
-    // The encoded issuer holds no space, so no other issuer and subject spell the same id.
-    id: `token:${encodeURI(issuer)} ${subject}`,
-    name: `${name}:${subject}`,
-    account: name,
-    issuer: name,
-    groups: groups.map((group) => `${name}:${group}`),
-    team,
-  };
+/** `name` is that of the entry under `issuers`. */
+export function tokenCaller(name: string, issuer: string, subject: string, groups: string[] = []): Caller {
+  const qualified = groups.map((group) => `${name}:${group}`);
+  return { id: tokenId(issuer, subject), name: `${name}:${subject}`, account: name, issuer: name, groups: qualified };
 }
 
 /** The stored id of a caller that is named as in config. Undefined when its issuer is not configured. */
 export function callerIdOf(name: string, { issuers }: Pick<Settings, 'issuers'>): string | undefined {
   const colon = name.indexOf(':');
-  if (colon < 0) return consumerCaller(name).id;
-  const issuerName = name.slice(0, colon);
-  const issuer = issuers[issuerName]?.issuer;
-  return issuer && tokenCaller(issuerName, issuer, name.slice(colon + 1)).id;
+  if (colon < 0) return consumerId(name);
+  const issuer = issuers[name.slice(0, colon)]?.issuer;
+  return issuer && tokenId(issuer, name.slice(colon + 1));
 }

@@ -29,7 +29,7 @@ export class FailureThrottle {
     return used > MAX_FAILURES ? tooMany(now + resetsInMs, why) : undefined;
   }
 
-  /** Paces the checks that cost an issuer a request, for an address that keeps failing. */
+  /** Waits before an introspection request, if the address keeps failing. Throws when the wait would be too long. */
   async turn(address: string): Promise<void> {
     const failures = this.#addresses.get(addressKey(address));
     if (!failures || failures.window.usage(Date.now(), MAX_FAILURES, WINDOW_MS).used < MAX_FAILURES) return;

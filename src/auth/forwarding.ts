@@ -1,8 +1,14 @@
 import type { AgentSettings } from '../config/settings.js';
-import type { DeclaredSecurity, KeyPlace } from '../model/security.js';
-import { type CredentialLocations, credentialLocations } from './credential-locations.js';
-import { AUTHORIZATION, cookiePairs, type Pair, queryPairs, type RequestCredentials } from './request-credentials.js';
-import { credentialAlternatives, formOf, placeForm } from './requirements.js';
+import { type DeclaredSecurity, formOf, type KeyPlace, keyForm } from '../model/security.js';
+import {
+  AUTHORIZATION,
+  cookiePairs,
+  isReserved,
+  type Pair,
+  queryPairs,
+  type RequestCredentials,
+} from './request-credentials.js';
+import { credentialAlternatives } from './requirements.js';
 
 type HeaderNames = Pick<ReadonlySet<string>, 'has'>;
 
@@ -13,11 +19,11 @@ export interface Forwarding {
   /** When set, it replaces the Cookie header. */
   readonly cookie?: string;
   readonly query: string;
-  /** The agent is shown a credential of the caller's. */
+  /** The agent is sent a credential of the caller's. */
   readonly forwardsCredential: boolean;
 }
 
-const NOTHING: HeaderNames = new Set();
+const NO_HEADERS: HeaderNames = new Set();
 
 /** CGI and WSGI servers read X_Api_Key as X-Api-Key, which would hand the agent a key that nobody verified. */
 function hyphenated(name: string): string {
@@ -29,38 +35,41 @@ export function forwardsAll({ upstreamAuth, auth }: AgentSettings): boolean {
   return upstreamAuth === 'forward' || (auth === 'delegate' && (upstreamAuth ?? 'declared') === 'declared');
 }
 
-/** Decides which of a caller's credentials one agent is shown. */
+/** Decides which of a caller's credentials one agent is sent. */
 export class CredentialFilter {
-  private readonly forwardsAll: boolean;
+  readonly #forwardsAll: boolean;
   /** The forms of the credentials that the agent's own card asks for, under `upstreamAuth: declared`. */
-  private readonly asked: ReadonlySet<string>;
-  private readonly own: CredentialLocations;
-  private readonly ownHeaders: readonly string[];
-  private compiled?: { known: CredentialLocations; drop: HeaderNames; withAuthorization: HeaderNames };
+  readonly #asked: ReadonlySet<string>;
+  readonly #own: CredentialLocations;
+  readonly #ownHeaders: readonly string[];
+  #cached?: { known: CredentialLocations; names: HeaderNames };
 
   constructor(agent: AgentSettings, declared: DeclaredSecurity) {
-    this.forwardsAll = forwardsAll(agent);
+    this.#forwardsAll = forwardsAll(agent);
     const demands = agent.upstreamAuth === 'declared' ? credentialAlternatives(declared.own ?? declared).flat() : [];
-    this.asked = new Set(demands.map(({ scheme }) => formOf(scheme)));
-    this.own = credentialLocations([declared]);
-    this.ownHeaders = [...this.own.header].filter((name) => this.forwardsAll || this.asks('header', name));
+    this.#asked = new Set(demands.map(({ scheme }) => formOf(scheme)));
+    this.#own = credentialLocations([declared]);
+    this.#ownHeaders = [...this.#own.header].filter((name) => this.#forwardsAll || this.#asks('header', name));
   }
 
   apply({ headers, query }: RequestCredentials, known: CredentialLocations): Forwarding {
-    const keyHeader = this.ownHeaders.some((name) => headers[name] !== undefined);
-    if (this.forwardsAll) {
+    const keyHeader = this.#ownHeaders.some((name) => headers[name] !== undefined);
+    if (this.#forwardsAll) {
       // The agent may take a cookie or parameter that no card declares.
-      const keyed = queryPairs(query).some(({ name }) => this.own.query.has(name.toLowerCase()));
-      return { dropHeaders: NOTHING, query, forwardsCredential: keyHeader || keyed || headers.cookie !== undefined };
+      const keyed = queryPairs(query).some(({ name }) => this.#own.query.has(name.toLowerCase()));
+      return { dropHeaders: NO_HEADERS, query, forwardsCredential: keyHeader || keyed || headers.cookie !== undefined };
     }
 
-    const { drop, withAuthorization } = this.compile(known);
-    const authorization = headers.authorization !== undefined && this.asksFor(headers.authorization);
-    const dropHeaders = authorization ? drop : withAuthorization;
+    const authorization = headers.authorization !== undefined && this.#asksForAuthorization(headers.authorization);
+    const keys = this.#keyHeaders(known);
+    const dropHeaders: HeaderNames = {
+      has: (name) =>
+        name === AUTHORIZATION.name ? !authorization : keys.has(hyphenated(name)) && !this.#asks('header', name),
+    };
     if (query === '' && !headers.cookie) return { dropHeaders, query, forwardsCredential: keyHeader || authorization };
 
-    const parameters = this.sift('query', queryPairs(query), known);
-    const cookies = this.sift('cookie', cookiePairs(headers.cookie), known);
+    const parameters = this.#filterPairs('query', queryPairs(query), known);
+    const cookies = this.#filterPairs('cookie', cookiePairs(headers.cookie), known);
     const noCookieLeft = cookies.changed && cookies.kept.length === 0;
     return {
       dropHeaders: noCookieLeft ? { has: (name) => name === 'cookie' || dropHeaders.has(name) } : dropHeaders,
@@ -70,35 +79,42 @@ export class CredentialFilter {
     };
   }
 
-  private compile(known: CredentialLocations) {
-    if (this.compiled?.known !== known) {
-      const keys = new Set([...known.header, ...this.own.header].map(hyphenated));
-      const isUnasked = (name: string) => keys.has(hyphenated(name)) && !this.asks('header', name);
-      this.compiled = {
-        known,
-        drop: { has: (name) => name !== AUTHORIZATION.name && isUnasked(name) },
-        withAuthorization: { has: isUnasked },
-      };
+  #keyHeaders(known: CredentialLocations): HeaderNames {
+    if (this.#cached?.known !== known) {
+      this.#cached = { known, names: new Set([...known.header, ...this.#own.header].map(hyphenated)) };
     }
-    return this.compiled;
+    return this.#cached.names;
   }
 
-  private sift(where: 'query' | 'cookie', pairs: Pair[], known: CredentialLocations) {
+  #filterPairs(where: 'query' | 'cookie', pairs: Pair[], known: CredentialLocations) {
     const kept = pairs.filter(({ name }) => {
       const folded = name.toLowerCase();
-      return this.asks(where, name) || !(known[where].has(folded) || this.own[where].has(folded));
+      return this.#asks(where, name) || !(known[where].has(folded) || this.#own[where].has(folded));
     });
-    const forwards = kept.some(({ name }) => this.asks(where, name));
+    const forwards = kept.some(({ name }) => this.#asks(where, name));
     return { kept: kept.map(({ raw }) => raw), changed: kept.length < pairs.length, forwards };
   }
 
-  private asks(where: KeyPlace['in'], name: string): boolean {
-    return this.asked.has(placeForm({ in: where, name }));
+  #asks(where: KeyPlace['in'], name: string): boolean {
+    return this.#asked.has(keyForm({ in: where, name }));
   }
 
-  private asksFor(authorization: string): boolean {
+  #asksForAuthorization(authorization: string): boolean {
     const start = authorization.slice(0, 7).toLowerCase();
-    if (start === 'bearer ' && (this.asked.has('bearer') || this.asked.has('oauth2'))) return true;
-    return (start.startsWith('basic ') && this.asked.has('basic')) || this.asks('header', AUTHORIZATION.name);
+    if (start === 'bearer ' && (this.#asked.has('bearer') || this.#asked.has('oauth2'))) return true;
+    return (start.startsWith('basic ') && this.#asked.has('basic')) || this.#asks('header', AUTHORIZATION.name);
   }
+}
+
+/** Every place in which some agent takes a credential. All names are in lower case. */
+export type CredentialLocations = Readonly<Record<KeyPlace['in'], ReadonlySet<string>>>;
+
+export function credentialLocations(all: Iterable<DeclaredSecurity>): CredentialLocations {
+  const known = { header: new Set(['authorization']), query: new Set<string>(), cookie: new Set<string>() };
+  for (const declared of all) {
+    for (const scheme of [...Object.values(declared.schemes), ...Object.values(declared.own?.schemes ?? {})]) {
+      if (scheme.kind === 'apiKey' && !isReserved(scheme)) known[scheme.in].add(scheme.name.toLowerCase());
+    }
+  }
+  return known;
 }

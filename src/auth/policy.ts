@@ -3,10 +3,9 @@ import { readsCaller } from '../model/access-rule.js';
 import { describeSelector } from '../model/caller.js';
 import { admitsAnonymous, type DeclaredSecurity, type Scheme } from '../model/security.js';
 import { commaList } from '../util/text.js';
-import { isReserved } from './credential-locations.js';
-import { type Alternative, credentialAlternatives } from './requirements.js';
-import type { Verifiers } from './verifiers.js';
-import { describeAlternatives } from './wording.js';
+import { isReserved } from './request-credentials.js';
+import { type Alternative, credentialAlternatives, describeAlternatives } from './requirements.js';
+import type { Verifiers } from './verifiers/verifiers.js';
 
 export const PUBLIC = 'security: { requirements: [] }';
 
@@ -66,15 +65,16 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
     warnings.push(`The card is refused to everyone: ${key}.card.requireCredential is set, but ${noCallers}`);
   }
   const exchange = ['tokenExchange', 'onBehalfOf'].find((kind) => kind in Object(agent.upstreamAuth));
-  if (exchange && !usable.flat().some(({ scheme }) => takesTokens(scheme))) {
+  if (exchange && !usable.flat().some(({ scheme }) => ['bearer', 'oauth2'].includes(scheme.kind))) {
     warnings.push(
       `${key}.upstreamAuth.${exchange} has no verified token to exchange, so the agent is shown none. ` +
         `Require a token in ${key}.security with auth: enforce, or use clientCredentials.`,
     );
   }
 
+  const unchecked = delegated ? 'Delegated: the agent checks credentials itself.' : 'Public: no credential is needed.';
   const served = [
-    summarize(agent, usable, hasRequirements, anonymous),
+    hasRequirements ? summarize(agent, usable, anonymous) : unchecked,
     byDefault && 'That is the default, as its card declares nothing.',
     agent.require && `Every call must meet: ${agent.require}`,
   ];
@@ -82,10 +82,7 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
   return { usable, schemes, anonymous, hasRequirements, byDefault, problem, warnings, summary };
 }
 
-function takesTokens({ kind }: Scheme): boolean {
-  return kind === 'bearer' || kind === 'oauth2';
-}
-
+/** What the config lacks to verify a scheme, as a remedy. */
 function verifierGap(scheme: Scheme, agent: AgentSettings, verifiers: Verifiers): string | undefined {
   const keys = verifiers.apiKeys.configured ? undefined : 'add an API key under `consumers`';
   const tokens = verifiers.issuersOf(agent).length > 0 ? undefined : 'add its token issuer under `issuers`';
@@ -107,17 +104,9 @@ function verifierGap(scheme: Scheme, agent: AgentSettings, verifiers: Verifiers)
   }
 }
 
-function summarize(
-  agent: AgentSettings,
-  usable: readonly Alternative[],
-  required: boolean,
-  anonymous: boolean,
-): string {
-  if (agent.auth === 'delegate') return 'Delegated: the agent checks credentials itself.';
-  if (!required) return 'Public: no credential is needed.';
+function summarize(agent: AgentSettings, usable: readonly Alternative[], anonymous: boolean): string {
   const ways = describeAlternatives(usable);
-  if (agent.allow)
-    return `Needs ${ways}. Allowed: ${agent.allow.length === 0 ? 'nobody' : commaList(agent.allow.map(describeSelector))}.`;
+  if (agent.allow) return `Needs ${ways}. Allowed: ${commaList(agent.allow.map(describeSelector)) || 'nobody'}.`;
   if (!anonymous) return `Needs ${ways}.`;
   return ways ? `Admits anonymous callers, and accepts ${ways}.` : 'Admits anonymous callers only.';
 }

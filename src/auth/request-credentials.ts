@@ -24,32 +24,32 @@ export interface Pair {
 
 export const AUTHORIZATION: KeyPlace = { in: 'header', name: 'authorization' };
 
-/** The same place with a header's name in lower case, as everything in this folder expects it. */
-export function normalPlace(place: KeyPlace): KeyPlace {
-  return { in: place.in, name: place.in === 'header' ? place.name.toLowerCase() : place.name };
+const RESERVED = {
+  header:
+    /^(accept(-.*)?|content-.*|host|cookie|connection|transfer-encoding|user-agent|last-event-id|(x-)?a2a-(version|extensions|gateway-.*)|trace(parent|state)|baggage|x-request-id|x-forwarded-(for|host|proto|port|prefix))$/i,
+  query:
+    /^(a2a-(version|extensions)|id|tenant|(task|context)_?id|history_?length|page_?(size|token)|status(_?timestamp_?after)?|include_?artifacts)$/i,
+};
+
+/** HTTP or A2A needs this name. A card that called it a key would have it stripped from every other agent's calls. */
+export function isReserved(place: KeyPlace): boolean {
+  return place.in !== 'cookie' && RESERVED[place.in].test(place.name);
 }
 
 /** The value in a place. A second one is refused, because the agent might read the one that was not verified. */
-export function valueAt(request: RequestCredentials, place: KeyPlace): string | undefined {
-  const values = place.in === 'header' ? headerValues(request, place.name) : pairValues(request, place);
+export function valueAt(request: RequestCredentials, { in: where, name }: KeyPlace): string | undefined {
+  const { query, headers } = request;
+  const pairs = where === 'query' ? queryPairs(query) : where === 'cookie' && cookiePairs(headers.cookie);
+  const values = pairs ? pairs.flatMap((pair) => (pair.name === name ? pair.value : [])) : headerValues(request, name);
   if (values.length > 1) throw new BadCredential('A credential was sent more than once. Send it once.');
   return values[0];
 }
 
 function headerValues({ headers, rawHeaders }: RequestCredentials, name: string): string[] {
-  const values: string[] = [];
-  if (headers[name] === undefined) return values;
+  const lower = name.toLowerCase();
+  if (headers[lower] === undefined) return [];
   // Node keeps only the first of some repeated headers, Authorization among them.
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    const given = rawHeaders[index] ?? '';
-    if (given.length === name.length && given.toLowerCase() === name) values.push(rawHeaders[index + 1] ?? '');
-  }
-  return values;
-}
-
-function pairValues({ query, headers }: RequestCredentials, place: KeyPlace): string[] {
-  const pairs = place.in === 'query' ? queryPairs(query) : cookiePairs(headers.cookie);
-  return pairs.filter(({ name }) => name === place.name).map(({ value }) => value);
+  return rawHeaders.filter((_value, index) => index % 2 === 1 && rawHeaders[index - 1]?.toLowerCase() === lower);
 }
 
 export function queryPairs(query: string): Pair[] {

@@ -1,7 +1,7 @@
 import { hash, randomBytes } from 'node:crypto';
 import { Command } from 'commander';
 import { stringify } from 'yaml';
-import { consumerNameProblem } from '../config/names.js';
+import { consumerNameProblem } from '../config/values.js';
 import { DESCRIPTION, VERSION } from '../util/package.js';
 import { plural } from '../util/text.js';
 import { type SourceOptions, sourceOf, withSourceOptions } from './source.js';

@@ -1,11 +1,7 @@
 import { z } from 'zod';
+import { ASYMMETRIC_ALGORITHMS } from '../util/signing-algorithm.js';
 import { httpUrl } from './addresses.js';
 import { filePath, scopes, secret, text } from './values.js';
-
-const SIGNATURE_ALGORITHMS = [
-  ...['RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'],
-  ...['ES256', 'ES384', 'ES512', 'EdDSA', 'Ed25519'],
-];
 
 const client = z.strictObject({
   clientId: text.describe("The gateway's OAuth client id."),
@@ -53,7 +49,7 @@ export const issuerSchema = z.strictObject({
   jwksFile: filePath.optional().describe('A JWKS or a SPIFFE bundle, in place of `jwksUri`.'),
   ca: filePath.optional().describe("The CA that signed the issuer's TLS certificate. Unset: the system's."),
   tokenFile: filePath.optional().describe('Holds a bearer token with which to fetch the keys.'),
-  algorithms: z.array(z.enum(SIGNATURE_ALGORITHMS)).min(1).optional().describe('Unset: every asymmetric algorithm.'),
+  algorithms: z.array(z.enum(ASYMMETRIC_ALGORITHMS)).min(1).optional().describe('Unset: every asymmetric algorithm.'),
   introspection: z
     .strictObject({
       ...client.shape,

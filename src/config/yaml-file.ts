@@ -1,20 +1,20 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own syntax for variables
 import { readFileSync } from 'node:fs';
-import { type ErrorCode, LineCounter, parseDocument } from 'yaml';
+import { type ErrorCode, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
 import { messageOf } from '../util/logger.js';
 import { ConfigError, type KeyPath, keyOf, type Problem, SPECIAL_SPACE } from './problems.js';
-import { indexDocument } from './yaml-index.js';
 
 export interface YamlFile {
   readonly value: unknown;
   /** Mistakes that still left a value to check. */
   readonly problems: readonly Problem[];
-  /** The line of a key, or of its nearest parent that the file holds. */
-  lineOf(path: KeyPath): number;
+  /** The place of a key, or of its nearest parent that the file holds. */
+  locate(path: KeyPath): Pick<Problem, 'file' | 'line'>;
 }
 
 // The parser's own messages can quote the file, and so a secret.
 const QUOTE_IT = 'put the value in quotes';
+const STRAY_ALIAS = `"*" refers to an anchor that is not complete above it; define the anchor first, or ${QUOTE_IT}`;
 const INDENT =
   'start keys of one level in the same column, put a space after each ":", and quote values that hold ": "';
 const REMEDIES: Partial<Record<ErrorCode, string>> = {
@@ -29,7 +29,7 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
   MULTILINE_IMPLICIT_KEY: `this line is not "key: value"; ${INDENT}`,
 };
 
-// Left by copying from a web page, a chat or code. The parser would stumble many lines further on, if at all.
+// Left by copying from a web page, a chat or code. The parser would fail many lines further on, if at all.
 const PASTE_MARKS: readonly [RegExp, string][] = [
   [/^\s*```/, 'this is a Markdown code fence; remove the line'],
   [/^\s*\/\//, 'a comment cannot start with "//"; start it with "#", or remove the line'],
@@ -40,13 +40,9 @@ export function readYamlFile(file: string): YamlFile {
   // YAML counts a lone CR as a line break, and the parser does not.
   const text = readText(file).replace(/\r\n?/g, '\n');
   const sourceLines = text.split('\n');
+  const problemAt = (line: number, message: string, path: KeyPath = []) => ({ file, line, key: keyOf(path), message });
   const pasted = sourceLines.flatMap((source, index) =>
-    PASTE_MARKS.filter(([mark]) => mark.test(source)).map(([, message]) => ({
-      file,
-      line: index + 1,
-      key: '',
-      message,
-    })),
+    PASTE_MARKS.filter(([mark]) => mark.test(source)).map(([, message]) => problemAt(index + 1, message)),
   );
   if (pasted.length > 0) throw new ConfigError(pasted);
 
@@ -60,30 +56,63 @@ export function readYamlFile(file: string): YamlFile {
   for (const { code, pos } of [...document.errors, ...document.warnings]) {
     const line = lineAt(Math.min(pos[0], text.trimEnd().length));
     const message = syntaxRemedy(code, sourceLines[line - 1] ?? '');
-    if (!syntax.has(line)) syntax.set(line, { file, line, key: '', message });
+    if (!syntax.has(line)) syntax.set(line, problemAt(line, message));
   }
   if (syntax.size > 0) throw new ConfigError([...syntax.values()]);
 
-  const { lines, repeated, strayAliases } = indexDocument(document.contents, lineAt);
-  if (strayAliases.length > 0) {
-    const message = `"*" refers to an anchor that is not complete above it; define the anchor first, or ${QUOTE_IT}`;
-    throw new ConfigError(strayAliases.map(({ path, line }) => ({ file, line, key: keyOf(path), message })));
-  }
-  const problems = repeated.map(({ path, line, firstLine }) => {
-    return {
-      file,
-      line,
-      key: keyOf(path),
-      message: `is already set on line ${firstLine}; merge the two, or remove one`,
-    };
-  });
+  const { lines, repeated, strayAliases } = indexDocument(document.contents, lineAt, problemAt);
+  if (strayAliases.length > 0) throw new ConfigError(strayAliases);
   const lineOf = (path: KeyPath): number => lines.get(keyOf(path)) ?? (path.length ? lineOf(path.slice(0, -1)) : 1);
+  const locate = (path: KeyPath) => ({ file, line: lineOf(path) });
   try {
-    return { value: document.toJS({ maxAliasCount: 100_000 }), problems, lineOf };
+    return { value: document.toJS({ maxAliasCount: 100_000 }), problems: repeated, locate };
   } catch {
     const message = 'its anchors cannot be expanded; "<<" takes an alias of a mapping, and aliases may not nest deeply';
     throw new ConfigError([{ file, key: '', message }]);
   }
+}
+
+type ProblemAt = (line: number, message: string, path: KeyPath) => Problem;
+
+/** Walks a parsed document for the line of each key, and for what converting it to plain values would lose. */
+function indexDocument(root: unknown, lineAt: (offset?: number) => number, problemAt: ProblemAt) {
+  const lines = new Map<string, number>();
+  const repeated: Problem[] = [];
+  const strayAliases: Problem[] = [];
+  const anchors = new Set<string>();
+
+  function visit(node: unknown, path: KeyPath, line: number): void {
+    lines.set(keyOf(path), line);
+    if (!isNode(node)) return;
+    if (isAlias(node) && !anchors.has(node.source)) strayAliases.push(problemAt(line, STRAY_ALIAS, path));
+    // A value such as 007 or 1e5 keeps its spelling. Where a number is wanted, it is read as one later.
+    if (isScalar(node) && typeof node.value === 'number' && String(node.value) !== node.source) {
+      node.value = node.source;
+    }
+    // An anchor counts only once its value has ended, since an alias inside it would never finish expanding.
+    if (node.anchor) anchors.delete(node.anchor);
+    for (const [position, item] of isSeq(node) ? node.items.entries() : []) {
+      if (isNode(item)) visit(item, [...path, position], lineAt(item.range?.[0]));
+    }
+    if (isMap(node)) visitPairs(node.items, path);
+    if (node.anchor) anchors.add(node.anchor);
+  }
+
+  function visitPairs(pairs: readonly { key: unknown; value: unknown }[], parent: KeyPath): void {
+    const seen = new Map<unknown, number>();
+    for (const { key, value } of pairs) {
+      if (!isScalar(key)) continue;
+      const path = [...parent, String(key.value)];
+      const line = lineAt(key.range?.[0]);
+      const first = seen.get(key.value);
+      if (first) repeated.push(problemAt(line, `is already set on line ${first}; merge the two, or remove one`, path));
+      else seen.set(key.value, line);
+      visit(value, path, line);
+    }
+  }
+
+  visit(root, [], 1);
+  return { lines, repeated, strayAliases };
 }
 
 function syntaxRemedy(code: ErrorCode, line: string): string {

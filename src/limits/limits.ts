@@ -1,11 +1,10 @@
 import type { AgentSettings } from '../config/settings.js';
-import { isStreaming, type Method } from '../model/call.js';
+import { isStreaming, type Method, OPERATIONS } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
-import { clientKey } from '../model/client-key.js';
+import { addressKey, clientKey } from '../model/client-key.js';
 import type { ReplyHeaders } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { LimitResult, LimitStore, Rate } from './limit-store.js';
-import { type Rule, rulesByMethod } from './rules.js';
 
 export interface Admission {
   /** For the reply, whatever it turns out to be. */
@@ -19,76 +18,96 @@ export interface Limits {
   admit(method: Method, caller: Caller | undefined, address: string): Promise<Admission>;
 }
 
+/** One entry of an agent's `limits`, as it applies to one call. */
+interface NamedRate extends Rate {
+  /** The policy's name in the RateLimit headers. */
+  readonly name: string;
+  /** Completes "Over the limit of 100". */
+  readonly description: string;
+}
+
+type RateFor = (caller: Caller | undefined, address: string) => NamedRate;
+
 const UNLIMITED: Admission = { release() {} };
 
 /** An agent's rate limits and stream slots. */
 export function compileLimits(agent: AgentSettings, store: LimitStore): Limits {
-  const rulesFor = rulesByMethod(agent);
-  const maxStreams = agent.maxStreamsPerCaller;
-  const streamKey = `{${agent.name}}:streams:`;
+  const byMethod = ratesByMethod(agent);
+  const max = agent.maxStreamsPerCaller;
 
   return {
     async admit(method, caller, address) {
-      const rules = rulesFor.get(method) ?? [];
-      const streams =
-        maxStreams !== undefined && isStreaming(method)
-          ? { key: streamKey + clientKey(caller, address), max: maxStreams }
-          : undefined;
-      if (rules.length === 0 && !streams) return UNLIMITED;
+      const rates = byMethod.get(method)?.map((rateFor) => rateFor(caller, address)) ?? [];
+      const takesSlot = max !== undefined && isStreaming(method);
+      if (rates.length === 0 && !takesSlot) return UNLIMITED;
 
-      const rates = rules.map((rule) => rule.rateFor(caller, address));
-      return admissionFor(await store.take(rates, streams), rules, rates, maxStreams);
+      const streams = takesSlot ? { key: `{${agent.name}}:streams:${clientKey(caller, address)}`, max } : undefined;
+      const { refusedBy, windows, release = UNLIMITED.release } = await store.take(rates, streams);
+      const tightest = tightestOf(rates, windows);
+      // As in draft-ietf-httpapi-ratelimit-headers.
+      const headers = tightest && {
+        'ratelimit-policy': `"${tightest.rate.name}";q=${tightest.rate.max};w=${Math.ceil(tightest.rate.windowMs / 1000)}`,
+        ratelimit: `"${tightest.rate.name}";r=${tightest.remaining};t=${tightest.resetsInSeconds}`,
+      };
+      if (!refusedBy) return { headers, release };
+
+      if (refusedBy === 'rate' && tightest) {
+        const { rate, resetsInSeconds } = tightest;
+        const message = `Over the limit of ${rate.max} ${rate.description}. Retry in ${resetsInSeconds} s.`;
+        throw new Refusal('RATE_LIMITED', message, { headers: { ...headers, 'retry-after': `${resetsInSeconds}` } });
+      }
+      const message = `Over the limit of ${max} open streams per caller. Close one, or retry when one has ended.`;
+      throw new Refusal('TOO_MANY_STREAMS', message, { headers: { ...headers, 'retry-after': '1' } });
     },
   };
 }
 
-function admissionFor(
-  result: LimitResult,
-  rules: readonly Rule[],
-  rates: readonly Rate[],
-  maxStreams?: number,
-): Admission {
-  const tightest = tightestOf(result, rules, rates);
-  const headers = tightest && rateLimitHeaders(tightest);
-  if (!result.refusedBy) return { headers, release: result.release ?? UNLIMITED.release };
-
-  if (result.refusedBy === 'rate' && tightest) {
-    const { rule, max, resetsInSeconds } = tightest;
-    const message = `Over the limit of ${max} ${rule.description}. Retry in ${resetsInSeconds} s.`;
-    throw new Refusal('RATE_LIMITED', message, { headers: { ...headers, 'retry-after': `${resetsInSeconds}` } });
-  }
-  const message = `Over the limit of ${maxStreams} open streams per caller. Close one, or retry when one has ended.`;
-  throw new Refusal('TOO_MANY_STREAMS', message, { headers: { ...headers, 'retry-after': '1' } });
-}
-
-interface Quota {
-  readonly rule: Rule;
-  readonly max: number;
-  readonly remaining: number;
-  readonly resetsInSeconds: number;
-}
-
-/** The limit with the fewest calls left. Among equals the last to reset, so that Retry-After satisfies them all. */
-function tightestOf({ windows }: LimitResult, rules: readonly Rule[], rates: readonly Rate[]): Quota | undefined {
-  let tightest: Quota | undefined;
-  for (let index = 0; index < rules.length; index++) {
-    const rule = rules[index];
+/** The rate with the fewest calls left. Among equals the last to reset, so that Retry-After satisfies them all. */
+function tightestOf(rates: readonly NamedRate[], windows: LimitResult['windows']) {
+  const usages = windows.flatMap(({ used, resetsInMs }, index) => {
     const rate = rates[index];
-    const window = windows[index];
-    if (!rule || !rate || !window) continue;
-    const remaining = Math.max(rate.max - window.used, 0);
-    const resetsInSeconds = Math.max(Math.ceil(window.resetsInMs / 1000), 1);
-    if (!tightest || (tightest.remaining - remaining || resetsInSeconds - tightest.resetsInSeconds) > 0) {
-      tightest = { rule, max: rate.max, remaining, resetsInSeconds };
-    }
-  }
-  return tightest;
+    const resetsInSeconds = Math.max(Math.ceil(resetsInMs / 1000), 1);
+    return rate ? { rate, remaining: Math.max(rate.max - used, 0), resetsInSeconds } : [];
+  });
+  return usages.sort((a, b) => a.remaining - b.remaining || b.resetsInSeconds - a.resetsInSeconds).at(0);
 }
 
-/** As in draft-ietf-httpapi-ratelimit-headers. */
-function rateLimitHeaders({ rule, max, remaining, resetsInSeconds }: Quota): ReplyHeaders {
-  return {
-    'ratelimit-policy': `"${rule.name}";q=${max};w=${rule.windowSeconds}`,
-    ratelimit: `"${rule.name}";r=${remaining};t=${resetsInSeconds}`,
+/**
+ * A caller at its limit can still cancel: CancelTask is subject only to limits that name it, and has a count of its
+ * own in those, which no other operation can use up.
+ */
+function ratesByMethod(agent: AgentSettings): ReadonlyMap<Method, readonly RateFor[]> {
+  const byMethod = new Map<Method, RateFor[]>();
+  const nameFor = numbering();
+  const counterFor = numbering();
+  for (const { per, requests, window: windowMs, operations, overrides } of agent.limits) {
+    const name = nameFor(per);
+    const named = operations && [...new Set(operations)].sort();
+    const maxOf = new Map(Object.entries(overrides));
+    const add = (methods: readonly Method[]) => {
+      // The key leaves out `requests` and the limit's place in the list, so that editing either resets no count.
+      const counter = counterFor(`${per}:${windowMs}:${named ? methods.join('+') : 'all'}`);
+      const calls = named ? `${methods.join(' or ')} calls` : 'calls';
+      const description = `${calls} in ${windowMs / 1000} s per ${per === 'ip' ? 'address' : per}`;
+      const rateFor: RateFor = (caller, address) => {
+        const counted = per === 'caller' ? clientKey(caller, address) : per === 'ip' ? addressKey(address) : '';
+        const max = (caller && maxOf.get(caller.name)) ?? requests;
+        return { key: `{${agent.name}}:${counter}:${counted}`, max, windowMs, name, description };
+      };
+      for (const method of methods) byMethod.set(method, [...(byMethod.get(method) ?? []), rateFor]);
+    };
+    add((named ?? [...OPERATIONS, '_OTHER' as const]).filter((method) => method !== 'CancelTask'));
+    if (named?.includes('CancelTask')) add(['CancelTask']);
+  }
+  return byMethod;
+}
+
+/** Tells repeats of a name apart: x, x-2, x-3. */
+function numbering(): (name: string) => string {
+  const counts = new Map<string, number>();
+  return (name) => {
+    const count = (counts.get(name) ?? 0) + 1;
+    counts.set(name, count);
+    return count === 1 ? name : `${name}-${count}`;
   };
 }

@@ -9,7 +9,7 @@ export const GET_CARD = 'GetAgentCard';
 
 const OPERATION_NAMES: readonly unknown[] = [...OPERATIONS, GET_CARD, '_OTHER'];
 
-export interface RuleInput {
+interface RuleInput {
   readonly caller?: Caller;
   readonly claims?: JsonObject;
   readonly agent: string;

@@ -4,7 +4,7 @@ export const EVENT_KINDS = ['task', 'message', 'status', 'artifact', 'error', 'u
 
 export type EventKind = (typeof EVENT_KINDS)[number];
 
-/** One thing an agent said, in a unary reply, a stream, a poll or a webhook. */
+/** One task, message, update or error from an agent, in a unary reply, a stream, a poll or a webhook. */
 export interface AgentEvent {
   readonly kind: EventKind;
   /** Bytes on the wire. */

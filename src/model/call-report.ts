@@ -52,7 +52,7 @@ export interface StreamReport {
   readonly end: StreamEnd;
 }
 
-/** How one call went. Made exactly once for every call, refusals and disconnects included. */
+/** The result of one call. Made exactly once for every call, refusals and disconnects included. */
 export interface CallReport {
   readonly info: RequestInfo;
   /** A best guess when the request was not decoded. */

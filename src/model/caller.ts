@@ -1,7 +1,7 @@
 import type { JsonObject } from '../util/json.js';
 import type { Method } from './call.js';
 
-/** Someone who proved who they are. An anonymous caller is `undefined`. */
+/** An authenticated caller. An anonymous caller is `undefined`. */
 export interface Caller {
   /** What is stored: unique across consumers and issuers, and unchanged when an issuer is renamed. */
   readonly id: string;
@@ -40,7 +40,7 @@ export function isSelected(selectors: readonly CallerSelector[], caller: Selecta
   );
 }
 
-/** What lets a call be judged again later, when its credential is gone. It holds no secret, and is stored as JSON. */
+/** What is kept of a call, to check its access again after its credentials are gone. It holds no secret, and is stored as JSON. */
 export interface AccessRecord {
   /** Unset for an anonymous caller. */
   readonly callerId?: string;

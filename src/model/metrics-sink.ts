@@ -3,7 +3,7 @@ import type { TaskState } from './task-state.js';
 
 export type PushResult = 'queued' | 'refused' | 'not_stored' | 'delivered' | 'retried' | 'gave_up' | 'canceled';
 
-/** What happens beside calls. Telemetry implements it: no method throws, and none decides anything. */
+/** Metrics for everything but calls. Telemetry implements it, and no method throws. */
 export interface MetricsSink {
   taskStarted(agent: string): void;
   taskMoved(agent: string, from: TaskState, to: TaskState, secondsInFrom: number): void;

@@ -15,7 +15,7 @@ export const OUTCOMES = [
 
 export type Outcome = (typeof OUTCOMES)[number];
 
-/** Every stable reason for which the gateway answers in an agent's place, with its HTTP status and outcome. */
+/** Every stable reason for which the gateway refuses or fails a call, with its HTTP status and outcome. */
 export const REASONS = {
   PARSE_ERROR: [400, 'invalid'],
   INVALID_REQUEST: [400, 'invalid'],

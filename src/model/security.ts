@@ -31,3 +31,18 @@ export interface DeclaredSecurity {
 export function admitsAnonymous({ alternatives, problem }: DeclaredSecurity): boolean {
   return !problem && (alternatives.length === 0 || alternatives.some((demands) => demands.length === 0));
 }
+
+/** Where a scheme's credential is sent, such as `bearer` or `header x-api-key`. One credential answers every scheme of a form. */
+export function formOf(scheme: Scheme): string {
+  return scheme.kind === 'apiKey' ? keyForm(scheme) : scheme.kind;
+}
+
+export function keyForm({ in: where, name }: KeyPlace): string {
+  return `${where} ${where === 'header' ? name.toLowerCase() : name}`;
+}
+
+/** A certificate's name or fingerprint, in the spelling in which it is compared. */
+export function certificateName(name: string): string {
+  if (name.startsWith('sha256:')) return `sha256:${name.slice(7).replaceAll(':', '').toLowerCase()}`;
+  return name.startsWith('DNS:') ? `DNS:${name.slice(4).toLowerCase()}` : name;
+}

@@ -1,5 +1,5 @@
 import type { Authenticator } from '../auth/authenticator.js';
-import type { CredentialLocations } from '../auth/credential-locations.js';
+import type { CredentialLocations } from '../auth/forwarding.js';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { CardSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';

@@ -1,7 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import * as oauth from 'openid-client';
-import { describeFailure, issuerUnavailable, oauthClient, statusOf } from '../auth/authorization-server.js';
-import { RETRY_AFTER_MS, sharedAttempt } from '../auth/shared-attempt.js';
+import {
+  describeFailure,
+  issuerUnavailable,
+  oauthClient,
+  RETRY_AFTER_MS,
+  sharedAttempt,
+  statusOf,
+} from '../auth/oauth/authorization-server.js';
 import type { GrantKind, GrantSettings, Settings } from '../config/settings.js';
 import { Refusal } from '../model/refusal.js';
 import type { Logger } from '../util/logger.js';

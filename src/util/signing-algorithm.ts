@@ -1,5 +1,10 @@
 import type { KeyObject } from 'node:crypto';
 
+export const ASYMMETRIC_ALGORITHMS = [
+  ...['RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'],
+  ...['ES256', 'ES384', 'ES512', 'EdDSA', 'Ed25519'],
+];
+
 const BY_CURVE: Record<string, string> = {
   prime256v1: 'ES256',
   secp384r1: 'ES384',

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { Issuer } from '../../src/auth/issuer.js';
-import { KeySet } from '../../src/auth/key-set.js';
-import { verifyToken } from '../../src/auth/token.js';
+import { Issuer } from '../../src/auth/verifiers/issuer.js';
+import { KeySet } from '../../src/auth/verifiers/key-set.js';
+import { verifyToken } from '../../src/auth/verifiers/token.js';
 import { GATEWAY_CLIENT, scriptedIssuer } from '../support/oidc.js';
 
 function entry(given) {

@@ -1,4 +1,4 @@
-import { admitsAnonymous, type DeclaredSecurity, type Scheme, type SchemeDemand } from '../../model/security.js';
+import { admitsAnonymous, type DeclaredSecurity, formOf, type SchemeDemand } from '../../model/security.js';
 import type { JsonObject } from '../../util/json.js';
 import { type Declaration, readDeclarations, statedDeclaration } from './declaration.js';
 import { readSchemes, wrapScheme } from './schemes.js';
@@ -37,14 +37,9 @@ export function securitySettingProblem(setting: Parameters<typeof statedDeclarat
   return fault && `${fault}; add it under \`schemes\``;
 }
 
-function identityOf(scheme: Scheme): string {
-  if (scheme.kind !== 'apiKey') return scheme.kind;
-  return `${scheme.in} ${scheme.in === 'header' ? scheme.name.toLowerCase() : scheme.name}`;
-}
-
 function implies(held: readonly SchemeDemand[], wanted: readonly SchemeDemand[]): boolean {
   return wanted.every(({ scheme, scopes }) =>
-    held.some((it) => identityOf(it.scheme) === identityOf(scheme) && scopes.every((s) => it.scopes.includes(s))),
+    held.some((it) => formOf(it.scheme) === formOf(scheme) && scopes.every((s) => it.scopes.includes(s))),
   );
 }
 

@@ -1,5 +1,5 @@
 import type { Alternative } from '../../auth/requirements.js';
-import { describeAlternatives } from '../../auth/wording.js';
+import { describeAlternatives } from '../../auth/requirements.js';
 import type { AgentSettings, ConsumerSettings, IssuerSettings } from '../../config/settings.js';
 import { type CallerSelector, isSelected } from '../../model/caller.js';
 import type { SchemeDemand } from '../../model/security.js';

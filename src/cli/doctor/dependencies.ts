@@ -1,4 +1,4 @@
-import type { Verifiers } from '../../auth/verifiers.js';
+import type { Verifiers } from '../../auth/verifiers/verifiers.js';
 import { type CardSigner, loadSigner } from '../../cards/signer.js';
 import type { Settings } from '../../config/settings.js';
 import { createExporters } from '../../telemetry/tracing/exporters.js';

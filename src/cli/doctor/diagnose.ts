@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { Verifiers } from '../../auth/verifiers.js';
+import { Verifiers } from '../../auth/verifiers/verifiers.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import { accessFindings } from './access.js';
 import { type AgentReport, agentReport } from './agent-report.js';

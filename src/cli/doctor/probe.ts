@@ -1,5 +1,5 @@
 import { type Policy, policyOf } from '../../auth/policy.js';
-import type { Verifiers } from '../../auth/verifiers.js';
+import type { Verifiers } from '../../auth/verifiers/verifiers.js';
 import { AgentCards } from '../../cards/agent-cards.js';
 import { defaultSecurityOf } from '../../cards/downgrade-guard.js';
 import type { CardSigner } from '../../cards/signer.js';

@@ -1,6 +1,5 @@
 import { Socket } from 'node:net';
-import { credentialLocations } from '../../auth/credential-locations.js';
-import { CredentialFilter } from '../../auth/forwarding.js';
+import { CredentialFilter, credentialLocations } from '../../auth/forwarding.js';
 import { credentialAlternatives } from '../../auth/requirements.js';
 import type { DeclaredSecurity, KeyPlace, Scheme, SchemeDemand } from '../../model/security.js';
 import { allowedConsumers, allowedIssuers, keyMeets, type TrustedIssuer, takesKey, takesToken } from './access.js';

@@ -4,13 +4,14 @@ import { isObject, type JsonObject } from '../../util/json.js';
 import { agentSchema } from '../agent-schema.js';
 import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';
-import { closest } from '../suggest.js';
-import { at, entriesOf, textsOf } from '../tree.js';
+import { closest } from '../problems.js';
+import { at, entriesOf, textsOf } from '../raw.js';
 
+/** The names that the config defines. */
 interface Known {
   readonly consumers: ReadonlyMap<string, unknown>;
   readonly issuers: ReadonlyMap<string, unknown>;
-  /** Those of consumers. */
+  /** The groups and teams of consumers. */
   readonly group: ReadonlySet<unknown>;
   readonly team: ReadonlySet<unknown>;
 }
@@ -115,10 +116,8 @@ function checkCaller(caller: string, known: Known, path: KeyPath, report: Report
   const isOverride = path[0] === 'limits';
   const forAll = isOverride ? 'name each caller' : `write { issuer: ${account} } for all of its callers`;
   if (account.includes('*')) {
-    report(
-      path,
-      `"*" is not a pattern; ${isOverride ? 'set `requests`' : 'write { issuer: NAME } or { group: NAME }'}`,
-    );
+    const instead = isOverride ? 'set `requests`' : 'write { issuer: NAME } or { group: NAME }';
+    report(path, `"*" is not a pattern; ${instead}`);
   } else if (subject.includes('*')) {
     report(path, `"*" is not a pattern; ${forAll}`);
   } else if (subject === '' && known.issuers.has(account) && !known.consumers.has(caller)) {
@@ -162,7 +161,7 @@ function checkSelector(selector: JsonObject, issuers: string[], known: Known, pa
 function checkHeaders(headers: unknown, report: Report): void {
   const path = ['upstreamAuth', 'headers'];
   for (const [name, value] of entriesOf(headers)) {
-    // A name that is not one may hold the value too, so it is not shown.
+    // An invalid name may include the secret value, so the message leaves it out.
     if (!HEADER_NAME.test(name)) report(path, 'holds something that is not a header name; write "Name: value"');
     else if (FRAMING_HEADER.test(name)) report([...path, name], 'belongs to the connection; remove it');
     else if (/[^\0-~]/.test(String(value).trim()))

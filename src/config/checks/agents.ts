@@ -1,9 +1,9 @@
 import { isA2aPath } from '../../a2a/bindings/rest-routes.js';
 import { isA2aMethod } from '../../a2a/json/methods.js';
 import { hostNameOf } from '../addresses.js';
-import { nameProblem } from '../names.js';
 import type { Report } from '../problems.js';
-import { at, entriesOf, textsOf } from '../tree.js';
+import { at, entriesOf, textsOf } from '../raw.js';
+import { nameProblem } from '../values.js';
 import { checkAccess, knownCallers } from './access.js';
 
 /** Every agent, with `defaults` merged in. */
@@ -39,18 +39,15 @@ function checkUpstream(agent: unknown, report: Report): void {
   if (at(agent, 'card', 'url') && at(agent, 'card', 'file')) {
     report(['card', 'file'], 'a card has one source; remove card.url or card.file');
   }
-  if (at(agent, 'tls', 'cert') && !at(agent, 'tls', 'key'))
-    report(['tls', 'cert'], 'needs its private key; set tls.key');
-  if (at(agent, 'tls', 'key') && !at(agent, 'tls', 'cert'))
-    report(['tls', 'key'], 'needs its certificate; set tls.cert');
+  const [cert, key] = [at(agent, 'tls', 'cert'), at(agent, 'tls', 'key')];
+  if (cert && !key) report(['tls', 'cert'], 'needs its private key; set tls.key');
+  if (key && !cert) report(['tls', 'key'], 'needs its certificate; set tls.cert');
 }
 
 function checkCallback(agent: unknown, report: Report): void {
   if (at(agent, 'push', 'mode') !== 'relay' || at(agent, 'push', 'callbackUrl') !== undefined) return;
-  report(
-    ['push', 'mode'],
-    'relay needs the address at which agents reach the gateway; set push.callbackUrl or publicUrl',
-  );
+  const remedy = 'set push.callbackUrl or publicUrl';
+  report(['push', 'mode'], `relay needs the address at which agents reach the gateway; ${remedy}`);
 }
 
 function checkExtras(agent: unknown, report: Report): void {

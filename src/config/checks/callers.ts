@@ -1,23 +1,23 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
+import { certificateName } from '../../model/security.js';
 import { isObject } from '../../util/json.js';
 import { httpUrl } from '../addresses.js';
-import { consumerNameProblem, nameProblem } from '../names.js';
 import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';
-import { at, entriesOf, textsOf } from '../tree.js';
+import { at, entriesOf, textsOf } from '../raw.js';
+import { consumerNameProblem, nameProblem } from '../values.js';
 
 /** Entra's addresses for all tenants at once. No token has one as its `iss`. */
 const ANY_TENANT = /(\{|%7B)tenant_?id(\}|%7D)|\/\/login\.microsoftonline\.\w+\/(common|organizations)(\/|$)/i;
 
 /** Consumers, issuers, and the gateway's own clients at issuers. */
 export function checkCallers(config: unknown, report: Report): void {
-  const consumers = entriesOf(at(config, 'consumers'));
-  for (const [name] of consumers) {
+  for (const [name] of entriesOf(at(config, 'consumers'))) {
     const problem = consumerNameProblem(name);
     if (problem) report(['consumers', name], problem);
   }
-  checkUnshared(consumers, 'apiKeys', hashedKey, report);
-  checkUnshared(consumers, 'certificates', foldedCertificate, report);
+  checkUnshared(config, 'apiKeys', hashedKey, report);
+  checkUnshared(config, 'certificates', certificateName, report);
 
   for (const [name, issuer] of entriesOf(at(config, 'issuers'))) {
     const problem = nameProblem(name);
@@ -53,22 +53,14 @@ function checkClient(client: unknown, path: KeyPath, report: Report): void {
   const remedy = signs ? 'name the file of the private key' : 'set it, or use clientAuth: private_key_jwt';
   if (at(client, needed) === undefined) report([...path, needed], `is required; ${remedy}`);
   for (const key of signs ? ['clientSecret'] : ['clientKey', 'clientKeyId', 'clientCertificate', 'assertionAudience']) {
-    if (at(client, key) === undefined) continue;
-    report(
-      [...path, key],
-      `is not used ${signs ? 'with' : 'without'} clientAuth: private_key_jwt; change one of the two`,
-    );
+    const message = `is not used ${signs ? 'with' : 'without'} clientAuth: private_key_jwt; change one of the two`;
+    if (at(client, key) !== undefined) report([...path, key], message);
   }
 }
 
-function checkUnshared(
-  consumers: [string, unknown][],
-  key: string,
-  identify: (text: string) => string,
-  report: Report,
-) {
+function checkUnshared(config: unknown, key: string, identify: (text: string) => string, report: Report): void {
   const holders = new Map<string, string>();
-  for (const [name, consumer] of consumers) {
+  for (const [name, consumer] of entriesOf(at(config, 'consumers'))) {
     for (const [index, credential] of textsOf(at(consumer, key))) {
       const identity = identify(credential);
       const holder = holders.get(identity) ?? name;
@@ -79,10 +71,5 @@ function checkUnshared(
 }
 
 function hashedKey(key: string): string {
-  return key.startsWith('sha256:') ? key.slice(7).toLowerCase() : createHash('sha256').update(key).digest('hex');
-}
-
-function foldedCertificate(name: string): string {
-  if (name.startsWith('sha256:')) return name.replaceAll(':', '').toLowerCase();
-  return name.startsWith('DNS:') ? name.toLowerCase() : name;
+  return key.startsWith('sha256:') ? key.slice(7).toLowerCase() : hash('sha256', key);
 }

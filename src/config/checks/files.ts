@@ -5,8 +5,8 @@ import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { signingAlgorithm } from '../../util/signing-algorithm.js';
 import type { KeyPath, Report } from '../problems.js';
+import { at, entriesOf } from '../raw.js';
 import type { Settings } from '../settings.js';
-import { at, entriesOf } from '../tree.js';
 import { clientPaths } from './callers.js';
 
 /** What a file must hold. `accepts` may throw instead of answering no. */

@@ -1,7 +1,7 @@
 import { listenAddress } from '../addresses.js';
 import type { Report } from '../problems.js';
+import { at, textsOf } from '../raw.js';
 import { configSchema } from '../schema.js';
-import { at, textsOf } from '../tree.js';
 
 /** Listeners, card signing and the store. */
 export function checkGateway(config: unknown, report: Report): void {

@@ -1,13 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import * as oauth from 'openid-client';
 import type { Dispatcher } from 'undici';
-import type { ClientSettings, IssuerSettings } from '../config/settings.js';
-import { Refusal } from '../model/refusal.js';
-import { isObject } from '../util/json.js';
-import { messageOf } from '../util/logger.js';
-import { outboundDispatcher } from '../util/outbound-proxy.js';
+import type { ClientSettings, IssuerSettings } from '../../config/settings.js';
+import { Refusal } from '../../model/refusal.js';
+import { isObject } from '../../util/json.js';
+import { messageOf } from '../../util/logger.js';
+import { outboundDispatcher } from '../../util/outbound-proxy.js';
 import { clientAuthentication, readText } from './client-authentication.js';
-import { RETRY_AFTER_MS, sharedAttempt } from './shared-attempt.js';
 
 const TIMEOUT_SECONDS = 5;
 
@@ -36,12 +35,8 @@ export function oauthClient(
     const server: oauth.ServerMetadata = url ? { issuer, [endpoint]: url } : await discover({ issuer, ca });
     const target = server[endpoint];
     if (!target) throw new Error(`its metadata has no ${endpoint}; put the URL in the config`);
-    client = new oauth.Configuration(
-      server,
-      settings.clientId,
-      undefined,
-      clientAuthentication(settings, server, target),
-    );
+    const authentication = clientAuthentication(settings, server, target);
+    client = new oauth.Configuration(server, settings.clientId, undefined, authentication);
     client.timeout = TIMEOUT_SECONDS;
     client[oauth.customFetch] =
       endpoint === 'token_endpoint' ? (...request) => send(...request).then(withoutIdToken) : send;
@@ -73,7 +68,7 @@ export function issuerFetch({ issuer, jwksUri, ca, tokenFile }: Server) {
   return async (url: string, options: { headers: Headers | Record<string, string> }): Promise<Response> => {
     const headers = new Headers(options.headers);
     const { origin, protocol } = new URL(url);
-    // Metadata can name any host. The token goes only to one that the operator wrote, or that `ca` vouches for.
+    // Metadata can name any host. The token goes only to one that the operator wrote, or that `ca` certifies.
     const known = (ca && protocol === 'https:') || origin === URL.parse(jwksUri ?? issuer)?.origin;
     if (tokenFile && known) {
       const token = await readText(tokenFile);
@@ -111,4 +106,26 @@ export function issuerUnavailable(detail: string): Refusal {
     detail,
     headers: { 'retry-after': String(RETRY_AFTER_MS / 1000) },
   });
+}
+
+/** How long a failure is reused, so that a struggling issuer is not asked again by every call. */
+export const RETRY_AFTER_MS = 2_000;
+
+/** Wraps `work` so that callers share the run in progress, and a failed run for a short while after it. */
+export function sharedAttempt<T>(work: () => Promise<T>): () => Promise<T> {
+  let attempt: Promise<T> | undefined;
+  let sharedUntil = 0;
+  const shareUntil = (time: number) => {
+    sharedUntil = time;
+  };
+  return () => {
+    if (attempt && Date.now() < sharedUntil) return attempt;
+    shareUntil(Infinity);
+    attempt = work();
+    attempt.then(
+      () => shareUntil(0),
+      () => shareUntil(Date.now() + RETRY_AFTER_MS),
+    );
+    return attempt;
+  };
 }

@@ -1,31 +1,33 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { IssuerSettings } from '../config/settings.js';
-import type { Caller } from '../model/caller.js';
-import { Refusal } from '../model/refusal.js';
-import type { JsonObject } from '../util/json.js';
-import { messageOf } from '../util/logger.js';
-import { discover } from './authorization-server.js';
-import { checkLifetime, checkType, readCaller, scopesOf } from './claims.js';
-import type { VerifiedToken } from './credential.js';
-import { Introspection } from './introspection.js';
+import type { IssuerSettings } from '../../config/settings.js';
+import type { Caller } from '../../model/caller.js';
+import { Refusal } from '../../model/refusal.js';
+import type { JsonObject } from '../../util/json.js';
+import { messageOf } from '../../util/logger.js';
+import type { VerifiedToken } from '../credential.js';
+import { discover } from '../oauth/authorization-server.js';
+import { Introspection } from '../oauth/introspection.js';
+import { checkLifetime, checkType, expiryOf, readCaller } from './claims.js';
 import { algorithmsOf, peekClaims, verifyJwt } from './jwt.js';
 import type { KeySet } from './key-set.js';
+import { scopesOf } from './scopes.js';
 
 /** Short, because this is how long a token that its issuer revoked goes on working. */
 const OPAQUE_CACHE_MS = 30_000;
 const MAX_CACHE_BYTES = 32 * 2 ** 20;
 
-interface Remembered {
+interface CacheEntry {
   readonly credential: VerifiedToken;
   readonly until: number;
+  /** That of the keys which verified it. */
   readonly generation: number;
 }
 
 /** One entry under `issuers`, and the tokens verified under it. Any change to the entry makes a new Issuer. */
 export class Issuer {
   readonly #introspection: Introspection | undefined;
-  readonly #verified = new LRUCache<string, Remembered>({
+  readonly #verified = new LRUCache<string, CacheEntry>({
     maxSize: MAX_CACHE_BYTES,
     // The token, its claims (which a short opaque token does not bound), and the groups and scopes made from them.
     sizeCalculation: ({ credential: { claims, caller, scopes } }, token) =>
@@ -42,12 +44,10 @@ export class Issuer {
 
   cached(token: string): VerifiedToken | undefined {
     const entry = this.#verified.get(token);
-    return entry && entry.generation === this.keys.generation && Date.now() < entry.until
-      ? entry.credential
-      : undefined;
+    return entry?.generation === this.keys.generation && Date.now() < entry.until ? entry.credential : undefined;
   }
 
-  /** Whether the token was good when this issuer last judged it, however long ago. */
+  /** Whether the token was valid when it was last checked, however long ago. */
   vouchedFor(token: string): boolean {
     return this.#verified.has(token);
   }
@@ -57,7 +57,7 @@ export class Issuer {
     const { generation } = this.keys;
     const { claims, algorithm } = await verifyJwt(token, this.name, this.settings, this.keys, at);
     const signed = { algorithm, keysAt: this.keys.location };
-    return this.#remember(this.#prove(token, claims, at, signed), this.keys.freshUntil, generation);
+    return this.#cache(this.#credential(token, claims, at, signed), this.keys.freshUntil, generation);
   }
 
   /** Undefined when this issuer does not know the token. */
@@ -67,14 +67,14 @@ export class Issuer {
     const claims = await this.#introspection?.claimsOf(token);
     this.#verified.delete(token);
     const now = Date.now();
-    return claims && this.#remember(this.#prove(token, claims, now), now + OPAQUE_CACHE_MS, this.keys.generation);
+    return claims && this.#cache(this.#credential(token, claims, now), now + OPAQUE_CACHE_MS, this.keys.generation);
   }
 
-  /** What a token would have proved under this entry at the time it was verified, so that expiry plays no part. */
+  /** Verifies a token under this entry as of the time it was first verified, so that expiry plays no part. */
   async recheck({ token, claims, signed, verifiedAt, caller }: VerifiedToken): Promise<VerifiedToken | undefined> {
     if (signed ? !algorithmsOf(this.settings).includes(signed.algorithm) : !this.#introspection) return undefined;
     try {
-      const { credential } = this.#prove(token, claims, verifiedAt, signed);
+      const credential = this.#credential(token, claims, verifiedAt, signed);
       if (credential.caller.id !== caller.id) return undefined;
       return signed && signed.keysAt !== this.keys.location ? await this.verifyJwt(token, verifiedAt) : credential;
     } catch {
@@ -82,7 +82,7 @@ export class Issuer {
     }
   }
 
-  /** The caller that claims verified earlier make under this entry, if any. Expiry plays no part. */
+  /** The caller that stored claims name under this entry, if any. Expiry plays no part. */
   callerOf(claims: JsonObject): Caller | undefined {
     try {
       return readCaller(claims, this.name, this.settings, this.#introspection !== undefined);
@@ -100,7 +100,7 @@ export class Issuer {
     return errors.map((error) => (error instanceof Refusal && error.detail) || messageOf(error));
   }
 
-  /** Discovery forgives a trailing slash, and the comparison with a token's `iss` does not. */
+  /** Discovery ignores a trailing slash, and the comparison with a token's `iss` does not. */
   async #checkSpelling(): Promise<void> {
     const { issuer, introspection } = this.settings;
     const published =
@@ -112,21 +112,16 @@ export class Issuer {
     );
   }
 
-  #prove(token: string, claims: JsonObject, verifiedAt: number, signed?: VerifiedToken['signed']) {
+  #credential(token: string, claims: JsonObject, verifiedAt: number, signed?: VerifiedToken['signed']): VerifiedToken {
     const { name, settings } = this;
-    const expiresAt = checkLifetime(claims, verifiedAt);
+    checkLifetime(claims, verifiedAt);
     const caller = readCaller(claims, name, settings, !signed);
-    const scopes = scopesOf(claims, settings);
-    const credential: VerifiedToken = { kind: 'token', caller, scopes, token, claims, signed, settings, verifiedAt };
-    return { credential, expiresAt };
+    return { kind: 'token', caller, scopes: scopesOf(claims, settings), token, claims, signed, settings, verifiedAt };
   }
 
-  #remember(
-    { credential, expiresAt }: { credential: VerifiedToken; expiresAt: number },
-    latest: number,
-    generation: number,
-  ) {
-    this.#verified.set(credential.token, { credential, until: Math.min(expiresAt, latest), generation });
+  #cache(credential: VerifiedToken, latest: number, generation: number): VerifiedToken {
+    const until = Math.min(expiryOf(credential.claims), latest);
+    this.#verified.set(credential.token, { credential, until, generation });
     return credential;
   }
 }

@@ -1,17 +1,14 @@
 import { decodeJwt, decodeProtectedHeader, errors, jwtVerify } from 'jose';
-import type { IssuerSettings } from '../config/settings.js';
-import { Refusal } from '../model/refusal.js';
-import type { JsonObject } from '../util/json.js';
+import type { IssuerSettings } from '../../config/settings.js';
+import { Refusal } from '../../model/refusal.js';
+import type { JsonObject } from '../../util/json.js';
+import { ASYMMETRIC_ALGORITHMS } from '../../util/signing-algorithm.js';
+import { BadCredential } from '../credential.js';
 import { CLOCK_SKEW_SECONDS, checkType, EXPIRED, NOT_YET_VALID, quote } from './claims.js';
-import { BadCredential } from './credential.js';
 import type { KeyFor, KeySet } from './key-set.js';
 
-const ASYMMETRIC = ['RS', 'PS', 'ES']
-  .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
-  .concat('EdDSA', 'Ed25519');
-
 export function algorithmsOf(settings: IssuerSettings): string[] {
-  return settings.algorithms ?? ASYMMETRIC;
+  return settings.algorithms ?? ASYMMETRIC_ALGORITHMS;
 }
 
 /** A JWT's claims, not yet verified: only for choosing among configured issuers. Undefined for an opaque token. */
@@ -49,7 +46,9 @@ export async function verifyJwt(token: string, name: string, settings: IssuerSet
     if (error instanceof Refusal || error instanceof BadCredential) throw error;
     if (!(error instanceof errors.JOSEAlgNotAllowed)) throw new BadCredential(explain(error));
     const { alg = '' } = decodeProtectedHeader(token);
-    const remedy = ASYMMETRIC.includes(alg) ? `issuers.${name}.algorithms does not list` : 'is never verified here';
+    const remedy = ASYMMETRIC_ALGORITHMS.includes(alg)
+      ? `issuers.${name}.algorithms does not list`
+      : 'is never verified here';
     throw new BadCredential(
       'The token is signed with an algorithm that is not allowed.',
       `The token's alg is ${quote(alg)}, which ${remedy}.`,

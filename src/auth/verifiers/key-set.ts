@@ -7,11 +7,16 @@ import {
   type JSONWebKeySet,
   type JWSHeaderParameters,
 } from 'jose';
-import type { IssuerSettings } from '../config/settings.js';
-import type { Logger } from '../util/logger.js';
-import { describeFailure, discover, issuerFetch, issuerUnavailable } from './authorization-server.js';
-import { readText } from './client-authentication.js';
-import { sharedAttempt } from './shared-attempt.js';
+import type { IssuerSettings } from '../../config/settings.js';
+import type { Logger } from '../../util/logger.js';
+import {
+  describeFailure,
+  discover,
+  issuerFetch,
+  issuerUnavailable,
+  sharedAttempt,
+} from '../oauth/authorization-server.js';
+import { readText } from '../oauth/client-authentication.js';
 
 const FRESH_FOR_MS = 5 * 60_000;
 /** How long the last keys stay in use while the issuer cannot be reached. */
@@ -46,14 +51,14 @@ export class KeySet {
     return this.source.jwksFile ?? this.source.jwksUri;
   }
 
-  /** Has the keys read again before any token is believed. */
+  /** Makes the next token read the keys again. */
   expire(): void {
     this.generation++;
     this.#failing = false;
     if (this.#held) this.#held.fetchedAt = Math.min(this.#held.fetchedAt, Date.now() - FRESH_FOR_MS);
   }
 
-  /** What these keys verified may be believed until then, when it is time to look for a withdrawn one. */
+  /** Tokens that these keys verified may be cached until then. The keys are then fetched again, in case one was withdrawn. */
   get freshUntil(): number {
     return (this.#held?.fetchedAt ?? 0) + FRESH_FOR_MS;
   }
@@ -112,11 +117,10 @@ export class KeySet {
     const age = Date.now() - (this.#held?.fetchedAt ?? Number.NEGATIVE_INFINITY);
     if (age < FRESH_FOR_MS) return false;
     if (age >= USABLE_FOR_MS) return this.refresh().then(() => true);
-    const refreshed = this.refresh().then(
-      () => true,
-      () => false,
-    );
-    // Only the first call of an outage waits to learn of it.
+    const refreshed = this.refresh()
+      .then(() => true)
+      .catch(() => false);
+    // Once the issuer is known to be down, calls use the old keys without waiting.
     return this.#failing ? false : refreshed;
   }
 

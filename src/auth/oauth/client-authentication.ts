@@ -2,9 +2,9 @@ import { createPrivateKey, hash, randomUUID, X509Certificate } from 'node:crypto
 import { readFile } from 'node:fs/promises';
 import { SignJWT } from 'jose';
 import * as oauth from 'openid-client';
-import type { ClientSettings } from '../config/settings.js';
-import { messageOf } from '../util/logger.js';
-import { signingAlgorithm } from '../util/signing-algorithm.js';
+import type { ClientSettings } from '../../config/settings.js';
+import { messageOf } from '../../util/logger.js';
+import { signingAlgorithm } from '../../util/signing-algorithm.js';
 
 /** How the gateway proves to an issuer's `endpoint` that it is this client. */
 export function clientAuthentication(

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { AgentSettings, IssuerSettings, Settings } from '../config/settings.js';
-import type { AccessRecord } from '../model/caller.js';
-import type { Logger } from '../util/logger.js';
+import type { AgentSettings, IssuerSettings, Settings } from '../../config/settings.js';
+import type { AccessRecord } from '../../model/caller.js';
+import type { Logger } from '../../util/logger.js';
+import { consumerHolder, type HeldCredential, tokenCaller } from '../credential.js';
+import { FailureThrottle } from '../failure-throttle.js';
 import { ApiKeys } from './api-key.js';
 import { ClientCertificates } from './certificate.js';
-import { scopesOf } from './claims.js';
-import { consumerCaller, type HeldCredential, tokenCaller } from './credential.js';
-import { FailureThrottle } from './failure-throttle.js';
 import { Issuer } from './issuer.js';
 import { KEY_SOURCE, KeySet } from './key-set.js';
+import { scopesOf } from './scopes.js';
 
-/** Whom one config trusts. It takes over from the previous config whatever is still trusted in the same way. */
+/** The keys, certificates and issuers that one config trusts. Unchanged issuers keep their caches across a reload. */
 export class Verifiers {
   readonly apiKeys: ApiKeys;
   readonly certificates: ClientCertificates;
@@ -41,7 +41,7 @@ export class Verifiers {
     const [, kind, name = ''] = /^(consumer|token):(.*)$/s.exec(callerId) ?? [];
     const consumer = kind === 'consumer' && Object.hasOwn(this.#consumers, name) && this.#consumers[name];
     if (consumer) {
-      const holder = { caller: consumerCaller(name, consumer), scopes: new Set(consumer.scopes) };
+      const holder = consumerHolder(name, consumer);
       const lists = { key: consumer.apiKeys, certificate: consumer.certificates };
       return (['key', 'certificate'] as const).flatMap((kind) => (lists[kind].length > 0 ? { kind, ...holder } : []));
     }

@@ -1,6 +1,6 @@
-import type { IssuerSettings } from '../config/settings.js';
-import { isObject, type JsonObject } from '../util/json.js';
-import { BadCredential, tokenCaller } from './credential.js';
+import type { IssuerSettings } from '../../config/settings.js';
+import { isObject, type JsonObject } from '../../util/json.js';
+import { BadCredential, tokenCaller } from '../credential.js';
 
 /** An issuer's clock may run this far ahead. Expiry gets no such grace. */
 export const CLOCK_SKEW_SECONDS = 5;
@@ -35,7 +35,7 @@ export function quote(value: unknown): string {
   return json.length > 200 ? `${json.slice(0, 200)}…` : json;
 }
 
-/** The values of `issuer` that a token answers to, the exact one first. */
+/** The values of `issuer` that match a token, the exact one first. */
 export function issuerNames({ iss, sub }: JsonObject): unknown[] {
   // Google writes its name with and without the scheme.
   if (iss === 'accounts.google.com') return [iss, `https://${iss}`];
@@ -52,17 +52,19 @@ export function checkType(fields: JsonObject): void {
   }
 }
 
-/** Checks that a token is valid at the time `at`, and returns when it expires. */
-export function checkLifetime({ exp, nbf }: JsonObject, at: number): number {
-  const expiresAt = exp === undefined ? Number.POSITIVE_INFINITY : Number(exp) * 1000;
-  if (!(at < expiresAt)) throw new BadCredential(EXPIRED);
-  if (Number(nbf) > at / 1000 + CLOCK_SKEW_SECONDS) throw new BadCredential(NOT_YET_VALID);
-  return expiresAt;
+/** In epoch milliseconds. */
+export function expiryOf({ exp }: JsonObject): number {
+  return exp === undefined ? Infinity : Number(exp) * 1000;
+}
+
+export function checkLifetime(claims: JsonObject, at: number): void {
+  if (!(at < expiryOf(claims))) throw new BadCredential(EXPIRED);
+  if (Number(claims.nbf) > at / 1000 + CLOCK_SKEW_SECONDS) throw new BadCredential(NOT_YET_VALID);
 }
 
 /**
- * The caller that verified claims make under the entry `name`. Throws BadCredential. What no setting mends is checked
- * first, so that a setting is not suggested in vain.
+ * The caller that verified claims name under the entry `name`. Throws BadCredential. Faults that no setting can fix are
+ * checked first, so that the detail never suggests a setting that would not help.
  */
 export function readCaller(claims: JsonObject, name: string, settings: IssuerSettings, introspected: boolean) {
   const key = `issuers.${name}`;
@@ -79,7 +81,7 @@ export function readCaller(claims: JsonObject, name: string, settings: IssuerSet
   const groups = groupsClaim ? groupsOf(claims, key, groupsClaim) : [];
   const teams = teamClaim ? [claimAt(claims, teamClaim)].flat() : [];
   const team = teams.length === 1 ? nameOf(teams[0]) : undefined;
-  return tokenCaller(name, settings.issuer, subject, { groups, team });
+  return { ...tokenCaller(name, settings.issuer, subject, groups), team };
 }
 
 function checkAudience(claims: JsonObject, key: string, settings: IssuerSettings, introspected: boolean): void {
@@ -96,9 +98,9 @@ function checkAudience(claims: JsonObject, key: string, settings: IssuerSettings
     absent && introspected && `${key}.introspection.requireAudience: false accepts that.`,
     absent && !introspected && !other && `Name another claim in ${key}.audienceClaim, or set ${key}.introspection.jwt.`,
   ];
-  const came = `The token's ${audienceClaim} is ${quote(claimAt(claims, audienceClaim))}, and ${key}.audience is ${quote(audience)}.`;
+  const found = `The token's ${audienceClaim} is ${quote(claimAt(claims, audienceClaim))}, and ${key}.audience is ${quote(audience)}.`;
   const missing = introspected ? 'The token has no audience.' : `The token has no ${audienceClaim} claim.`;
-  const detail = [came, ...remedies].filter(Boolean).join(' ');
+  const detail = [found, ...remedies].filter(Boolean).join(' ');
   throw new BadCredential(absent ? missing : 'The token is meant for another audience.', detail);
 }
 
@@ -124,19 +126,19 @@ function isClientToken(claims: JsonObject, { subjectClaim, audienceClaim, scopeC
   return subjectClaim === 'sub' && Object.keys(claims).every((name) => claims[name] === null || isImpersonal(name));
 }
 
-/** A list that is not whole is refused, because a rule that bars a group would pass on it. */
+/** An incomplete list is refused, because a rule that bars a group would pass on it. */
 function groupsOf(claims: JsonObject, key: string, groupsClaim: string): string[] {
   const value = claimAt(claims, groupsClaim);
   // One string is one group: names hold spaces and commas.
   const groups = [value ?? []].flat().map((group) => (Number.isSafeInteger(group) ? String(group) : group));
   const elsewhere = claimAt(claims._claim_names, groupsClaim) || (groupsClaim === 'groups' && claims.hasgroups);
   if ((value === undefined && elsewhere) || groups.length > MAX_GROUPS) {
-    const came = value
+    const found = value
       ? `The token has ${groups.length} groups, over the limit of ${MAX_GROUPS}`
       : "The token's issuer left its groups out";
     throw new BadCredential(
       "The token's subject is in too many groups.",
-      `${came} (group overage). Have the issuer send only this application's groups, or set ${key}.groupsClaim to a claim of roles.`,
+      `${found} (group overage). Have the issuer send only this application's groups, or set ${key}.groupsClaim to a claim of roles.`,
     );
   }
   if (groups.every((group) => typeof group === 'string')) return groups;
@@ -147,16 +149,4 @@ function groupsOf(claims: JsonObject, key: string, groupsClaim: string): string[
 function nameOf(value: unknown): string | undefined {
   const name = Number.isSafeInteger(value) ? String(value) : value;
   return typeof name === 'string' && USABLE_NAME.test(name) ? name : undefined;
-}
-
-/** The scopes that a token holds, each also as a card would spell it. */
-export function scopesOf(claims: JsonObject, settings: Pick<IssuerSettings, 'scopeClaims' | 'scopePrefix'>) {
-  const held = settings.scopeClaims.flatMap((claim) => {
-    const value = claimAt(claims, claim);
-    const entries = [value].flat().filter((entry) => typeof entry === 'string');
-    // In a list of roles, "former admin" is one role and does not grant "admin".
-    const spaced = !Array.isArray(value) || claim === 'scope' || claim === 'scp';
-    return (spaced ? entries.flatMap((entry) => entry.split(' ')) : entries).filter(Boolean);
-  });
-  return new Set(held.flatMap((scope) => [scope, (settings.scopePrefix ?? '') + scope]));
 }

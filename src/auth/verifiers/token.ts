@@ -1,6 +1,6 @@
-import type { JsonObject } from '../util/json.js';
+import type { JsonObject } from '../../util/json.js';
+import { BadCredential, type VerifiedToken } from '../credential.js';
 import { issuerNames, quote } from './claims.js';
-import { BadCredential, type VerifiedToken } from './credential.js';
 import type { Issuer } from './issuer.js';
 import { peekClaims } from './jwt.js';
 
@@ -31,7 +31,7 @@ export async function verifyToken(
   const candidates = claims ? entriesFor(claims, issuers) : issuers.filter(({ settings }) => settings.introspection);
   if (candidates.length === 0) throw claims ? untrusted(claims, issuers) : notJwt(issuers);
   const introspects = ({ settings }: Issuer) => !claims || settings.introspection?.jwt;
-  // A token that was good before is no guess, so others who fail from its address cannot hold it up.
+  // A token that was valid before skips the throttle, so that others' failures from its address cannot delay it.
   if (candidates.some(introspects) && !candidates.some((issuer) => issuer.vouchedFor(token))) await mayIntrospect();
 
   const failures: unknown[] = [];
@@ -61,10 +61,10 @@ function untrusted(claims: JsonObject, issuers: readonly Issuer[]): BadCredentia
   const trusted = issuers
     .slice(0, 3)
     .map(({ name, settings }) => `issuers.${name}.issuer is ${quote(settings.issuer)}`);
-  const came = [`The token's iss is ${quote(issuerNames(claims)[0])} (not verified)`, ...trusted].join('; ');
+  const found = [`The token's iss is ${quote(issuerNames(claims)[0])} (not verified)`, ...trusted].join('; ');
   const remedy =
     "It needs an entry under `issuers` with exactly that `issuer`, which the agent's `issuers` does not leave out.";
-  return new BadCredential('The token is from an issuer that this agent does not trust.', `${came}. ${remedy}`);
+  return new BadCredential('The token is from an issuer that this agent does not trust.', `${found}. ${remedy}`);
 }
 
 function notJwt([first]: readonly Issuer[]): BadCredential {

@@ -2,23 +2,24 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { type DetailedPeerCertificate, TLSSocket } from 'node:tls';
-import type { Settings } from '../config/settings.js';
-import { BadCredential, consumerCaller, type PeerIdentity, type VerifiedCertificate } from './credential.js';
+import type { Settings } from '../../config/settings.js';
+import { certificateName } from '../../model/security.js';
+import { BadCredential, consumerHolder, type PeerIdentity, type VerifiedCertificate } from '../credential.js';
 
 /** Reading a certificate is slow, and it is the same for every call on a connection. `null`: there is none. */
 const peers = new WeakMap<Socket, PeerIdentity | null>();
 
 /** Consumers by client certificate. The TLS listener verifies the chain; this decides whose it is. */
 export class ClientCertificates {
-  readonly #consumers = new Map<string, Omit<VerifiedCertificate, 'kind' | 'certificate'>>();
+  readonly #consumers = new Map<string, ReturnType<typeof consumerHolder>>();
   readonly #trustedCas: ReadonlySet<string>;
   /** Connections outlive a reload, so some were verified against a CA that has since left the config. */
   readonly #formerCas: ReadonlySet<string>;
 
   constructor({ consumers, tls }: Pick<Settings, 'consumers' | 'tls'>, previous?: ClientCertificates) {
-    for (const [name, { certificates, scopes, groups, team }] of Object.entries(consumers)) {
-      const proven = { caller: consumerCaller(name, { groups, team }), scopes: new Set(scopes) };
-      for (const entry of certificates) this.#consumers.set(normalName(entry), proven);
+    for (const [name, consumer] of Object.entries(consumers)) {
+      const holder = consumerHolder(name, consumer);
+      for (const entry of consumer.certificates) this.#consumers.set(certificateName(entry), holder);
     }
     const bundle = tls?.clientCa ? readFileSync(tls.clientCa, 'utf8') : '';
     this.#trustedCas = new Set(bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g)?.map(keyOf));
@@ -29,10 +30,7 @@ export class ClientCertificates {
     return this.#trustedCas.size > 0 && this.#consumers.size > 0;
   }
 
-  /** Undefined when the connection has no client certificate. */
-  verify(socket: Socket): VerifiedCertificate | undefined {
-    const certificate = peerOf(socket);
-    if (!certificate) return undefined;
+  verify(certificate: PeerIdentity): VerifiedCertificate {
     if (certificate.chain.length === 0 || this.#withdrawn(certificate)) {
       throw badCertificate('has expired or is not signed by a trusted CA');
     }
@@ -52,8 +50,8 @@ export class ClientCertificates {
 
   #match(certificate: PeerIdentity): VerifiedCertificate | undefined {
     const named = new Set(certificate.names.flatMap((name) => this.#consumers.get(name) ?? []));
-    const proven = this.#consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
-    return proven && { kind: 'certificate', certificate, ...proven };
+    const holder = this.#consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
+    return holder && { kind: 'certificate', certificate, ...holder };
   }
 }
 
@@ -61,6 +59,7 @@ function badCertificate(why: string): BadCredential {
   return new BadCredential(`The client certificate ${why}.`, undefined, true);
 }
 
+/** Undefined when the connection has no client certificate. */
 export function peerOf(socket: Socket): PeerIdentity | undefined {
   if (!(socket instanceof TLSSocket)) return undefined;
   if (!peers.has(socket)) {
@@ -77,17 +76,12 @@ function identify(peer: DetailedPeerCertificate, verified: boolean): PeerIdentit
   // Node escapes a comma inside a name, so that one name cannot pose as two.
   const altNames = peer.subjectaltname?.split(', ').filter((name) => /^(DNS|URI):/.test(name)) ?? [];
   return {
-    fingerprint: normalName(`sha256:${peer.fingerprint256}`),
-    names: [...commonNames, ...altNames].map(normalName),
+    fingerprint: certificateName(`sha256:${peer.fingerprint256}`),
+    names: [...commonNames, ...altNames].map(certificateName),
     // An unverified certificate may hold a key that cannot even be read.
     chain: verified ? [...links].map((link) => keyOf(link.raw)) : [],
     expiresAt: Date.parse(peer.valid_to),
   };
-}
-
-function normalName(name: string): string {
-  if (name.startsWith('sha256:')) return `sha256:${name.slice(7).replaceAll(':', '').toLowerCase()}`;
-  return name.startsWith('DNS:') ? `DNS:${name.slice(4).toLowerCase()}` : name;
 }
 
 /** A CA is known by its key, so that renewing its certificate withdraws nothing. */

@@ -1,6 +1,6 @@
 import { ResponseBodyError, tokenIntrospection } from 'openid-client';
-import type { IssuerSettings } from '../config/settings.js';
-import type { JsonObject } from '../util/json.js';
+import type { IssuerSettings } from '../../config/settings.js';
+import type { JsonObject } from '../../util/json.js';
 import { describeFailure, issuerUnavailable, oauthClient } from './authorization-server.js';
 
 const MAX_PENDING = 1_000;
