@@ -3,6 +3,7 @@ import type { ReplyHeaders } from '../model/http.js';
 import type { AgentResponse } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
+import { endOfTurn } from '../util/end-of-turn.js';
 import type { CallContext } from './context.js';
 import type { FilterChain } from './filter-chain.js';
 import { type BufferLease, overloaded, SMALL_BODY_BYTES } from './overload.js';
@@ -58,6 +59,7 @@ async function relayUnary(
   stats.waitedSince(response.sentAt);
   if (downstream.status !== undefined) return downstream.end();
 
+  await endOfTurn();
   // What the agent said is recorded even if the caller has left since.
   const reply = codec.decodeReply(status, body.take(), settings);
   stats.event(reply.facts);

@@ -6,6 +6,7 @@ import { type Reason, Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import type { AgentResponse } from '../upstream/client.js';
 import { agentFailure, unusableReply } from '../upstream/failures.js';
+import { endOfTurn } from '../util/end-of-turn.js';
 import type { CallContext } from './context.js';
 import { ClientDisconnected } from './downstream.js';
 import type { FilterChain } from './filter-chain.js';
@@ -51,6 +52,7 @@ export class StreamRelay {
     if (heartbeat > 0) this.#heartbeat = setInterval(() => this.#beat(), heartbeat);
     try {
       for await (const chunk of response.body) {
+        await endOfTurn();
         const hasRoom = this.#lease.resize(this.#splitter.heldBytes + chunk.length);
         await this.#pass(chunk, hasRoom ? maxResponseSize : Math.min(SMALL_BODY_BYTES, maxResponseSize));
         this.#lease.resize(this.#splitter.heldBytes);

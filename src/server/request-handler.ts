@@ -1,5 +1,4 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Refusal } from '../model/refusal.js';
 import { type CallHistory, CallStats } from '../pipeline/call-stats.js';
 import type { CallContext, RequestContext, Services } from '../pipeline/context.js';
@@ -8,6 +7,7 @@ import { OverloadManager } from '../pipeline/overload.js';
 import { serveCall } from '../pipeline/pipeline.js';
 import type { Snapshot } from '../registry/snapshot.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
+import { endOfTurn } from '../util/end-of-turn.js';
 import { Slab } from '../util/slab.js';
 import { corsHeaders, isPreflight } from './cors.js';
 import { Http1Downstream } from './http1/downstream.js';
@@ -61,7 +61,7 @@ export class RequestHandler {
     const place = this.#open.add(downstream);
     try {
       // A body that came with its head is parsed by then, and is read in one step.
-      await nextTurn();
+      await endOfTurn();
       if (isPreflight(request)) downstream.send({ status: 204, headers: {} });
       else if (!isCall(context)) await servePage(context);
       else

@@ -67,7 +67,7 @@ export class Http1Downstream implements Downstream {
 
   /** The headers with the gateway's own added. */
   withOwnHeaders(headers: ReplyHeaders): ReplyHeaders {
-    const all = { ...headers, ...this.#ownHeaders };
+    const all = Object.assign({}, headers, this.#ownHeaders);
     if (headers.vary && this.#ownHeaders.vary) all.vary = `${headers.vary}, ${this.#ownHeaders.vary}`;
     return all;
   }
