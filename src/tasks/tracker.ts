@@ -161,7 +161,10 @@ export class TaskTracker {
 
     const freesSlot = agent.settings.maxOpenTasksPerCaller !== undefined && state !== undefined && isTerminal(state);
     if (freesSlot && taskId) this.#deps.localSlots.release(agent.name, this.#admission.client, taskId);
-    const waits = hasNewId || freesSlot || this.#queuedWrites >= MAX_QUEUED_WRITES;
+    // The caller's next call must find this state, and a read does not see a write that is queued behind another.
+    const endsTurn = state !== undefined && (isTerminal(state) || isWaitingOnCaller(state));
+    const waits =
+      hasNewId || freesSlot || (endsTurn && this.#queuedWrites > 0) || this.#queuedWrites >= MAX_QUEUED_WRITES;
     const written = this.#enqueue(() => this.#record(observation), waits);
     return waits ? written : undefined;
   }

@@ -25,7 +25,7 @@ export function stopClock(at = Date.now()) {
   return { start: at, pass: (ms) => vi.setSystemTime(Date.now() + ms) };
 }
 
-/** A metrics that keeps each report's arguments but the agent. Several ledgers may share one. */
+/** A MetricsSink that keeps each report's arguments but the agent. Several ledgers may share one. */
 export function recordingMetrics() {
   const seen = {
     started: [],

@@ -13,6 +13,14 @@ beforeEach(() => {
 const stamped = (seconds) => ({ statusAt: clock.start + seconds * 1_000 });
 
 describe('a timeline', () => {
+  it.each(['input_required', 'completed'])('has %s by the time that the caller is told', async (state) => {
+    const stream = await gw.call('SendStreamingMessage');
+    await stream.observe(task('t', 'submitted'));
+    expect(stream.observe(status('t', 'working'))).toBeUndefined();
+    await stream.observe(status('t', state));
+    expect(await gw.states('t')).toEqual(['submitted', 'working', state]);
+  });
+
   it('merges a send, a stream, polls, a list and a webhook', async () => {
     await gw.send(task('t', 'submitted'));
     const stream = await gw.call('SubscribeToTask', { taskId: 't' });
