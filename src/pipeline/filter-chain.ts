@@ -20,6 +20,8 @@ const FILTERS: readonly FilterFactory[] = [
   extendedCardFilter,
 ];
 
+type Decode = (bytes: Buffer) => Envelope<AgentEvent> | undefined;
+
 /** Runs the filters of one call. */
 export class FilterChain {
   readonly #filters: Filter[] = [];
@@ -55,20 +57,24 @@ export class FilterChain {
     this.#requestSent = true;
   }
 
-  async onReply(reply: Envelope<AgentEvent>, status: number): Promise<Buffer> {
+  /** `decode` reads replaced bytes again, so that later filters see what will be sent. */
+  async onReply(reply: Envelope<AgentEvent>, status: number, decode: Decode): Promise<Buffer> {
     let current = reply;
     for (const filter of this.#filters) {
-      const bytes = filter.onReply && (await filter.onReply(current, status));
-      if (bytes) current = { ...current, bytes };
+      if (filter.onReply) current = replaced(current, await filter.onReply(current, status), decode);
     }
     return current.bytes;
   }
 
   /** Undefined when the event may pass at once, unchanged. */
-  onEvent(event: Envelope<AgentEvent>, first = 0): Promise<Buffer> | undefined {
+  onEvent(event: Envelope<AgentEvent>, decode: Decode, first = 0): Promise<Buffer> | undefined {
     for (let index = first; index < this.#filters.length; index++) {
       const pending = this.#filters[index]?.onEvent?.(event);
-      if (pending) return pending.then((bytes = event.bytes) => this.onEvent({ ...event, bytes }, index + 1) ?? bytes);
+      if (!pending) continue;
+      return pending.then((bytes) => {
+        const current = replaced(event, bytes, decode);
+        return this.onEvent(current, decode, index + 1) ?? current.bytes;
+      });
     }
     return undefined;
   }
@@ -80,6 +86,11 @@ export class FilterChain {
   finish(): void {
     for (const filter of this.#filters) filter.onFinish?.(this.#requestSent);
   }
+}
+
+function replaced(message: Envelope<AgentEvent>, bytes: Buffer | undefined, decode: Decode): Envelope<AgentEvent> {
+  if (!bytes || bytes === message.bytes) return message;
+  return decode(bytes) ?? { facts: { kind: 'unknown', size: bytes.length }, bytes, value: undefined };
 }
 
 function ignore(): void {}

@@ -64,7 +64,7 @@ async function relayUnary(
   const reply = codec.decodeReply(status, body.take(), settings);
   stats.event(reply.facts);
   if (reply.value === undefined && reply.bytes.length > 0) stats.agentError();
-  const bytes = await filters.onReply(reply, status);
+  const bytes = await filters.onReply(reply, status, (changed) => codec.decodeReply(status, changed, settings));
   if (bytes !== reply.bytes) for (const name of BODY_DIGESTS) delete headers[name];
   downstream.signal.throwIfAborted();
   downstream.send({ status, headers, body: bytes });

@@ -94,7 +94,7 @@ export class StreamRelay {
         const ending = this.#endingAfter(event.facts);
         this.#ending = undefined;
         stats.event(event.facts);
-        const filtered = this.#filters.onEvent(event);
+        const filtered = this.#filters.onEvent(event, this.#decodeEvent);
         if (filtered) {
           this.#write(ready.splice(0));
           const bytes = await filtered;
@@ -108,8 +108,10 @@ export class StreamRelay {
     }
   }
 
+  readonly #decodeEvent = (bytes: Buffer) => this.#format.decodeEvent(bytes, this.#context.route.agent.settings);
+
   #decode({ bytes, part }: Frame): Envelope<AgentEvent> | undefined {
-    if (part === 'whole') return this.#format.decodeEvent(bytes, this.#context.route.agent.settings);
+    if (part === 'whole') return this.#decodeEvent(bytes);
     if (this.#filters.mustRead(true)) {
       throw unusableReply('the event that names the task is larger than maxResponseSize, or than the room for buffers');
     }

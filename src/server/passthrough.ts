@@ -8,6 +8,7 @@ import { callerHeaders } from '../pipeline/reply-headers.js';
 import { upstreamHeaders } from '../pipeline/request-headers.js';
 import { targetOf } from '../pipeline/targets.js';
 import { type AgentResponse, send } from '../upstream/client.js';
+import { unusableReply } from '../upstream/failures.js';
 import type { Http1Downstream } from './http1/downstream.js';
 import type { Passthrough } from './request-handler.js';
 
@@ -66,19 +67,25 @@ export async function registerPassthrough(app: FastifyInstance) {
       const { signal } = downstream;
       const { headers } = await upstreamHeaders(context);
       signal.throwIfAborted();
-      await new Promise((resolve, fail) => {
-        calls.set(originOf(request), { context, downstream, headers, fail });
-        signal.addEventListener('abort', () => fail(signal.reason));
-        reply.raw.once('finish', resolve);
-        // The agent gets it with `headers`. Here it would have the body encoded again, or refused.
-        request.raw.headers['content-type'] = undefined;
-        next();
-      }).finally(() => {
+      try {
+        await new Promise<void>((resolve, fail) => {
+          calls.set(originOf(request), { context, downstream, headers, fail });
+          signal.addEventListener('abort', () => fail(signal.reason));
+          downstream.onClosed = resolve;
+          // The agent gets it with `headers`. Here it would have the body encoded again, or refused.
+          request.raw.headers['content-type'] = undefined;
+          next();
+        });
+      } catch (error) {
+        // The agent's headers may be set and not yet sent, and would misdescribe the refusal.
+        if (!reply.raw.headersSent) for (const name of reply.raw.getHeaderNames()) reply.raw.removeHeader(name);
+        throw error;
+      } finally {
         const response = callOf(request)?.response;
         calls.delete(originOf(request));
         response?.close();
         if (response) context.stats.waitedSince(response.sentAt);
-      });
+      }
     };
 }
 
@@ -112,9 +119,10 @@ async function dispatch(call: ProxiedCall, options: Dispatcher.DispatchOptions, 
   });
   call.response = response;
   if (downstream.signal.aborted) return response.close();
+  if (response.status > 599) throw unusableReply(`the agent answered with ${response.status}, which is no HTTP status`);
   if (response.status >= 400) stats.agentError(response.status);
 
-  const body = Readable.from(response.body);
+  const body = Readable.from(response.body, { objectMode: false });
   const controller = Object.assign(body, { abort: () => body.destroy(), aborted: false, paused: false, reason: null });
   handler.onRequestStart?.(controller, {});
   handler.onResponseStart?.(controller, response.status, {});

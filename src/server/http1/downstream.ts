@@ -14,6 +14,8 @@ const LAST_BYTES_MS = 5000;
 /** One request and its response on an HTTP/1 connection. */
 export class Http1Downstream implements Downstream {
   readonly signal: AbortSignal;
+  /** Called once the reply has been sent or the connection has closed, even if the reply was never its turn. */
+  onClosed: (() => void) | undefined;
   readonly #response: ServerResponse;
   readonly #aborter = new AbortController();
   readonly #body: RequestBody;
@@ -128,5 +130,6 @@ export class Http1Downstream implements Downstream {
     this.#unsent.resize(0);
     if (!this.#response.writableEnded) this.#aborter.abort(new ClientDisconnected());
     this.#body.release();
+    this.onClosed?.();
   }
 }

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { KEY, OWNED, proxied, send } from './setup.js';
+import { head, KEY, OWNED, proxied, send, wire } from './setup.js';
 
 const FILES = { ...OWNED, passthrough: ['/files/*'] };
 const get = (url, headers = KEY) => send(url, { method: 'GET', headers });
@@ -100,6 +100,44 @@ describe('when things go wrong', () => {
     const refusal = await get(`${url}files/a`);
     expect(refusal).toMatchObject({ status: 502, reason: 'AGENT_UNREACHABLE' });
     expect(refusal.text).not.toContain('127.0.0.1');
+  });
+
+  it("gives none of the agent's headers to the 502 for a body that never came", async () => {
+    const headers = { 'content-encoding': 'gzip', 'cache-control': 'max-age=999', etag: '"a"' };
+    const { url } = await proxied(
+      ({ response }) => response.writeHead(200, headers).write('', () => response.destroy()),
+      FILES,
+    );
+    const refusal = await get(`${url}files/a`);
+    expect(refusal).toMatchObject({ status: 502, reason: 'AGENT_UNREACHABLE' });
+    expect(Object.keys(headers).filter((name) => name in refusal.headers)).toEqual([]);
+  });
+
+  it('answers 502 for a status that HTTP does not have', async () => {
+    const { url } = await proxied(({ response }) => response.writeHead(999).end('odd'), FILES);
+    expect(await get(`${url}files/a`)).toMatchObject({ status: 502, reason: 'AGENT_REPLY_UNUSABLE' });
+  });
+
+  it('ends a call whose whole reply is still queued behind another when the caller leaves', async () => {
+    const { agent, gw } = await proxied(
+      ({ request, response }) => request.url === '/files/ok' && response.end('ok'),
+      FILES,
+    );
+    const requestFor = (name) => head(`GET /agents/a/files/${name}`, `X-API-Key: ${KEY['x-api-key']}`);
+    const { socket } = await wire(gw.port, requestFor('hang') + requestFor('ok'));
+    await expect
+      .poll(() =>
+        agent
+          .calls()
+          .map(({ closed }) => closed)
+          .sort(),
+      )
+      .toEqual([false, true]);
+    // A whole call later, the gateway has read that reply.
+    await get(`${gw.agentUrl('a')}files/ok`);
+    socket.destroy();
+    await expect.poll(() => gw.metric('requests_total')).toBe(3);
+    expect((await gw.admin('/api/agents/a')).replicas[0].busy).toBe(0);
   });
 
   it('breaks the connection when a body is cut short', async () => {
