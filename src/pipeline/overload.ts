@@ -12,15 +12,32 @@ const MAX_HEAP_SHARE = 0.75;
 /** With a full heap, new calls are admitted once this share of the requests that filled it is left. */
 const RESUME_AT_SHARE = 0.9;
 
+interface BufferBudget {
+  usedBytes: number;
+  readonly limits: () => Settings['overload'];
+}
+
 /** One holder's part of the buffer budget. */
-export interface BufferLease {
+export class BufferLease {
+  readonly #budget: BufferBudget;
+  #bytes = 0;
+
+  constructor(budget: BufferBudget) {
+    this.#budget = budget;
+  }
+
   /** States how many bytes it now holds, and says whether they fit. 0 gives them all back. */
-  resize(bytes: number): boolean;
+  resize(bytes: number): boolean {
+    this.#budget.usedBytes += bytes - this.#bytes;
+    this.#bytes = bytes;
+    const share = bytes > SMALL_BODY_BYTES ? SHARE_FOR_LARGE_BODIES : 1;
+    return this.#budget.usedBytes <= this.#budget.limits().maxBufferedBytes * share;
+  }
 }
 
 /** Decides whether this process has room for more work. */
 export class OverloadManager {
-  readonly #limits: () => Settings['overload'];
+  readonly #budget: BufferBudget;
   readonly #openRequests: () => number;
   readonly #maxHeapBytes = oldSpaceLimit() * MAX_HEAP_SHARE;
   readonly #sampler = setInterval(() => this.#sampleDelay(), SAMPLE_INTERVAL_MS).unref();
@@ -28,20 +45,19 @@ export class OverloadManager {
     const kinds = entries.getEntries().map((entry) => Object(entry).detail?.kind);
     if (kinds.includes(constants.NODE_PERFORMANCE_GC_MAJOR)) this.#sampleHeap();
   });
-  #bufferedBytes = 0;
   #maxOpenRequests = Number.POSITIVE_INFINITY;
   #sampledAt = performance.now();
   #lastDelayMs = 0;
   #backlogMs = 0;
 
   constructor(limits: () => Settings['overload'], openRequests: () => number) {
-    this.#limits = limits;
+    this.#budget = { usedBytes: 0, limits };
     this.#openRequests = openRequests;
     this.#collections.observe({ type: 'gc' });
   }
 
   admitCall(): void {
-    const { maxEventLoopDelay } = this.#limits();
+    const { maxEventLoopDelay } = this.#budget.limits();
     if (maxEventLoopDelay > 0 && this.#backlogMs > maxEventLoopDelay) {
       const behind = `${Math.round(this.#backlogMs)} ms behind`;
       throw overloaded(`the event loop is ${behind}, past overload.maxEventLoopDelay; add gateways`);
@@ -52,15 +68,7 @@ export class OverloadManager {
   }
 
   lease(): BufferLease {
-    let held = 0;
-    return {
-      resize: (bytes) => {
-        this.#bufferedBytes += bytes - held;
-        held = bytes;
-        const share = bytes > SMALL_BODY_BYTES ? SHARE_FOR_LARGE_BODIES : 1;
-        return this.#bufferedBytes <= this.#limits().maxBufferedBytes * share;
-      },
-    };
+    return new BufferLease(this.#budget);
   }
 
   stop(): void {
