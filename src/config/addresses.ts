@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
 import { z } from 'zod';
+import { withoutTrailingSlash } from '../util/url.js';
 import { textAs } from './values.js';
 
 function urlOf(text: string, schemes = /^https?:\/\/[^/]/i): URL | null {
@@ -33,7 +34,7 @@ export const agentUrl = checkedUrl((url) => {
 /** A URL to which the gateway appends its own paths. */
 export const rootUrl = checkedUrl(
   (url) => (hasUser(url) || /[?#]/.test(url.href)) && 'write only the scheme, host, port and path',
-).transform((text) => text.replace(/\/+$/, ''));
+).transform(withoutTrailingSlash);
 
 export const pathOrUrl = textAs((text, refuse) => {
   const url = urlOf(text);

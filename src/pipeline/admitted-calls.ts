@@ -17,6 +17,11 @@ interface AdmittedCall {
   readonly downstream: Downstream;
 }
 
+/** What access rules know of a call, at admission and at every later review. */
+export function accessOf({ call, info }: Pick<AdmittedCall, 'call' | 'info'>) {
+  return { operation: call.method, tenant: call.tenant, address: info.address };
+}
+
 /** The calls in flight, so that those of a caller who is no longer admitted can be ended. */
 export class AdmittedCalls extends Slab<AdmittedCall> {
   readonly #current: () => Snapshot;
@@ -38,7 +43,8 @@ export class AdmittedCalls extends Slab<AdmittedCall> {
   }
 
   /** Aborts the call unless today's config and card admit it. */
-  async review({ route, card, identity, call, info, downstream }: AdmittedCall): Promise<void> {
+  async review(admitted: AdmittedCall): Promise<void> {
+    const { route, card, identity, downstream } = admitted;
     const snapshot = this.#current();
     // A removed agent's calls run on, under its old rules and today's keys and issuers.
     const agent = snapshot.agents.get(route.agent.name);
@@ -46,11 +52,7 @@ export class AdmittedCalls extends Slab<AdmittedCall> {
     const authenticator = agent
       ? agent.authenticatorFor(security)
       : snapshot.authenticatorOfRemoved(route.agent.settings, security);
-    const detail = await authenticator.revocation(identity, {
-      operation: call.method,
-      tenant: call.tenant,
-      address: info.address,
-    });
+    const detail = await authenticator.revocation(identity, accessOf(admitted));
     if (detail)
       downstream.abort(new Refusal('CALLER_REVOKED', 'This caller is no longer admitted to this agent.', { detail }));
   }

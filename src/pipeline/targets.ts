@@ -6,6 +6,7 @@ import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
 import type { Replica } from '../upstream/upstream.js';
+import { withoutTrailingSlash } from '../util/url.js';
 import type { CallContext } from './context.js';
 
 /** Where on a replica a request goes. */
@@ -40,21 +41,21 @@ export function endpointTarget(
       detail: `if the agent serves ${binding} though its card does not say so, set endpoints.${key}`,
     });
   }
-  const base = tail === '' ? endpoint.path : endpoint.path.replace(/\/+$/, '');
+  const base = tail === '' ? endpoint.path : withoutTrailingSlash(endpoint.path);
   return { origin: endpoint.origin, base, path: withQuery(base + tail || '/', joinQueries(endpoint.query, query)) };
 }
 
 /** 0.2 keeps the extended card beside the JSON-RPC endpoint, which is often the agent's base itself. */
 function extendedCardTarget(card: CardSnapshot, replica: Replica, query: string): Target {
   const { origin, base } = endpointTarget(card, { dialect: DIALECTS.jsonrpc['0.2'] }, replica, '', '');
-  const [endpoint = '', root] = [base, replica.base.pathname].map((path) => path.replace(/\/+$/, ''));
-  const folder = endpoint === root ? endpoint : endpoint.slice(0, Math.max(endpoint.lastIndexOf('/'), 0));
+  const endpoint = withoutTrailingSlash(base);
+  const folder = endpoint === replica.basePath ? endpoint : endpoint.slice(0, Math.max(endpoint.lastIndexOf('/'), 0));
   return { origin, base: folder, path: withQuery(`${folder}/agent/authenticatedExtendedCard`, query) };
 }
 
 /** Refused if the agent could take the path for an A2A operation or its card. */
 function passthroughTarget({ route: { agent }, head, card, forwarding }: CallContext, replica: Replica): Target {
-  const base = replica.base.pathname.replace(/\/+$/, '');
+  const base = replica.basePath;
   const decoded = head.path.split('/').map(decodeSegment).join('/').replace(/\/+/g, '/');
   const cardUrl = agent.settings.card.url === undefined ? null : URL.parse(agent.settings.card.url, `${replica.id}/`);
   const reserved = [
@@ -63,7 +64,7 @@ function passthroughTarget({ route: { agent }, head, card, forwarding }: CallCon
     cardUrl && base + cardUrl.pathname,
   ];
   // Many routers ignore case and a trailing slash.
-  const comparable = (path: string) => decodePath(path).toLowerCase().replace(/\/+$/, '');
+  const comparable = (path: string) => withoutTrailingSlash(decodePath(path).toLowerCase());
   const asRouted = comparable(base) + comparable(decoded);
   if (isA2aPath(decoded) || reserved.some((own) => typeof own === 'string' && comparable(own) === asRouted)) {
     throw passthroughRefused();

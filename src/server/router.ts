@@ -4,6 +4,7 @@ import { CODECS } from '../a2a/codecs.js';
 import type { RequestInfo } from '../model/call-report.js';
 import type { AgentRoute } from '../pipeline/context.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
+import { withoutTrailingSlash } from '../util/url.js';
 
 /** `path` is what follows the agent's base, or its HTTP+JSON base. */
 export type Route = { readonly path?: string } & (
@@ -94,7 +95,7 @@ function explainMiss(path: string): string {
 
 /** Where clients reach the gateway, with no trailing slash. */
 export function publicRootOf({ publicUrl }: Snapshot, { scheme, host }: Origin): string {
-  return publicUrl ? publicUrl.origin + publicUrl.pathname.replace(/\/+$/, '') : `${scheme}://${host}`;
+  return publicUrl ? publicUrl.origin + withoutTrailingSlash(publicUrl.pathname) : `${scheme}://${host}`;
 }
 
 /** Where clients reach an agent that has a host name of its own. */

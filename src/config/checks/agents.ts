@@ -1,5 +1,6 @@
 import { isA2aPath } from '../../a2a/bindings/rest-routes.js';
 import { isA2aMethod } from '../../a2a/json/methods.js';
+import { withoutTrailingSlash } from '../../util/url.js';
 import { hostNameOf } from '../addresses.js';
 import type { Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
@@ -32,7 +33,7 @@ function checkUpstream(agent: unknown, report: Report): void {
   for (const [index, text] of textsOf([at(agent, 'url')].flat())) {
     const url = URL.parse(text);
     if (!url) continue;
-    const replica = url.origin + url.pathname.replace(/\/+$/, '');
+    const replica = url.origin + withoutTrailingSlash(url.pathname);
     if (replicas.has(replica)) report(['url', index], 'lists a replica twice; remove this one');
     replicas.add(replica);
   }

@@ -1,9 +1,10 @@
 import { Refusal } from '../../model/refusal.js';
+import { accessOf } from '../admitted-calls.js';
 import type { FilterFactory } from '../filter.js';
 
 /** Authorizes the call, and keeps it where a later revocation finds it. */
 export const accessFilter: FilterFactory = (context) => {
-  const { call, card, authenticator, identity, info, services } = context;
+  const { call, card, authenticator, identity, services } = context;
   const place = services.admittedCalls.add(context);
   return {
     async onRequest() {
@@ -14,7 +15,7 @@ export const accessFilter: FilterFactory = (context) => {
           "The agent's card declares no such tenant. Use the one in the card, or none.",
         );
       }
-      authenticator.authorize(identity, { operation: call.method, tenant: call.tenant, address: info.address });
+      authenticator.authorize(identity, accessOf(context));
       // The config or the card can change while a body arrives.
       if (services.admittedCalls.isStale(context)) await services.admittedCalls.review(context);
       context.downstream.signal.throwIfAborted();

@@ -1,11 +1,12 @@
 import { accessRecord } from '../../auth/authenticator.js';
 import type { PushFilter } from '../../push/filter.js';
+import { accessOf } from '../admitted-calls.js';
 import { isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
 export const pushFilter: FilterFactory = (context) => {
-  const { call, info, route, identity, authenticator, services } = context;
+  const { call, route, identity, authenticator, services } = context;
   let hooks: PushFilter | undefined;
   return {
     async onRequest() {
@@ -16,7 +17,7 @@ export const pushFilter: FilterFactory = (context) => {
         replica,
         trace: context.task?.origin ?? trace,
         caller: identity.caller,
-        access: accessRecord(identity, { operation: call.method, tenant: call.tenant, address: info.address }),
+        access: accessRecord(identity, accessOf(context)),
         pollable: isPollable(context),
         hasOwnership: authenticator.hasOwnership,
       }),
