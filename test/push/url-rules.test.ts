@@ -26,6 +26,8 @@ describe('a webhook URL', () => {
     'http://billing/',
     'http://hooks.default.svc.cluster.local/',
     'http://db.internal/',
+    'http://hooks.billing.svc:8080/',
+    'http://nas.lan/',
     'http://127.9.9.9/',
     'http://10.0.0.1/',
     'http://[::1]/',
