@@ -25,6 +25,8 @@ export interface AgentEvent {
   readonly errorCode?: number;
   /** On errors: the agent says that it has no such task. */
   readonly taskNotFound?: boolean;
+  /** On errors: the message names a mistake of the caller's, though the code says that the agent failed. */
+  readonly blamesCaller?: boolean;
   /** Truncated message text, only for agents with `recordContent`. */
   readonly content?: string;
 }

@@ -2,6 +2,7 @@ import type { Call, Dialect } from './call.js';
 import type { Caller } from './caller.js';
 import type { Outcome, Refusal } from './refusal.js';
 import type { TaskState } from './task-state.js';
+import type { Verdict } from './verdict.js';
 
 /** The agent name under which requests that match no agent are reported. */
 export const NO_AGENT = '_NONE';
@@ -62,6 +63,8 @@ export interface CallReport {
   /** The HTTP status sent, or 499 when the caller left before one was. */
   readonly status: number;
   readonly outcome: Outcome;
+  /** Follows from the outcome. */
+  readonly verdict: Verdict;
   readonly refusal?: Refusal;
   /** The code of the agent's own error. */
   readonly errorCode?: number;

@@ -2,6 +2,7 @@ import type { ReplyHeaders } from './http.js';
 
 export const OUTCOMES = [
   'ok',
+  'caller_error',
   'agent_error',
   'unauthenticated',
   'forbidden',
@@ -43,7 +44,7 @@ export const REASONS = {
   OWNER_CONFLICT: [502, 'upstream_failure'],
   STREAM_BROKEN: [502, 'upstream_failure'],
   AGENT_TIMEOUT: [504, 'upstream_failure'],
-  CARD_UNAVAILABLE: [503, 'unavailable'],
+  CARD_UNAVAILABLE: [503, 'upstream_failure'],
   SECURITY_MISCONFIGURED: [503, 'unavailable'],
   ISSUER_UNAVAILABLE: [503, 'unavailable'],
   STORE_UNAVAILABLE: [503, 'unavailable'],

@@ -4,9 +4,11 @@ import type { CallReport, RequestInfo, StreamEnd, TraceRef } from '../model/call
 import type { Caller } from '../model/caller.js';
 import type { Outcome, Refusal } from '../model/refusal.js';
 import type { TaskState } from '../model/task-state.js';
+import { type AgentError, isCallerError, VERDICT_OF } from '../model/verdict.js';
 import type { CallObserver } from '../telemetry/call-observer.js';
 
 const CLIENT_CLOSED_STATUS = 499;
+const NO_ERROR: AgentError = {};
 
 /** The console's record of recent calls. */
 export interface CallHistory {
@@ -24,7 +26,7 @@ export class CallStats {
   #caller: Caller | undefined;
   #outcome: Outcome = 'ok';
   #refusal: Refusal | undefined;
-  #errorCode: number | undefined;
+  #error: AgentError = NO_ERROR;
   #replica: string | undefined;
   #taskId: string | undefined;
   #contextId: string | undefined;
@@ -76,7 +78,10 @@ export class CallStats {
       this.#severalStates ||= this.#state !== undefined && this.#state !== event.state;
       this.#state = event.state;
     }
-    if (event.kind === 'error') this.agentError(event.errorCode);
+    if (event.kind === 'error') {
+      this.#outcome = 'agent_error';
+      this.#error = event;
+    }
     this.#observer.event(event);
     if (!this.#stream) return;
     this.#stream.events++;
@@ -89,9 +94,10 @@ export class CallStats {
     if (end === 'client_closed') this.clientClosed();
   }
 
-  agentError(code = this.#errorCode): void {
+  /** A reply that is an error by its HTTP status alone, or that cannot be read. */
+  agentError(status?: number): void {
     this.#outcome = 'agent_error';
-    this.#errorCode = code;
+    if (status !== undefined) this.#error = { errorCode: status };
   }
 
   refused(refusal: Refusal): void {
@@ -108,15 +114,18 @@ export class CallStats {
     const call = this.#call;
     const durationMs = performance.now() - this.#began;
     const wasRelayed = this.#replica !== undefined && (this.#outcome === 'ok' || this.#outcome === 'agent_error');
+    const isMistake = this.#outcome === 'agent_error' && isCallerError(this.#error, status, call.dialect.binding);
+    const outcome = isMistake ? 'caller_error' : this.#outcome;
     const report: CallReport & { trace?: TraceRef } = {
       info: this.#info,
       dialect: call.dialect,
       call,
       caller: this.#caller,
       status,
-      outcome: this.#outcome,
+      outcome,
+      verdict: VERDICT_OF[outcome],
       refusal: this.#refusal,
-      errorCode: this.#errorCode,
+      errorCode: this.#error.errorCode,
       durationMs,
       addedMs: wasRelayed && !this.#stream ? durationMs - this.#waitedMs : undefined,
       replica: this.#replica,

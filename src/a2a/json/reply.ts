@@ -7,6 +7,9 @@ import { parseJson } from './scan.js';
 import { readTaskState } from './task-states.js';
 
 const TASK_NOT_FOUND_CODE = -32001;
+/** Some SDKs send these as internal errors. */
+const CALLER_MISTAKES =
+  /^(?:no such|unknown) task|^task\b.{0,600}(?:not found|does not exist|(?:cannot be|not) cancel|terminal state)/i;
 const WRAPPERS: readonly (readonly [key: string, EventKind])[] = [
   ['task', 'task'],
   ['statusUpdate', 'status'],
@@ -51,12 +54,14 @@ export function readError(json: unknown, size: number, status?: number): AgentEv
   const error = isObject(body.error) ? body.error : body;
   const code = Number.isInteger(error.code) ? Number(error.code) : undefined;
   const details = [error.details, error.data].flat();
+  const message = asText(error.message)?.slice(0, 1024) ?? '';
   const taskNotFound =
     code === TASK_NOT_FOUND_CODE ||
     details.some((detail) => isObject(detail) && detail.reason === 'TASK_NOT_FOUND') ||
     // Python's 0.3 HTTP+JSON server gives only a message. A bare 404 may come from a proxy on the way.
-    (status === 404 && /^task\b.*not found/i.test(asText(error.message)?.slice(0, 1024) ?? ''));
-  return { kind: 'error', size, errorCode: code !== undefined && code < 0 ? code : (status ?? code), taskNotFound };
+    (status === 404 && /^task\b.*not found/i.test(message));
+  const errorCode = code !== undefined && code < 0 ? code : (status ?? code);
+  return { kind: 'error', size, errorCode, taskNotFound, blamesCaller: CALLER_MISTAKES.test(message) };
 }
 
 /** The `result` of a JSON-RPC response, or else the reply itself. */

@@ -75,16 +75,16 @@ function remedyFor(reason: Reason, { path }: CallRecord): string | undefined {
 }
 
 function explainOutcome({ outcome, status, errorCode, streamEnd }: CallRecord): Pick<Call, 'explanation' | 'remedy'> {
-  if (outcome === 'agent_error' && (status === 401 || status === 403)) {
+  if (outcome === 'caller_error' && (status === 401 || status === 403)) {
     return {
       explanation: `The gateway let this call through, and the agent itself refused it with ${status}.`,
       remedy: 'Check that `upstreamAuth` sends the agent a credential that it accepts.',
     };
   }
-  if (outcome === 'agent_error') {
+  if (outcome === 'agent_error' || outcome === 'caller_error') {
     const meaning = errorCode && AGENT_ERRORS[errorCode];
     const explanation = `The agent answered with error ${errorCode ?? status}${meaning ? `: ${meaning}` : ''}.`;
-    return { explanation, remedy: SEE_AGENT_LOG };
+    return outcome === 'agent_error' ? { explanation, remedy: SEE_AGENT_LOG } : { explanation };
   }
   if (outcome === 'client_closed') return { explanation: 'The caller hung up before the reply was complete.' };
   if (streamEnd === 'closed_early') return { explanation: 'The agent closed the stream while its task was running.' };

@@ -1,4 +1,5 @@
 import type { CallReport } from '../../model/call-report.js';
+import { VERDICT_OF } from '../../model/verdict.js';
 import type { TrafficFigures, TrafficWindow } from '../api/schemas.js';
 
 const STEP_MS = 5_000;
@@ -13,12 +14,10 @@ const BINS = 46;
 const ROW = FIRST_BIN + BINS;
 const FASTEST_MS = 0.5;
 
-/** `failed` is the agent's or the gateway's fault, `refused` the caller's. */
+/** `failed` is the agent's doing. A caller's mistake counts as `refused`, whoever turned it down. */
 export function verdictOf({ outcome }: Pick<CallReport, 'outcome'>): 'ok' | 'failed' | 'refused' {
-  if (outcome === 'ok' || outcome === 'client_closed') return 'ok';
-  return outcome === 'agent_error' || outcome === 'upstream_failure' || outcome === 'unavailable'
-    ? 'failed'
-    : 'refused';
+  const verdict = VERDICT_OF[outcome];
+  return verdict === 'caller_error' ? 'refused' : verdict;
 }
 
 /** Calls, errors and latency over the last `STEPS` steps, in constant memory. */

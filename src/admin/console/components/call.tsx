@@ -12,6 +12,7 @@ export const OUTCOMES: Record<Call['outcome'], readonly [string, Tone]> = {
   rate_limited: ['Over a limit', 'warn'],
   invalid: ['Invalid', 'warn'],
   not_found: ['Not found', 'warn'],
+  caller_error: ['Caller’s mistake', 'warn'],
   agent_error: ['Agent error', 'bad'],
   upstream_failure: ['Agent failure', 'bad'],
   unavailable: ['Unavailable', 'bad'],
