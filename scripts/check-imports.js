@@ -6,10 +6,11 @@ import { fileURLToPath } from 'node:url';
 const POLICY = ['auth', 'limits', 'tasks', 'push', 'cards'];
 const CORE = ['a2a', ...POLICY, 'upstream', 'telemetry'];
 
-/** Every folder may also import `util`, and all but `util` may import `model` and the settings types. */
+/** Every folder may also import `util`, and all but `util` may import `model`, `shares` and the settings types. */
 const MAY_IMPORT = {
   util: [],
   model: [],
+  shares: [],
   a2a: [],
   config: ['a2a'],
   auth: [],
@@ -28,7 +29,7 @@ const MAY_IMPORT = {
 };
 
 /** Policy and the pipeline work on messages and facts, so that another binding leaves them alone. */
-const WIRE_FREE = [...POLICY, 'pipeline'];
+const WIRE_FREE = [...POLICY, 'shares', 'pipeline'];
 const WIRE = /^(node:https?2?|eventsource-parser|jsonc-parser|a2a\/bindings\/sse.*|a2a\/json\/scan\.js)$/;
 
 const source = process.argv[2] ?? fileURLToPath(new URL('../src', import.meta.url));
@@ -37,7 +38,7 @@ const graph = new Map();
 for (const name of readdirSync(source, { recursive: true }).filter((name) => /\.tsx?$/.test(name))) {
   const file = name.replaceAll('\\', '/');
   const [folder] = file.split('/');
-  const allowed = [folder, 'util', ...(folder === 'util' ? [] : ['model']), ...(MAY_IMPORT[folder] ?? [])];
+  const allowed = [folder, 'util', ...(folder === 'util' ? [] : ['model', 'shares']), ...(MAY_IMPORT[folder] ?? [])];
   const targets = [];
   graph.set(file.replace(/\.tsx?$/, '.js'), targets);
   for (const [, specifier] of readFileSync(`${source}/${file}`, 'utf8').matchAll(

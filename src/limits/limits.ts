@@ -16,6 +16,8 @@ export interface Admission {
 export interface Limits {
   /** Rejects with a Refusal. A refused call counts against no limit. */
   admit(method: Method, caller: Caller | undefined, address: string): Promise<Admission>;
+  /** Rejects as `admit` would, and counts nothing. */
+  check(method: Method, caller: Caller | undefined, address: string): Promise<void>;
 }
 
 /** One entry of an agent's `limits`, as it applies to one call. */
@@ -35,31 +37,62 @@ export function compileLimits(agent: AgentSettings, store: LimitStore): Limits {
   const byMethod = ratesByMethod(agent);
   const max = agent.maxStreamsPerCaller;
 
+  const ratesOf = (method: Method, caller: Caller | undefined, address: string) =>
+    byMethod.get(method)?.map((rateFor) => rateFor(caller, address)) ?? [];
+  const slotOf = (method: Method, caller: Caller | undefined, address: string) =>
+    max !== undefined && isStreaming(method)
+      ? { key: `{${agent.name}}:streams:${clientKey(caller, address)}`, max }
+      : undefined;
+
   return {
     async admit(method, caller, address) {
-      const rates = byMethod.get(method)?.map((rateFor) => rateFor(caller, address)) ?? [];
-      const takesSlot = max !== undefined && isStreaming(method);
-      if (rates.length === 0 && !takesSlot) return UNLIMITED;
+      const rates = ratesOf(method, caller, address);
+      const streams = slotOf(method, caller, address);
+      if (rates.length === 0 && !streams) return UNLIMITED;
 
-      const streams = takesSlot ? { key: `{${agent.name}}:streams:${clientKey(caller, address)}`, max } : undefined;
       const { refusedBy, windows, release = UNLIMITED.release } = await store.take(rates, streams);
       const tightest = tightestOf(rates, windows);
-      // As in draft-ietf-httpapi-ratelimit-headers.
-      const headers = tightest && {
-        'ratelimit-policy': `"${tightest.rate.name}";q=${tightest.rate.max};w=${Math.ceil(tightest.rate.windowMs / 1000)}`,
-        ratelimit: `"${tightest.rate.name}";r=${tightest.remaining};t=${tightest.resetsInSeconds}`,
-      };
-      if (!refusedBy) return { headers, release };
+      if (!refusedBy) return { headers: headersOf(tightest), release };
+      throw refusedBy === 'rate' && tightest ? rateLimited(tightest) : tooManyStreams(max, tightest);
+    },
 
-      if (refusedBy === 'rate' && tightest) {
-        const { rate, resetsInSeconds } = tightest;
-        const message = `Over the limit of ${rate.max} ${rate.description}. Retry in ${resetsInSeconds} s.`;
-        throw new Refusal('RATE_LIMITED', message, { headers: { ...headers, 'retry-after': `${resetsInSeconds}` } });
-      }
-      const message = `Over the limit of ${max} open streams per caller. Close one, or retry when one has ended.`;
-      throw new Refusal('TOO_MANY_STREAMS', message, { headers: { ...headers, 'retry-after': '1' } });
+    async check(method, caller, address) {
+      const rates = ratesOf(method, caller, address);
+      const streams = slotOf(method, caller, address);
+      // A store counts a call against all its rates or none, so with one that allows nothing it only reports.
+      const none = { key: `{${agent.name}}:none`, max: 0, windowMs: 1000 };
+      const tightest = rates.length > 0 ? tightestOf(rates, (await store.take([...rates, none])).windows) : undefined;
+      if (tightest?.remaining === 0) throw rateLimited(tightest);
+      if (!streams) return;
+      const { refusedBy, release } = await store.take([], streams);
+      release?.();
+      if (refusedBy) throw tooManyStreams(max, tightest);
     },
   };
+}
+
+type Tightest = NonNullable<ReturnType<typeof tightestOf>>;
+
+/** As in draft-ietf-httpapi-ratelimit-headers. */
+function headersOf(tightest: Tightest | undefined): ReplyHeaders | undefined {
+  if (!tightest) return undefined;
+  const { rate, remaining, resetsInSeconds } = tightest;
+  return {
+    'ratelimit-policy': `"${rate.name}";q=${rate.max};w=${Math.ceil(rate.windowMs / 1000)}`,
+    ratelimit: `"${rate.name}";r=${remaining};t=${resetsInSeconds}`,
+  };
+}
+
+function rateLimited(tightest: Tightest): Refusal {
+  const { rate, resetsInSeconds } = tightest;
+  const message = `Over the limit of ${rate.max} ${rate.description}. Retry in ${resetsInSeconds} s.`;
+  const headers = { ...headersOf(tightest), 'retry-after': `${resetsInSeconds}` };
+  return new Refusal('RATE_LIMITED', message, { headers });
+}
+
+function tooManyStreams(max: number | undefined, tightest: Tightest | undefined): Refusal {
+  const message = `Over the limit of ${max} open streams per caller. Close one, or retry when one has ended.`;
+  return new Refusal('TOO_MANY_STREAMS', message, { headers: { ...headersOf(tightest), 'retry-after': '1' } });
 }
 
 /** The rate with the fewest calls left. Among equals the last to reset, so that Retry-After satisfies them all. */

@@ -3,6 +3,12 @@ import type { TaskState } from './task-state.js';
 
 export type PushResult = 'queued' | 'refused' | 'not_stored' | 'delivered' | 'retried' | 'gave_up' | 'canceled';
 
+/** What can run short. `calls` is an agent's `maxConcurrentCalls`. */
+export const SHORT_RESOURCES = ['bytes', 'time', 'heap', 'connections', 'calls', 'records', 'follow_ups'] as const;
+export const SHORTAGE_ACTIONS = ['slowed', 'refused', 'evicted'] as const;
+export type ShortResource = (typeof SHORT_RESOURCES)[number];
+export type ShortageAction = (typeof SHORTAGE_ACTIONS)[number];
+
 /** Metrics for everything but calls. Telemetry implements it, and no method throws. */
 export interface MetricsSink {
   taskStarted(agent: string): void;
@@ -19,6 +25,8 @@ export interface MetricsSink {
   cardFetched(agent: string, ok: boolean): void;
   securityChanged(agent: string, result: 'adopted' | 'held_back'): void;
   pushNotification(agent: string, result: PushResult): void;
+  /** `account` is unset for an anonymous caller. */
+  shortage(agent: string, account: string | undefined, resource: ShortResource, action: ShortageAction): void;
   reloaded(ok: boolean): void;
 }
 

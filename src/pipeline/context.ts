@@ -6,18 +6,18 @@ import type { Call } from '../model/call.js';
 import type { RequestInfo, TraceRef } from '../model/call-report.js';
 import type { PushService } from '../push/service.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
+import type { Share, Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { AdmittedCalls } from './admitted-calls.js';
 import type { CallStats } from './call-stats.js';
 import type { Downstream, DownstreamHead } from './downstream.js';
-import type { OverloadManager } from './overload.js';
 
 /** What outlives snapshots. */
 export interface Services {
   readonly ledger: Ledger;
   readonly push: PushService;
-  readonly overload: OverloadManager;
+  readonly shares: Shares;
   readonly admittedCalls: AdmittedCalls;
   readonly log: Logger;
 }
@@ -55,6 +55,8 @@ export interface Access {
 /** A request that is authenticated and decoded. */
 export interface CallContext extends RequestContext, Access {
   readonly call: Call;
+  /** What the call's bytes and time are charged to. */
+  readonly share: Share;
   /** The pipeline empties it as its parts stop being needed, because a call can last for hours. */
   request: Envelope<Call>;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { RequestHead } from '../a2a/codec.js';
 import type { PlainReply, ReplyHeaders } from '../model/http.js';
 import type { Refusal } from '../model/refusal.js';
+import type { Share } from '../shares/shares.js';
 
 export class ClientDisconnected extends Error {}
 
@@ -23,7 +24,11 @@ export interface Downstream {
   /** Makes whichever phase is waiting give up, and the caller get this answer. */
   abort(refusal: Refusal): void;
 
-  readBody(maxBytes: number): Promise<Buffer>;
+  /** Names whose bytes it holds, once the caller is known and before the body is read. */
+  chargeTo(share: Share): void;
+
+  /** A large body pauses after its start until `checkStart` has passed it, which refuses by rejecting. */
+  readBody(maxBytes: number, checkStart?: (start: Buffer) => Promise<void>): Promise<Buffer>;
   /** The start of the body of a request that is being refused. Waits briefly, and never rejects. */
   readBodyStart(): Promise<Buffer>;
   releaseBody(): void;

@@ -53,6 +53,11 @@ export class FilterChain {
     return bytes;
   }
 
+  /** The agent may have got the request. */
+  get wasSent(): boolean {
+    return this.#requestSent;
+  }
+
   requestSent(): void {
     this.#requestSent = true;
   }

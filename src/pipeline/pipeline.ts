@@ -1,3 +1,6 @@
+import { Refusal } from '../model/refusal.js';
+import { SMALL_BODY_BYTES, TINY_BODY_BYTES } from '../shares/buffers.js';
+import type { Share } from '../shares/shares.js';
 import type { Access, CallContext, RequestContext } from './context.js';
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
@@ -11,19 +14,27 @@ import { relay } from './relay.js';
 export async function serveCall(request: RequestContext, proxy?: (context: CallContext) => Promise<void>) {
   const filters = new FilterChain();
   let context: CallContext | undefined;
+  let share: Share | undefined;
   try {
-    request.services.overload.admitCall();
     // From the head alone, so that a stranger cannot make the gateway hold a large body.
     const access = await authenticate(request);
-    context = await decode(request, access);
+    share = beginCall(request, access);
+    context = await decode(request, access, share);
     await filters.admit(context);
     const answer = await filters.answer();
     if (answer) context.downstream.send(answer);
-    else if (proxy) await proxy(context);
-    else await relay(context, filters, await forward(context, filters));
+    else if (proxy) {
+      filters.requestSent();
+      await proxy(context);
+    } else await relay(context, filters, await forward(context, filters));
   } catch (error) {
-    await refuse(context ?? request, error);
+    share ??= beginCall(request);
+    // Refusals cost time too, so a flood of them is slowed like any other. Shed calls must not queue.
+    const isShed = error instanceof Refusal && error.reason === 'OVERLOADED';
+    if (!context && !isShed) await share.turn(request.downstream.signal);
+    await refuse(context ?? request, error, filters.wasSent);
   } finally {
+    share?.end();
     filters.finish();
     request.stats.finish(request.downstream.status);
   }
@@ -44,16 +55,48 @@ export async function authenticate({ route: { agent }, head, info, snapshot, sta
   };
 }
 
-async function decode(context: RequestContext, access: Access): Promise<CallContext> {
+/** A sender who is not authenticated is charged by address. */
+function beginCall({ info, services, downstream }: RequestContext, access?: Access): Share {
+  const share = services.shares.of(info.agent, access?.identity.caller, info.address);
+  downstream.chargeTo(share);
+  share.begin();
+  return share;
+}
+
+/** Refuses a large request before the work of reading it, where that is already possible. */
+async function receive(context: RequestContext, { identity }: Access, share: Share): Promise<Buffer> {
+  const { info, head, route, codec, downstream, stats } = context;
+  const checkLimits = (start?: Buffer) => {
+    const { method } = (start && codec.guessFromBody?.(head, start)) ?? codec.guessCall(head);
+    return route.agent.limits.check(method, identity.caller, info.address);
+  };
+  codec.checkHead(head);
+  const declared = Number(head.headers['content-length']);
+  if (declared > TINY_BODY_BYTES) share.admit();
+  if (declared > SMALL_BODY_BYTES) await checkLimits();
+  const began = performance.now();
+  const body = await downstream.readBody(route.agent.settings.maxBodySize, checkLimits);
+  stats.waitedSince(began);
+  if (body.length <= TINY_BODY_BYTES) return body;
+  if (Number.isNaN(declared)) share.admit();
+  await share.turn(downstream.signal);
+  downstream.signal.throwIfAborted();
+  return body;
+}
+
+async function decode(context: RequestContext, access: Access, share: Share): Promise<CallContext> {
   const { info, head, route, codec, downstream, stats, snapshot, services } = context;
   const { card, authenticator, identity, forwarding } = access;
-  codec.checkHead(head);
-  const began = performance.now();
-  const body = await downstream.readBody(route.agent.settings.maxBodySize);
-  stats.waitedSince(began);
-  const request = codec.decodeRequest(head, body, route.agent.settings);
+  const body = await receive(context, access, share);
+  const request = share.timed(() => codec.decodeRequest(head, body, route.agent.settings));
   const call = request.facts;
   stats.decoded(call);
+  // A tiny body is read first, because a cancel is never shed or slowed: it is how a heavy user lightens its load.
+  if (body.length <= TINY_BODY_BYTES && call.method !== 'CancelTask') {
+    share.admit();
+    const turn = share.turn(downstream.signal);
+    if (turn) await turn;
+  }
   return {
     info,
     head,
@@ -68,6 +111,7 @@ async function decode(context: RequestContext, access: Access): Promise<CallCont
     identity,
     forwarding,
     call,
+    share,
     request,
   };
 }

@@ -6,6 +6,7 @@ import { connectionOptions, HOP_BY_HOP } from './request-headers.js';
 import { targetOf } from './targets.js';
 
 const NEVER_RETURNED = new Set([...HOP_BY_HOP, 'alt-svc', 'content-length']);
+const LISTS = ['vary', 'ratelimit', 'ratelimit-policy'];
 const INTERNAL_NAME = /^[^.]*$|\.(?:local|localhost|internal|svc|lan)\.?$/;
 
 /** The agent's reply headers that the caller may see. CORS is the gateway's to decide. */
@@ -20,6 +21,13 @@ export function callerHeaders(context: CallContext, response: AgentResponse): Re
     if (value !== undefined) returned[name] = value;
   }
   return returned;
+}
+
+/** A reply's headers with the gateway's own added. In a list, the agent's entries stay, and come first. */
+export function withOwnHeaders(headers: ReplyHeaders, own: ReplyHeaders): ReplyHeaders {
+  const all = Object.assign({}, headers, own);
+  for (const name of LISTS) if (headers[name] && own[name]) all[name] = `${headers[name]}, ${own[name]}`;
+  return all;
 }
 
 function publicLocation(location: string, context: CallContext, response: AgentResponse): string | undefined {

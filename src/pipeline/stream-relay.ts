@@ -4,14 +4,14 @@ import type { StreamEnd } from '../model/call-report.js';
 import type { ReplyHeaders } from '../model/http.js';
 import { type Reason, Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
+import { type BufferLease, SMALL_BODY_BYTES } from '../shares/buffers.js';
 import type { AgentResponse } from '../upstream/client.js';
 import { agentFailure, unusableReply } from '../upstream/failures.js';
 import { endOfTurn } from '../util/end-of-turn.js';
 import type { CallContext } from './context.js';
 import { ClientDisconnected } from './downstream.js';
 import type { FilterChain } from './filter-chain.js';
-import { type BufferLease, SMALL_BODY_BYTES } from './overload.js';
-import { asRefusal } from './refuse.js';
+import { afterSending, asRefusal } from './refuse.js';
 
 const ENDS_BY_REASON: Partial<Record<Reason, StreamEnd>> = {
   AGENT_TIMEOUT: 'idle_timeout',
@@ -19,6 +19,9 @@ const ENDS_BY_REASON: Partial<Record<Reason, StreamEnd>> = {
   SHUTTING_DOWN: 'shutdown',
   TASK_NOT_FOUND: 'agent_error',
 };
+
+/** A flood is relayed in steps of this size, so that other calls run in between. */
+const STEP_BYTES = 8 * 1024;
 
 /** How a stream would have ended if its latest event were its last. `paused`: the task waits for its caller. */
 type Ending = 'completed' | 'agent_error' | 'paused' | undefined;
@@ -45,7 +48,7 @@ export class StreamRelay {
   }
 
   async run(response: AgentResponse, headers: ReplyHeaders): Promise<void> {
-    const { downstream, stats, route } = this.#context;
+    const { downstream, stats, route, share } = this.#context;
     const { heartbeat, maxResponseSize, timeouts } = route.agent.settings;
     downstream.start(response.status, Object.assign(headers, this.#format.headers));
     stats.streamOpened();
@@ -54,8 +57,13 @@ export class StreamRelay {
       for await (const chunk of response.body) {
         await endOfTurn();
         const hasRoom = this.#lease.resize(this.#splitter.heldBytes + chunk.length);
-        await this.#pass(chunk, hasRoom ? maxResponseSize : Math.min(SMALL_BODY_BYTES, maxResponseSize));
-        this.#lease.resize(this.#splitter.heldBytes);
+        const maxBytes = hasRoom ? maxResponseSize : Math.min(SMALL_BODY_BYTES, maxResponseSize);
+        for (let at = 0; at < chunk.length; at += STEP_BYTES) {
+          const turn = share.turn(downstream.signal);
+          if (turn) await turn;
+          await this.#pass(chunk.length > STEP_BYTES ? chunk.subarray(at, at + STEP_BYTES) : chunk, maxBytes);
+        }
+        this.#lease.hold(this.#splitter.heldBytes);
         if (downstream.isBehind) await downstream.drained(timeouts.idle);
       }
       await this.#passRest();
@@ -68,7 +76,9 @@ export class StreamRelay {
   }
 
   #pass(chunk: Buffer, maxBytes: number): Promise<void> {
-    return this.#passFrames(this.#splitter.push(chunk, maxBytes));
+    const { share } = this.#context;
+    share.moved(chunk.length);
+    return this.#passFrames(share.timed(() => this.#splitter.push(chunk, maxBytes)));
   }
 
   /** Some agents close without ending their last event. */
@@ -82,8 +92,9 @@ export class StreamRelay {
 
   /** Frames that need not wait are written together. */
   async #passFrames(frames: readonly Frame[]): Promise<void> {
-    const { stats, downstream } = this.#context;
+    const { stats, downstream, share } = this.#context;
     const ready: Frame[] = [];
+    let began = performance.now();
     try {
       for (const frame of frames) {
         const event = this.#decode(frame);
@@ -97,7 +108,10 @@ export class StreamRelay {
         const filtered = this.#filters.onEvent(event, this.#decodeEvent);
         if (filtered) {
           this.#write(ready.splice(0));
-          const bytes = await filtered;
+          share.spend(performance.now() - began);
+          const bytes = await filtered.finally(() => {
+            began = performance.now();
+          });
           downstream.signal.throwIfAborted();
           ready.push({ bytes, part: frame.part });
         } else ready.push(frame);
@@ -105,6 +119,7 @@ export class StreamRelay {
       }
     } finally {
       this.#write(ready);
+      share.spend(performance.now() - began);
     }
   }
 
@@ -146,7 +161,7 @@ export class StreamRelay {
     if (ending === 'completed' || ending === 'agent_error') this.#close(ending);
     else if (error instanceof ClientDisconnected) this.#close(ending ? 'completed' : 'client_closed');
     else {
-      const refusal = inStreamWords(asRefusal(this.#context, error));
+      const refusal = inStreamWords(afterSending(asRefusal(this.#context, error), this.#context.call));
       this.#context.stats.refused(refusal);
       const last = this.#format.encodeRefusal(refusal, this.#context.call, this.#midEvent);
       this.#close(ENDS_BY_REASON[refusal.reason] ?? 'broken', last);

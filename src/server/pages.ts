@@ -9,12 +9,18 @@ import { publicRootOf, type Route } from './router.js';
 
 /** What the data listener answers itself. None of it is a call, so it is reported only when it is refused. */
 export async function servePage(context: RequestContext<Route>): Promise<void> {
-  const { downstream, stats } = context;
+  const { info, downstream, stats, services } = context;
+  const share = services.shares.of(info.agent, undefined, info.address);
+  downstream.chargeTo(share);
+  share.begin();
   try {
+    await share.turn(downstream.signal);
     downstream.send(await pageOf(context));
   } catch (error) {
     await refuse(context, error);
     stats.finish(downstream.status);
+  } finally {
+    share.end();
   }
 }
 

@@ -3,7 +3,6 @@ import type { Refusal } from '../model/refusal.js';
 import { type CallHistory, CallStats } from '../pipeline/call-stats.js';
 import type { CallContext, RequestContext, Services } from '../pipeline/context.js';
 import type { Downstream } from '../pipeline/downstream.js';
-import { OverloadManager } from '../pipeline/overload.js';
 import { serveCall } from '../pipeline/pipeline.js';
 import type { Snapshot } from '../registry/snapshot.js';
 import type { Telemetry } from '../telemetry/telemetry.js';
@@ -15,7 +14,7 @@ import { servePage } from './pages.js';
 import { readOrigin, requestInfo } from './request-info.js';
 import { codecOf, findRoute, type Route } from './router.js';
 
-export interface HandlerDeps extends Omit<Services, 'overload'> {
+export interface HandlerDeps extends Services {
   readonly telemetry: Telemetry;
   readonly history: CallHistory;
 }
@@ -28,17 +27,13 @@ export class RequestHandler {
   /** Asks clients to connect elsewhere next time. */
   closing = false;
   readonly #current: () => Snapshot;
-  readonly #services: Services & HandlerDeps;
+  readonly #services: HandlerDeps;
   readonly #open = new Slab<Downstream>();
   #unsentReplies = 0;
 
   constructor(current: () => Snapshot, deps: HandlerDeps) {
-    const overload = new OverloadManager(
-      () => current().settings.overload,
-      () => this.#open.size,
-    );
     this.#current = current;
-    this.#services = { ...deps, overload };
+    this.#services = deps;
   }
 
   get openRequests(): number {
@@ -82,10 +77,6 @@ export class RequestHandler {
     for (const downstream of this.#open.list()) downstream.abort(refusal);
   }
 
-  stop(): void {
-    this.#services.overload.stop();
-  }
-
   #contextOf(request: IncomingMessage, response: ServerResponse, url: string) {
     const snapshot = this.#current();
     const services = this.#services;
@@ -106,7 +97,7 @@ export class RequestHandler {
       services.history,
     );
 
-    const downstream = new Http1Downstream(request, response, services.overload, snapshot.settings.requestTimeout);
+    const downstream = new Http1Downstream(request, response, snapshot.settings.requestTimeout);
     downstream.addHeaders(corsHeaders(request, snapshot.settings.cors.origins));
     downstream.addHeaders({ 'x-request-id': info.requestId });
     if (this.closing) downstream.addHeaders({ connection: 'close' });

@@ -35,7 +35,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
   const services = await startServices(settings, log);
   const { registry, ledger, push, telemetry, history } = services;
   const handler = new RequestHandler(() => registry.current, services);
-  const closers: (() => unknown)[] = [() => handler.stop(), services.close];
+  const closers: (() => unknown)[] = [services.close];
   const close = async () => {
     for (const closer of closers.splice(0)) await closer();
   };

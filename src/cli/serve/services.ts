@@ -7,6 +7,7 @@ import { PushService } from '../../push/service.js';
 import { AgentRegistry } from '../../registry/registry.js';
 import type { Snapshot } from '../../registry/snapshot.js';
 import type { HandlerDeps } from '../../server/request-handler.js';
+import { Shares } from '../../shares/shares.js';
 import { openStores } from '../../stores/open.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
@@ -26,6 +27,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const { metrics, pushTracer } = telemetry;
   const stores = await openStores(settings.store, metrics, log);
   const registry: AgentRegistry = new AgentRegistry(stores, metrics, log);
+  const shares = new Shares(() => registry.current.settings.overload, metrics, log);
   const ledger: Ledger = new Ledger({
     store: stores.tasks,
     metrics,
@@ -51,9 +53,10 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     await push.close();
     await ledger.close();
     registry.stop();
+    shares.stop();
     await Promise.all([stores.close(), telemetry.shutdown()]);
   }
-  return { registry, ledger, push, admittedCalls, telemetry, history: new History(), log, close };
+  return { registry, ledger, push, shares, admittedCalls, telemetry, history: new History(), log, close };
 }
 
 /** A view of the current snapshot that is made once for each. */

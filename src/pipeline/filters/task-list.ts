@@ -3,12 +3,12 @@ import { isListParameter, listedTask } from '../../a2a/json/task-list.js';
 import { queryPairs } from '../../auth/request-credentials.js';
 import type { TaskListQuery } from '../../model/call.js';
 import type { PlainReply } from '../../model/http.js';
+import { overloaded } from '../../shares/shortages.js';
 import type { TaskAddress, TaskList } from '../../tasks/types.js';
 import { unusableReply } from '../../upstream/failures.js';
 import { type CallContext, isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
 import { type GetTaskOptions, getTask } from '../get-task.js';
-import { overloaded } from '../overload.js';
 import { upstreamHeaders } from '../request-headers.js';
 import { taskAgentOf } from './tasks.js';
 
@@ -41,9 +41,9 @@ async function refresh(context: CallContext, tasks: readonly TaskAddress[]): Pro
 }
 
 async function fetchPage(context: CallContext, query: TaskListQuery, page: TaskList): Promise<PlainReply> {
-  const { route, services, codec, call } = context;
+  const { route, share, codec, call } = context;
   const stop = new AbortController();
-  const lease = services.overload.lease();
+  const lease = share.lease({ evict: () => stop.abort(overloaded()) });
   let size = 0;
   const options: GetTaskOptions = {
     ...(await optionsFor(context, stop)),

@@ -3,7 +3,10 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PlainReply, ReplyHeaders } from '../../model/http.js';
 import type { Refusal } from '../../model/refusal.js';
 import { ClientDisconnected, type Downstream } from '../../pipeline/downstream.js';
-import { type BufferLease, type OverloadManager, SMALL_BODY_BYTES } from '../../pipeline/overload.js';
+import { withOwnHeaders } from '../../pipeline/reply-headers.js';
+import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
+import type { Share } from '../../shares/shares.js';
+import { overloaded } from '../../shares/shortages.js';
 import { RequestBody } from './request-body.js';
 
 /** How long a whole reply may sit unread while it counts against the buffer budget. */
@@ -20,15 +23,15 @@ export class Http1Downstream implements Downstream {
   readonly #aborter = new AbortController();
   readonly #body: RequestBody;
   /** The bytes of the reply that the caller has yet to take. */
-  readonly #unsent: BufferLease;
+  #unsent: BufferLease | undefined;
+  #share: Share | undefined;
   readonly #ownHeaders: ReplyHeaders = {};
   #isClosed = false;
 
-  constructor(request: IncomingMessage, response: ServerResponse, overload: OverloadManager, requestTimeout: number) {
+  constructor(request: IncomingMessage, response: ServerResponse, requestTimeout: number) {
     this.signal = this.#aborter.signal;
     this.#response = response;
-    this.#body = new RequestBody(request, this.signal, overload.lease(), requestTimeout);
-    this.#unsent = overload.lease();
+    this.#body = new RequestBody(request, this.#aborter, requestTimeout);
     const onClose = () => this.#onClose();
     response.on('close', onClose);
     if (response.socket) return;
@@ -51,8 +54,13 @@ export class Http1Downstream implements Downstream {
     this.#aborter.abort(refusal);
   }
 
-  readBody(maxBytes: number): Promise<Buffer> {
-    return this.#body.read(maxBytes);
+  chargeTo(share: Share): void {
+    this.#share = share;
+    this.#body.chargeTo(share);
+  }
+
+  readBody(maxBytes: number, checkStart?: (start: Buffer) => Promise<void>): Promise<Buffer> {
+    return this.#body.read(maxBytes, checkStart);
   }
 
   readBodyStart(): Promise<Buffer> {
@@ -69,9 +77,7 @@ export class Http1Downstream implements Downstream {
 
   /** The headers with the gateway's own added. */
   withOwnHeaders(headers: ReplyHeaders): ReplyHeaders {
-    const all = Object.assign({}, headers, this.#ownHeaders);
-    if (headers.vary && this.#ownHeaders.vary) all.vary = `${headers.vary}, ${this.#ownHeaders.vary}`;
-    return all;
+    return withOwnHeaders(headers, this.#ownHeaders);
   }
 
   send({ status, headers, body = '' }: PlainReply): void {
@@ -122,12 +128,20 @@ export class Http1Downstream implements Downstream {
   }
 
   #hold(bytes: number): void {
-    if (!this.#isClosed) this.#unsent.resize(bytes);
+    if (this.#isClosed) return;
+    this.#unsent ??= this.#share?.lease({ evict: () => this.#evict() });
+    this.#unsent?.hold(bytes);
+  }
+
+  /** Bytes that are written can only be taken back by closing the connection. */
+  #evict(): void {
+    this.abort(overloaded('the caller was not reading, and others needed the room in overload.maxBufferedBytes'));
+    this.#response.req.socket.destroy();
   }
 
   #onClose(): void {
     this.#isClosed = true;
-    this.#unsent.resize(0);
+    this.#unsent?.hold(0);
     if (!this.#response.writableEnded) this.#aborter.abort(new ClientDisconnected());
     this.#body.release();
     this.onClosed?.();

@@ -1,6 +1,5 @@
 import { type CallReport, STREAM_ENDS } from '../../model/call-report.js';
-import type { Caller } from '../../model/caller.js';
-import type { AgentGauges, PushResult, TaskCounts } from '../../model/metrics-sink.js';
+import type { AgentGauges, PushResult, ShortageAction, ShortResource, TaskCounts } from '../../model/metrics-sink.js';
 import { REASONS, type Reason } from '../../model/refusal.js';
 import { isTerminal, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
 import { AGENT_METRICS, createMetrics, observe } from './definitions.js';
@@ -41,11 +40,15 @@ export class AgentMetrics {
     const { outcome, dialect } = report;
     const method = report.call?.method ?? '_OTHER';
     series.requests.inc({ method, binding: dialect.binding, version: dialect.version, outcome });
-    series.consumerRequests.inc({ consumer: this.#consumerLabel(report.caller), outcome });
+    series.consumerRequests.inc({ consumer: this.#consumerLabel(report.caller?.account), outcome });
     observe(series.requestDuration, { method }, report.durationMs / 1000, traceId);
     if (report.addedMs !== undefined) observe(series.overhead, {}, report.addedMs / 1000);
     if (report.refusal) series.refusals.inc({ reason: report.refusal.reason });
     if (report.stream) series.streamsEnded.inc({ reason: report.stream.end });
+  }
+
+  countShortage(account: string | undefined, resource: ShortResource, action: ShortageAction): void {
+    this.series.shortages.inc({ consumer: this.#consumerLabel(account), resource, action });
   }
 
   setGauges({ replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
@@ -60,11 +63,11 @@ export class AgentMetrics {
     series.tasksWaiting.set(counts?.waiting ?? 0);
   }
 
-  #consumerLabel(caller: Caller | undefined): string {
-    if (!caller) return '_ANONYMOUS';
-    if (this.#consumers.has(caller.account)) return caller.account;
+  #consumerLabel(account: string | undefined): string {
+    if (account === undefined) return '_ANONYMOUS';
+    if (this.#consumers.has(account)) return account;
     if (this.#consumers.size >= MAX_CONSUMERS) return '_OTHER';
-    this.#consumers.add(caller.account);
-    return caller.account;
+    this.#consumers.add(account);
+    return account;
   }
 }

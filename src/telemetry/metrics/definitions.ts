@@ -62,6 +62,13 @@ export const AGENT_METRICS = {
   overhead: histogram('request_overhead_seconds', 'Time that the gateway adds to a unary call.', OVERHEAD_BUCKETS),
   refusals: counter('refusals_total', "Calls that the gateway answered in the agent's place.", 'reason'),
   consumerRequests: counter('consumer_requests_total', 'Calls by consumer or token issuer.', 'consumer', 'outcome'),
+  shortages: counter(
+    'shortages_total',
+    'Times that a heavy user was slowed, refused or evicted.',
+    'consumer',
+    'resource',
+    'action',
+  ),
 
   streamsActive: gauge('streams_active', 'Streams open now.'),
   firstEvent: histogram('stream_first_event_seconds', "Time to a stream's first event.", CALL_BUCKETS),

@@ -26,6 +26,7 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
     cardFetched: (agent, ok) => of(agent).cardFetches.inc({ result: ok ? 'ok' : 'failed' }),
     securityChanged: (agent, result) => of(agent).securityChanges.inc({ result }),
     pushNotification: (agent, result) => of(agent).push.inc({ result }),
+    shortage: (agent, account, resource, action) => metrics.of(agent).countShortage(account, resource, action),
     reloaded(ok) {
       metrics.gateway.reloads.inc({ result: ok ? 'ok' : 'failed' });
       metrics.gateway.lastReloadOk.set(ok ? 1 : 0);

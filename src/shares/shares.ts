@@ -1,0 +1,163 @@
+import type { Settings } from '../config/settings.js';
+import type { Caller } from '../model/caller.js';
+import { addressKey, clientKey } from '../model/client-key.js';
+import type { MetricsSink, ShortResource } from '../model/metrics-sink.js';
+import type { Logger } from '../util/logger.js';
+import { BufferBudget, BufferLease, HELD_PER_FREE } from './buffers.js';
+import { Pressure } from './pressure.js';
+import { describeLoad, isMainCaller, Scheduler } from './scheduler.js';
+import { overloaded, Shortages } from './shortages.js';
+import { type LeaseOptions, type Usage, UsageTable, type User } from './usage.js';
+
+/** The `consumer` of work that the gateway does for itself. */
+const GATEWAY = '_GATEWAY';
+const SAMPLE_INTERVAL_MS = 500;
+/** About what a call costs, and moving a byte, in the steps that are too small to time. */
+const CALL_MS = 0.25;
+const BYTE_MS = 2 / 2 ** 20;
+/** Of the calls that filled the heap: the part from which heavy users are refused, and from which everyone is. */
+const HEAP_SHEDS_HEAVY = 0.9;
+const HEAP_SHEDS_ALL = 1.05;
+
+/** Accounts what the process shares to agents and callers, so that under shortage the heaviest goes without first. */
+export class Shares {
+  readonly table = new UsageTable();
+  readonly shortages: Shortages;
+  readonly buffers: BufferBudget;
+  readonly scheduler: Scheduler;
+  /** Calls in flight. */
+  calls = 0;
+  readonly #limits: () => Settings['overload'];
+  readonly #pressure = new Pressure(() => this.calls);
+  readonly #sampler = setInterval(() => this.table.sample(performance.now()), SAMPLE_INTERVAL_MS).unref();
+
+  constructor(limits: () => Settings['overload'], metrics: Pick<MetricsSink, 'shortage'>, log: Logger) {
+    this.#limits = limits;
+    this.shortages = new Shortages(metrics, log);
+    this.buffers = new BufferBudget(() => limits().maxBufferedBytes, this.table, this.shortages);
+    this.scheduler = new Scheduler(this.shortages);
+  }
+
+  /** A caller's share at an agent. An anonymous caller is known by its address. */
+  of(agent: string, caller: Caller | undefined, address: string): Share {
+    const name = caller?.name ?? addressKey(address);
+    return new Share(this, { agent, key: clientKey(caller, address), name, account: caller?.account });
+  }
+
+  /** The share of what the gateway does for an agent by itself, such as follow-ups. */
+  own(agent: string): Share {
+    return new Share(this, { agent, key: `*${GATEWAY} ${agent}`, name: 'the gateway', account: GATEWAY });
+  }
+
+  /** Throws if something is short, and this user is among those who take the most of it. */
+  admit(usage: Usage): void {
+    const [resource, detail] = this.#shortOfTime(usage) ?? this.#shortOfRoom(usage) ?? [];
+    if (!resource || !detail) return;
+    this.shortages.report(usage.user, resource, 'refused', detail);
+    throw overloaded(detail);
+  }
+
+  stop(): void {
+    clearInterval(this.#sampler);
+    this.#pressure.stop();
+  }
+
+  #shortOfTime(usage: Usage): [ShortResource, string] | undefined {
+    const { maxEventLoopDelay } = this.#limits();
+    const waitedMs = this.scheduler.waitedMs(usage);
+    const behindMs = Math.max(this.#pressure.backlogMs, waitedMs);
+    if (maxEventLoopDelay === 0 || behindMs <= maxEventLoopDelay) return undefined;
+    const now = performance.now();
+    const heavy = this.table.top.load / 4;
+    const isHeavy = usage.caller.load(now) >= heavy || (usage.agent.load(now) >= heavy && isMainCaller(usage, now));
+    if (!isHeavy && waitedMs <= maxEventLoopDelay) return undefined;
+    const behind = `work is ${Math.round(behindMs)} ms behind, past overload.maxEventLoopDelay`;
+    return ['time', `${behind}: ${describeLoad(usage, now)}; add gateways`];
+  }
+
+  #shortOfRoom(usage: Usage): [ShortResource, string] | undefined {
+    const { caller, agent } = usage;
+    const full = this.#pressure.callsAtFullHeap;
+    const isHeapShort = this.calls > full * HEAP_SHEDS_HEAVY;
+    const free = this.maxConnections - this.calls;
+    if (!isHeapShort && this.calls <= free * HELD_PER_FREE) return undefined;
+
+    const agentsPart = usage.calls * 2 * agent.users >= agent.calls ? agent.calls : 0;
+    const held = `the caller has ${caller.calls} calls in flight, and the agent ${agent.calls}`;
+    const isHeavy = Math.max(caller.calls, agentsPart) * 4 >= this.table.top.calls;
+    if (isHeapShort && (isHeavy || this.calls > full * HEAP_SHEDS_ALL + 1)) {
+      return ['heap', `the heap is nearly full: ${held}; raise --max-old-space-size or add gateways`];
+    }
+    if (Math.max(caller.calls, agentsPart) <= (free + 1) * HELD_PER_FREE) return undefined;
+    return ['connections', `${held}, of ${this.maxConnections} in overload.maxConnections`];
+  }
+
+  get maxConnections(): number {
+    return Number.POSITIVE_INFINITY;
+  }
+}
+
+/** What work for one caller at one agent is charged to. It may be kept for any time. */
+export class Share {
+  readonly #shares: Shares;
+  #usage: Usage | undefined;
+
+  constructor(
+    shares: Shares,
+    readonly user: User,
+  ) {
+    this.#shares = shares;
+  }
+
+  get usage(): Usage {
+    if (!this.#usage || this.#usage.isForgotten) this.#usage = this.#shares.table.of(this.user);
+    return this.#usage;
+  }
+
+  /** For bytes held in memory. It must be resized to 0 in the end. */
+  lease(options: LeaseOptions = {}): BufferLease {
+    return new BufferLease(this.#shares.buffers, this, options);
+  }
+
+  /** To be awaited just before a costly step. Undefined unless this user is heavy. `signal` only ends the wait. */
+  turn(signal?: AbortSignal): Promise<void> | undefined {
+    return this.#shares.scheduler.turn(this.usage, this.user.account !== GATEWAY, signal);
+  }
+
+  /** Runs a synchronous step, and charges its time even if it throws. */
+  timed<Result>(step: () => Result): Result {
+    const began = performance.now();
+    try {
+      return step();
+    } finally {
+      this.spend(performance.now() - began);
+    }
+  }
+
+  /** Charges time on the event loop. */
+  spend(ms: number): void {
+    this.#shares.scheduler.spend(this.usage, ms);
+  }
+
+  /** Charges the time that it takes to receive or send so many bytes. */
+  moved(bytes: number): void {
+    this.usage.spend(bytes * BYTE_MS, performance.now());
+  }
+
+  /** Counts a request as in flight until `end`, and charges what any request costs. */
+  begin(): void {
+    this.usage.add('calls', 1);
+    this.#shares.calls++;
+    this.spend(CALL_MS);
+  }
+
+  end(): void {
+    this.usage.add('calls', -1);
+    this.#shares.calls--;
+  }
+
+  /** Throws a Refusal if new work of this user is to be shed. */
+  admit(): void {
+    this.#shares.admit(this.usage);
+  }
+}
