@@ -33,11 +33,21 @@ export function explainUnreachable(failure: string): { cause: string; remedy: st
   return { cause, remedy: 'Start the agent, or correct its `url`.' };
 }
 
+/** Starts the problem of a replica that has no usable card. */
+export const NO_CARD = 'no usable card: ';
+
 /** Why a replica counts as down, and what to do. The console and doctor say the same. */
 export function replicaAdvice(url: string, problem: string): Advice {
   if (problem.startsWith('health.path')) {
     const remedy = "See the agent's own log, or correct `health.path`.";
     return { message: `${url} is not healthy (${problem}).`, remedy };
+  }
+  if (problem.startsWith(NO_CARD)) {
+    const remedy = 'Run `a2a-gateway doctor`. Check `url`, or name the card in `card.url` or `card.file`.';
+    return { message: `${url} has ${problem}`, remedy };
+  }
+  if (problem.startsWith('calls ')) {
+    return { message: `${url} takes connections, but its ${problem}.`, remedy: "See the agent's own log." };
   }
   const { cause, remedy } = explainUnreachable(problem);
   return { message: `${url} cannot be reached (${cause}).`, remedy };

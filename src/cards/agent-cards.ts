@@ -10,7 +10,7 @@ import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
 import { messageOf, runLogged } from '../util/logger.js';
-import { type Advice, CardError } from './advice.js';
+import { type Advice, CardError, NO_CARD } from './advice.js';
 import { type CardReader, cardReader } from './discovery.js';
 import { type CardDocument, decodeText, MAX_CARD_BYTES } from './document.js';
 import { DowngradeGuard, type DowngradeGuardOptions, type EffectiveSecurity } from './downgrade-guard.js';
@@ -77,7 +77,7 @@ export class AgentCards {
 
   /** Resolves after the first try, whether or not it succeeded. */
   async start(): Promise<void> {
-    this.#options.upstream.onRecovery(() => this.#schedule.enqueue());
+    this.#options.upstream.onRestart(() => this.#schedule.enqueue());
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
     await this.#downgradeGuard.save();
@@ -176,8 +176,14 @@ export class AgentCards {
       this.#error = error;
     }
     metrics.cardFetched(agent, !this.#error);
+    const { replicas } = this.#location;
+    for (const replica of replicas) {
+      const problem = this.#snapshot ? this.#snapshot.problemOf(replica) : this.#error?.message;
+      replica.cardProblem = problem && `${NO_CARD}${problem}`;
+    }
     if (!this.#schedule.stopped) await this.#downgradeGuard.save();
-    return !this.#error && this.#downgradeGuard.isSaved;
+    const lacksCard = replicas.some((replica) => replica.passesChecks && replica.cardProblem !== undefined);
+    return !this.#error && !lacksCard && this.#downgradeGuard.isSaved;
   }
 
   async #accept(fetched: readonly CardDocument[]): Promise<void> {

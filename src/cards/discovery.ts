@@ -33,11 +33,11 @@ export function cardReader(settings: AgentSettings, upstream: Upstream, credenti
   if (file !== undefined) return fileReader(file);
   const isAbsolute = url !== undefined && URL.canParse(url);
   const replicas = isAbsolute ? upstream.replicas.slice(0, 1) : upstream.replicas;
-  const sources = replicas.map((replica) => new ReplicaSource(replica, url, credentials));
+  const sources = replicas.map((replica) => new ReplicaSource(replica, url, credentials, isAbsolute));
 
   // Every replica is asked, because any one of them may be the one that requires a credential.
   return async () => {
-    const healthy = sources.filter(({ replica }) => replica.healthy);
+    const healthy = sources.filter(({ replica }) => replica.passesChecks);
     const results = await Promise.allSettled((healthy.length > 0 ? healthy : sources).map((source) => source.read()));
     const documents = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
     if (documents.length > 0) return documents;
@@ -96,13 +96,16 @@ function notFoundError(misses: readonly Miss[]): CardError {
 class ReplicaSource {
   readonly #credentials: UpstreamCredentials;
   readonly #candidates: readonly Candidate[];
+  readonly #describes: string | undefined;
   #last: { readonly candidate: Candidate; readonly found: readonly Hit[] } | undefined;
 
   constructor(
     readonly replica: Replica,
     cardUrl: string | undefined,
     credentials: UpstreamCredentials,
+    standsForAll: boolean,
   ) {
+    this.#describes = standsForAll ? undefined : replica.id;
     this.#candidates = candidatesOf(replica, cardUrl);
     this.#credentials = credentials;
   }
@@ -153,7 +156,7 @@ class ReplicaSource {
     if (status !== 200) return { status, why: `${source} answered ${status}` };
     try {
       const documents = known.map(({ document }) => document);
-      const document = toDocument(body, { generation, source }, documents);
+      const document = toDocument(body, { generation, source, replica: this.#describes }, documents);
       if (shared && !this.#describesReplica(document)) throw new Error('none of its endpoints is under `url`');
       return { document, etag };
     } catch (error) {

@@ -19,6 +19,8 @@ export interface CardDocument {
   readonly generation: Generation;
   /** Its file, or its URL without the query. */
   readonly source: string;
+  /** The id of the replica that it describes. Unset for a card that stands for all. */
+  readonly replica?: string;
 }
 
 /** Drops a BOM. */
@@ -37,7 +39,7 @@ export async function readTextFile(file: string): Promise<string> {
 /** `known` are documents to reuse, so that an unchanged card is neither parsed again nor held twice. */
 export function toDocument(
   bytes: Uint8Array,
-  origin: Pick<CardDocument, 'generation' | 'source'>,
+  origin: Pick<CardDocument, 'generation' | 'source' | 'replica'>,
   known: readonly CardDocument[],
 ): CardDocument {
   if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');

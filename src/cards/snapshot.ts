@@ -7,18 +7,21 @@ import { admitSameCallers, resolveSecurity, writeSecurity } from '../a2a/card/se
 import type { Generation } from '../a2a/card/shape.js';
 import { entriesFor, without } from '../a2a/card/spelling.js';
 import { type CardSummary, summarize } from '../a2a/card/summary.js';
-import type { Dialect } from '../model/call.js';
+import type { Call, Dialect } from '../model/call.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Replica } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
+import { CardError } from './advice.js';
 import type { CardDocument } from './document.js';
 import { DEFAULT_DECLARATION, type EffectiveSecurity } from './downgrade-guard.js';
 import { type AgentLocation, type Endpoint, EndpointTable } from './endpoint-table.js';
+import { mismatch, type ReplicaCard, readReplicaCards } from './replica-cards.js';
 
 /** One accepted version of an agent's cards, with everything derived from it. It never changes. */
 export class CardSnapshot {
   /** The same object from one snapshot to the next, unless something in it changes. */
   readonly security: DeclaredSecurity;
+  /** Of the card that is published. */
   readonly table: EndpointTable;
   readonly tenants: ReadonlySet<string>;
   /** It may be the card of a 0.1 agent, whose callers pick task ids. */
@@ -28,6 +31,9 @@ export class CardSnapshot {
   /** What the agent gives 1.0 clients and older ones: the same object when it gives them the same. */
   readonly originals: Readonly<Record<Generation, JsonObject>>;
   readonly distinctCards: readonly JsonObject[];
+  /** By replica id. Empty when one card stands for all. */
+  readonly #replicaCards: ReadonlyMap<string, ReplicaCard | CardError>;
+  readonly #replicasDiffer: boolean;
 
   /** Throws a CardError when the cards cannot be served. */
   constructor(
@@ -38,16 +44,26 @@ export class CardSnapshot {
     readonly location: AgentLocation,
     previous: CardSnapshot | undefined,
   ) {
+    // A replica that was not asked this time, such as one that is draining, is still served by its last card.
+    this.#replicaCards = new Map([
+      ...(previous ? previous.#replicaCards : []),
+      ...readReplicaCards(documents, location),
+    ]);
+    const ownCards = new Set(location.replicas.map(({ id }) => this.#replicaCards.get(id)));
+    this.#replicasDiffer = ownCards.size > 1;
+    const usable = documents.filter(({ replica = '' }) => !(this.#replicaCards.get(replica) instanceof CardError));
     const cardFor = (wanted: Generation) =>
-      (documents.find(({ generation }) => generation === wanted) ?? documents[0])?.card ?? {};
+      (usable.find(({ generation }) => generation === wanted) ?? usable[0] ?? documents[0])?.card ?? {};
     this.originals = { modern: cardFor('modern'), legacy: cardFor('legacy') };
     const cards = [...new Set(Object.values(this.originals))];
     this.distinctCards = cards;
     this.table = new EndpointTable(cards.flatMap(readInterfaces), location);
-    this.tenants = this.table.tenants;
+    this.tenants = new Set(
+      [this.table, ...location.replicas.map((it) => this.tableOf(it))].flatMap((it) => [...it.tenants]),
+    );
     this.takesPickedTaskIds = cards.some(mayBeVersion01);
     const bindings = this.table.bindings.map((binding) => BINDING_LABELS[binding]);
-    this.summary = { ...summarize(cards), source: documents[0]?.source ?? '', bindings };
+    this.summary = { ...summarize(cards), source: usable[0]?.source ?? '', bindings };
 
     const enforced = resolveSecurity(effective.declaration);
     const byDefault = isDeepStrictEqual(effective.declaration, DEFAULT_DECLARATION) && effective.basis !== 'setting';
@@ -55,9 +71,37 @@ export class CardSnapshot {
     this.security = previous && isDeepStrictEqual(previous.security, security) ? previous.security : security;
   }
 
-  /** Undefined when the agent does not offer the binding. */
+  /** Undefined when the replica does not offer the binding. */
   endpoint(dialect: Dialect, replica: Replica, tenant?: string): Endpoint | undefined {
-    return this.table.find(dialect, replica, tenant);
+    return this.tableOf(replica).find(dialect, replica, tenant);
+  }
+
+  /** From the replica's own card, else from the published one. */
+  tableOf({ id }: Replica): EndpointTable {
+    const own = this.#replicaCards.get(id);
+    return own && !(own instanceof CardError) ? own.table : this.table;
+  }
+
+  /** The replicas whose own cards come closest to offering the call. Undefined when any will do. */
+  replicasFor(call: Call): Replica[] | undefined {
+    if (!this.#replicasDiffer) return undefined;
+    const { replicas } = this.location;
+    const mismatches = replicas.map(({ id }) => {
+      const own = this.#replicaCards.get(id);
+      // One whose card is unknown counts as down, so it is only a last resort.
+      if (!own) return undefined;
+      return own instanceof CardError ? Number.POSITIVE_INFINITY : mismatch(own, call);
+    });
+    const least = Math.min(...mismatches.filter((it) => it !== undefined));
+    return replicas.filter((_, index) => (mismatches[index] ?? least) === least);
+  }
+
+  /** Why a replica has no usable card of its own, though others do. */
+  problemOf({ id }: Replica): string | undefined {
+    if (this.#replicaCards.size === 0) return undefined;
+    const own = this.#replicaCards.get(id);
+    if (!own) return 'It gave none that could be accepted.';
+    return own instanceof CardError ? own.message : undefined;
   }
 
   /** One of the agent's cards as the gateway publishes it, before the gateway signs it. */

@@ -106,6 +106,9 @@ export const agentSchema = z.strictObject({
       connect: duration.prefault('5s').describe('To open a connection.'),
       response: duration.prefault('15m').describe("Until the agent's response headers."),
       idle: duration.prefault('1h').describe('Silence in a reply or stream.'),
+      keepAlive: duration
+        .prefault('1s')
+        .describe("How long an unused connection is kept. Keep it below the agent's own."),
     })
     .prefault({})
     .describe('How long the agent is waited for. A stream has no total limit.'),

@@ -1,3 +1,5 @@
+import type { Method } from '../model/call.js';
+import { clientKey } from '../model/client-key.js';
 import { type AgentResponse, send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import type { CallContext } from './context.js';
@@ -7,13 +9,16 @@ import { targetOf } from './targets.js';
 
 const NO_BYTES = Buffer.alloc(0);
 
-/** Sends the call to the replica that holds its task, else to the best one. Resolves when the reply's head arrives. */
+/** Sends the call to the replica that holds its task, else to the best that can serve it. Resolves when the reply's head arrives. */
 export async function forward(context: CallContext, filters: FilterChain): Promise<AgentResponse> {
-  const { route, head, call, identity, downstream, stats } = context;
+  const { route, head, info, card, call, identity, downstream, stats } = context;
   const { headers, trace } = await upstreamHeaders(context);
   context.request = { facts: call, bytes: context.request.bytes, value: undefined };
   const response = await send(route.agent, {
     replica: context.task?.replica,
+    among: card.replicasFor(call),
+    client: route.agent.upstream.replicas.length > 1 ? clientKey(identity.caller, info.address) : undefined,
+    isRead: isRead(call.method),
     subjectToken: identity.subjectToken,
     signal: downstream.signal,
     async prepare(replica) {
@@ -32,4 +37,9 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
   response.close();
   const place = String(response.headers.location).replace(/\?.*/s, '');
   throw unusableReply(`the agent redirected (${status}) to ${place}; correct its url or endpoints`);
+}
+
+/** Whether sending the call twice does no more than sending it once. */
+function isRead(method: Method): boolean {
+  return method.startsWith('Get') || method.startsWith('List') || method === 'SubscribeToTask';
 }

@@ -18,8 +18,9 @@ import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import { upstreamCredentials } from '../upstream/credentials.js';
+import type { ProbeFailure } from '../upstream/ejection.js';
 import { Hosts } from '../upstream/hosts.js';
-import { Upstream } from '../upstream/upstream.js';
+import { type Replica, Upstream } from '../upstream/upstream.js';
 import type { Logger } from '../util/logger.js';
 import type { ServedAgent, Snapshot } from './snapshot.js';
 
@@ -45,6 +46,9 @@ export class AgentRegistry {
   #applying = 0;
   /** Called when who may use one agent, or any agent, may have changed. */
   onAccessChange: (agent?: string) => void = () => {};
+
+  /** Asks a replica whose calls fail or hang whether it works. */
+  probe: ((agent: ServedAgent, replica: Replica) => Promise<ProbeFailure | undefined>) | undefined;
 
   readonly #stores: Stores;
   readonly #metrics: MetricsSink;
@@ -137,7 +141,10 @@ export class AgentRegistry {
 
   async #start(name: string, runtime: AgentRuntime): Promise<void> {
     if (this.#snapshot?.runtimes.get(name) !== runtime) return;
-    runtime.upstream.start();
+    runtime.upstream.start(async (replica) => {
+      const agent = this.#snapshot?.agents.get(name);
+      return agent && this.probe?.(agent, replica);
+    });
     await runtime.cards.start();
   }
 

@@ -1,17 +1,20 @@
 import { Refusal } from '../model/refusal.js';
+import type { Wanted } from './balancer.js';
 import type { UpstreamCredentials } from './credentials.js';
-import { agentFailure, unusableReply } from './failures.js';
+import { agentFailure, isConnectionReset, unusableReply } from './failures.js';
 import type { Replica } from './replica.js';
 import type { TransportResponse, UpstreamRequest } from './transport.js';
 import type { Upstream } from './upstream.js';
 
-export interface SendOptions {
+export interface SendOptions extends Pick<Wanted, 'among' | 'client'> {
   /** The id of the replica that holds the task. While it is configured, no other is tried. */
   readonly replica?: string;
   /** The caller's token, if the agent's was exchanged for it. */
   readonly subjectToken?: string;
   /** Leaves even a redirect that only adds a slash to the caller. */
   readonly keepRedirects?: boolean;
+  /** The request changes nothing, so it may be sent again. */
+  readonly isRead?: boolean;
   readonly signal: AbortSignal;
   /** Called for each replica that is tried. */
   prepare(replica: Replica): Promise<UpstreamRequest>;
@@ -35,15 +38,16 @@ interface Agent {
 }
 
 /**
- * The one way to send to an agent, for callers' requests and the gateway's own. It picks the replica and reports to its
- * health. Another replica is tried only while the request provably never left.
+ * The one way to send to an agent, for callers' requests and the gateway's own. It picks the replica and tells it of
+ * answers and silence. Another replica is tried only while the request provably never left.
  */
 export async function send(agent: Agent, options: SendOptions): Promise<AgentResponse> {
   const { upstream, credentials } = agent;
   const holder = options.replica === undefined ? undefined : upstream.byId(options.replica);
   const tried: Replica[] = [];
   let result: AgentResponse | Refusal | undefined;
-  for (let replica = holder ?? upstream.pick(); replica; replica = holder ? undefined : upstream.pick(tried)) {
+  const wanted = { except: tried, among: options.among, client: options.client };
+  for (let replica = holder ?? upstream.pick(wanted); replica; replica = holder ? undefined : upstream.pick(wanted)) {
     tried.push(replica);
     result = await sendTo(replica, options);
     if (result instanceof Refusal) continue;
@@ -81,21 +85,28 @@ async function sendTo(replica: Replica, options: SendOptions): Promise<AgentResp
   }
 }
 
-async function attempt(replica: Replica, request: UpstreamRequest, { signal, onSent }: SendOptions) {
+async function attempt(
+  replica: Replica,
+  request: UpstreamRequest,
+  options: SendOptions,
+): Promise<TransportResponse | Refusal> {
+  const { signal, onSent, isRead } = options;
   signal.throwIfAborted();
   let isSent = false;
   try {
     const response = await replica.transport(request.origin).send(request, signal, () => {
       isSent = true;
+      replica.ejection.requestSent();
       onSent?.();
     });
-    replica.succeeded();
+    replica.answered();
     return response;
   } catch (error) {
     if (signal.aborted || !(error instanceof Refusal)) throw error;
     if (!isSent) return error;
-    replica.failed(error.cause);
-    throw error;
+    if (!isRead || request.ownConnection || !isConnectionReset(error.cause)) throw error;
+    // The agent may have closed an idle connection just as it was used, and others like it may be waiting in the pool.
+    return attempt(replica, { ...request, ownConnection: true }, options);
   }
 }
 

@@ -15,9 +15,9 @@ export interface Connector {
 
 /** Certificates are verified whatever NODE_TLS_REJECT_UNAUTHORIZED says. */
 export function connectorFor(agent: AgentSettings): Connector {
-  const { connect: timeout, response: headersTimeout, idle: bodyTimeout } = agent.timeouts;
+  const { connect: timeout, response: headersTimeout, idle: bodyTimeout, keepAlive } = agent.timeouts;
   const { pems, secureContext } = tlsOf(agent);
-  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, pems, agent.proxy]);
+  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, keepAlive, pems, agent.proxy]);
   const connect = (agent.proxy ? outboundConnector : buildConnector)({
     timeout,
     rejectUnauthorized: true,
@@ -25,7 +25,7 @@ export function connectorFor(agent: AgentSettings): Connector {
   });
   return {
     fingerprint: createHash('sha256').update(basis).digest('base64'),
-    options: { connect, headersTimeout, bodyTimeout },
+    options: { connect, headersTimeout, bodyTimeout, keepAliveTimeout: keepAlive, keepAliveMaxTimeout: keepAlive },
   };
 }
 

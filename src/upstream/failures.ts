@@ -23,6 +23,11 @@ export function agentFailure(error: unknown, mayHaveArrived: boolean): Refusal {
   return new Refusal('AGENT_UNREACHABLE', message, { detail: messageOf(error) + remedy, cause: error });
 }
 
+/** The agent's side closed the connection, as opposed to a timeout or a reply that is no HTTP. */
+export function isConnectionReset(error: unknown): boolean {
+  return ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'].includes(String((error as NodeJS.ErrnoException | undefined)?.code));
+}
+
 export function unusableReply(detail: string): Refusal {
   const message = "The agent's reply could not be used. It may have acted on the request; tell the gateway's operator.";
   return new Refusal('AGENT_REPLY_UNUSABLE', message, { detail });

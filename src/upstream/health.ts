@@ -1,18 +1,16 @@
 import { messageOf } from '../util/logger.js';
 
-const FAILED_CALLS_UNTIL_DOWN = 3;
 const FIRST_RECHECK_MS = 250;
 /** With active checks off, a replica that is down is still checked, or it would never be picked again. */
 const FALLBACK_INTERVAL_MS = 10_000;
 const LONGEST_RECHECK_MS = 2_000;
 
-/** Decides whether a replica is up, from periodic checks and from how calls to it go. It starts as up. */
+/** Decides whether a replica takes connections and wants work, from periodic checks. It starts as up. */
 export class Health {
   problem: string | undefined;
   readonly #check: () => Promise<void>;
   readonly #interval: number;
   readonly #onChange: (problem: string | undefined) => void;
-  #failedCalls = 0;
   #failedChecks = 0;
   #running = false;
   #checking = false;
@@ -41,19 +39,11 @@ export class Health {
     clearTimeout(this.#timer);
   }
 
-  callSucceeded(): void {
-    this.#failedCalls = 0;
+  answered(): void {
     if (this.problem === undefined) return;
     // A draining replica still answers for its tasks, so after a failed check only a passing check brings it up.
     if (this.#failedChecks === 0) this.#set(undefined);
     else this.#checkIn(Math.max(this.#checkedAt + FIRST_RECHECK_MS - performance.now(), 0));
-  }
-
-  callFailed(problem: string): void {
-    if (++this.#failedCalls < FAILED_CALLS_UNTIL_DOWN || this.problem !== undefined) return;
-    this.#set(problem);
-    // The check may pass while calls fail, so the replica stays down for a whole interval.
-    this.#checkIn(this.#interval || FALLBACK_INTERVAL_MS);
   }
 
   unreachable(problem: string): void {

@@ -18,8 +18,18 @@ export function http1Transport(dispatcher: Dispatcher): Transport {
   };
 }
 
-function optionsOf({ method, path, headers, body, timeoutMs }: UpstreamRequest): Dispatcher.DispatchOptions {
-  const options = { method, path, headers, body, headersTimeout: timeoutMs, bodyTimeout: timeoutMs, idempotent: false };
+function optionsOf(request: UpstreamRequest): Dispatcher.DispatchOptions {
+  const { method, path, headers, body, timeoutMs, ownConnection: reset } = request;
+  const options = {
+    method,
+    path,
+    headers,
+    body,
+    headersTimeout: timeoutMs,
+    bodyTimeout: timeoutMs,
+    idempotent: false,
+    reset,
+  };
   if (!body || body.length <= LARGE_BODY_BYTES) return options;
   // undici keeps a request until its reply ends, which for a stream can be hours. This body empties as it is sent.
   const chunks = [body];

@@ -3,6 +3,7 @@ import type { AgentSettings } from '../config/settings.js';
 import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { redactedUrl, withoutTrailingSlash } from '../util/url.js';
 import type { Connector } from './connector.js';
+import { Ejection, type ProbeFailure } from './ejection.js';
 import { Health } from './health.js';
 import { type HostLease, Hosts } from './hosts.js';
 import { http1Transport } from './http1-transport.js';
@@ -14,11 +15,21 @@ const SHARED_CHECK_AGE = 0.1;
 /** The base URL without what may hold a credential. Tasks are pinned to it, so it is a stored format. */
 export const replicaId = (base: URL) => withoutTrailingSlash(redactedUrl(base));
 
+/** What a replica needs of the agent that it belongs to. */
+export interface ReplicaOwner {
+  probe(replica: Replica): Promise<ProbeFailure | undefined>;
+  silenceMs(): number;
+  mayHaveRestarted(): void;
+}
+
 /** One running copy of an agent: its connections and its health. */
 export class Replica {
   readonly id: string;
   /** The path of `base` with no trailing slash, so empty at the root. */
   readonly basePath: string;
+  readonly ejection: Ejection;
+  /** Why the gateway has no card to go by for this replica. */
+  cardProblem: string | undefined;
   readonly #agent: AgentSettings;
   readonly #health: Health;
   readonly #leases = new Map<string, HostLease>();
@@ -32,7 +43,7 @@ export class Replica {
     connector: Connector,
     hosts: Hosts,
     log: Logger,
-    onRecovery: () => void,
+    owner: ReplicaOwner,
   ) {
     this.id = replicaId(base);
     this.basePath = withoutTrailingSlash(base.pathname);
@@ -40,12 +51,26 @@ export class Replica {
     this.#connector = connector;
     this.#hosts = hosts;
     const { interval } = agent.health;
-    const check = () => this.check(this.healthy ? interval * SHARED_CHECK_AGE : 0);
-    this.#health = new Health(check, interval, (problem) => {
+    const check = () => this.check(this.passesChecks ? interval * SHARED_CHECK_AGE : 0);
+    const announce = (problem: string | undefined) => {
       const fields = { agent: agent.name, replica: this.id };
-      if (problem !== undefined) return log.warn({ ...fields, problem }, 'replica is down');
-      log.info(fields, 'replica is up');
-      void runLogged(log, 'reacting to a recovered replica', onRecovery);
+      if (problem !== undefined) log.warn({ ...fields, problem }, 'replica is down');
+      else if (this.healthy) log.info(fields, 'replica is up');
+    };
+    const mayHaveRestarted = () => void runLogged(log, 'reacting to a changed replica', owner.mayHaveRestarted);
+    this.#health = new Health(check, interval, (problem) => {
+      announce(problem);
+      if (problem !== undefined) return;
+      this.ejection.probeIfEjected();
+      mayHaveRestarted();
+    });
+    this.ejection = new Ejection({
+      probe: () => owner.probe(this),
+      silenceMs: owner.silenceMs,
+      onChange: () => {
+        announce(this.ejection.problem);
+        mayHaveRestarted();
+      },
     });
   }
 
@@ -53,6 +78,8 @@ export class Replica {
   inherit(previous: Replica): void {
     this.#load = previous.#load;
     this.#health.inherit(previous.#health);
+    this.ejection.inherit(previous.ejection);
+    this.cardProblem = previous.cardProblem;
   }
 
   /** A path or URL from the config. `/x` starts at the replica's root, `x` at its base URL. */
@@ -77,13 +104,17 @@ export class Replica {
     return () => load.calls--;
   }
 
-  get healthy(): boolean {
+  get passesChecks(): boolean {
     return this.#health.problem === undefined;
+  }
+
+  get healthy(): boolean {
+    return this.problem === undefined;
   }
 
   /** Why the replica counts as down. */
   get problem(): string | undefined {
-    return this.#health.problem;
+    return this.#health.problem ?? this.ejection.problem ?? this.cardProblem;
   }
 
   /** Never retries, and never queues a request behind another. `origin` must come from the config, not a card. */
@@ -101,22 +132,20 @@ export class Replica {
     return path === undefined ? this.#leaseOf(this.base.origin).host.check(maxAgeMs) : this.#checkPath(path);
   }
 
-  /** The agent answered a call, whatever it said. */
-  succeeded(): void {
-    this.#health.callSucceeded();
-  }
-
-  /** A call got no answer, through no fault of its caller. */
-  failed(error: unknown): void {
-    this.#health.callFailed(messageOf(error));
+  /** The head of a reply came, whatever it said. */
+  answered(): void {
+    this.#health.answered();
+    this.ejection.answered();
   }
 
   start(): void {
     this.#health.start();
+    this.ejection.start();
   }
 
   async close(): Promise<void> {
     this.#health.stop();
+    this.ejection.stop();
     // A call that began before a reload may be forwarded after it. It is served, but on a socket that is not kept.
     this.#hosts = new Hosts();
     this.#connector = { ...this.#connector, options: { ...this.#connector.options, pipelining: 0 } };

@@ -10,6 +10,8 @@ export interface UpstreamRequest {
   readonly body?: Buffer;
   /** In place of the agent's `timeouts.response` and `timeouts.idle`. */
   readonly timeoutMs?: number;
+  /** Sent on a new connection, which is not kept. */
+  readonly ownConnection?: boolean;
 }
 
 /**

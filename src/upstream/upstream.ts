@@ -1,59 +1,81 @@
 import type { AgentSettings } from '../config/settings.js';
+import { isSend } from '../model/call.js';
+import type { CallReport } from '../model/call-report.js';
+import { clientKey } from '../model/client-key.js';
 import type { Logger } from '../util/logger.js';
+import { Balancer, type Wanted } from './balancer.js';
 import { connectorFor } from './connector.js';
 import type { Hosts } from './hosts.js';
-import { Replica, replicaId } from './replica.js';
+import { Replica, type ReplicaOwner, replicaId } from './replica.js';
 
 export type { Replica };
+
+/** How long calls may go unanswered before a probe. There is less hurry when they can go nowhere else. */
+const SILENCE_MS = 1_000;
+const LONE_SILENCE_MS = 5_000;
 
 /** The replicas of one agent. The constructor throws when the agent's TLS files are unusable. */
 export class Upstream {
   readonly replicas: readonly Replica[];
-  readonly #recoveryListeners: (() => void)[] = [];
-  #turn = 0;
+  readonly #restartListeners: (() => void)[] = [];
+  readonly #balancer = new Balancer();
+  #probe: ReplicaOwner['probe'] | undefined;
 
   /** `previous` is the same agent before a reload. */
   constructor(settings: AgentSettings, hosts: Hosts, log: Logger, previous?: Upstream) {
     const connector = connectorFor(settings);
-    const recovered = () => {
-      for (const listener of this.#recoveryListeners) listener();
+    const owner: ReplicaOwner = {
+      probe: async (replica) => this.#probe?.(replica),
+      silenceMs: () => (this.replicas.length > 1 ? SILENCE_MS : LONE_SILENCE_MS),
+      mayHaveRestarted: () => {
+        for (const listener of this.#restartListeners) listener();
+      },
     };
     const bases = new Map(settings.url.map((url) => [replicaId(new URL(url)), new URL(url)]));
-    this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connector, hosts, log, recovered));
+    this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connector, hosts, log, owner));
     for (const replica of this.replicas) {
       const before = previous?.byId(replica.id);
       if (before) replica.inherit(before);
     }
   }
 
-  /** The least busy healthy replica, round robin among equals. When none is healthy, an unhealthy one is tried. */
-  pick(except?: readonly Replica[]): Replica | undefined {
-    const count = this.replicas.length;
-    const first = this.#turn;
-    let best: Replica | undefined;
-    for (let step = 0; step < count; step++) {
-      const index = (first + step) % count;
-      const replica = this.replicas[index];
-      if (!replica || except?.includes(replica)) continue;
-      if (!best || (replica.healthy === best.healthy ? replica.busy < best.busy : replica.healthy)) {
-        best = replica;
-        this.#turn = index + 1;
-      }
+  /** The replica for new work. */
+  pick(wanted: Wanted = {}): Replica | undefined {
+    return this.#balancer.pick(this.replicas, wanted);
+  }
+
+  /** Learns from how a call ended. `pinned`: it had to go to the replica that holds its task or context. */
+  record(report: CallReport, pinned: boolean): void {
+    const { call, caller, verdict, outcome } = report;
+    const replica = report.replica === undefined ? undefined : this.byId(report.replica);
+    // Other paths and methods are not the agent's A2A service.
+    if (!replica || !call || call.method === '_OTHER') return;
+    const client = this.replicas.length > 1 && !pinned ? clientKey(caller, report.info.address) : undefined;
+    if (outcome === 'ok') {
+      replica.ejection.callSucceeded(isSend(call.method));
+      if (client) this.#balancer.succeeded(client, replica);
+    } else if (verdict === 'failed' && replica.passesChecks) {
+      // An address proves little, so all anonymous callers are one.
+      const sender = isSend(call.method) ? (caller?.id ?? '') : undefined;
+      replica.ejection.callFailed(report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`, sender);
+      if (client) this.#balancer.failed(client, replica);
+    } else if (client && outcome === 'client_closed' && !report.stream?.events) {
+      this.#balancer.failed(client, replica);
     }
-    return best;
   }
 
   byId(id: string): Replica | undefined {
     return this.replicas.find((replica) => replica.id === id);
   }
 
-  /** Calls the listener whenever a replica that was down is healthy again. */
-  onRecovery(listener: () => void): void {
-    this.#recoveryListeners.push(listener);
+  /** Calls the listener whenever a replica may have restarted: it passes its check again, is ejected, or returns. */
+  onRestart(listener: () => void): void {
+    this.#restartListeners.push(listener);
   }
 
-  /** Starts the active health checks. */
-  start(): void {
+  /** Starts the active health checks, and the probes of replicas whose calls fail. */
+  start(probe?: ReplicaOwner['probe']): void {
+    this.#probe = probe;
     for (const replica of this.replicas) replica.start();
   }
 

@@ -37,28 +37,15 @@ test('the least busy replica is picked, and equals take turns', () => {
   expect(picks(4)).toBe('acac');
   for (const replica of [a, a, a, c, c]) replica.acquire();
   expect(picks(2)).toBe('bb');
-  expect(upstream.pick([b])).toBe(c);
-  expect(upstream.pick([a, b, c])).toBeUndefined();
-});
-
-test('three failed calls in a row make a replica the last resort, until it answers one', () => {
-  const upstream = upstreamTo({ url: THREE.slice(0, 2) });
-  const [a, b] = upstream.replicas;
-  const fail = () => a.failed(new Error('reset'));
-  for (let call = 0; call < 100; call++) b.acquire();
-  for (const step of [fail, fail, () => a.succeeded(), fail, fail]) step();
-  expect(upstream.pick()).toBe(a);
-  fail();
-  expect([upstream.pick(), upstream.pick([b]), a.problem]).toEqual([b, a, 'reset']);
-  a.succeeded();
-  expect(upstream.pick()).toBe(a);
+  expect(upstream.pick({ except: [b] })).toBe(c);
+  expect(upstream.pick({ except: [a, b, c] })).toBeUndefined();
 });
 
 test('checks notice a replica going and coming with no call, and send it no request', async () => {
   const agent = await server(ok);
   const upstream = upstreamTo({ url: agent.url, health: { interval: '50ms' } });
   const recovered = vi.fn();
-  upstream.onRecovery(recovered);
+  upstream.onRestart(recovered);
   upstream.start();
   await agent.stop();
   await expect.poll(() => upstream.replicas[0].problem).toContain('ECONNREFUSED');
@@ -90,7 +77,7 @@ test.each([
   const [replica] = upstream.replicas;
   upstream.start();
   await expect.poll(() => replica.problem).toContain('answered 503');
-  replica.succeeded();
+  replica.answered();
   expect(replica.healthy).toBe(false);
   status = 204;
   await expect.poll(() => replica.healthy).toBe(true);
@@ -147,7 +134,7 @@ test('a replica that stops listening is down, though it still answers on an open
   agent.close();
   const afterACall = async () => {
     await get(replica);
-    replica.succeeded();
+    replica.answered();
     return replica.problem;
   };
   await expect.poll(afterACall, { interval: 20 }).toContain('ECONNREFUSED');
@@ -161,7 +148,7 @@ test('the calls that a draining replica answers bring on a check every 250 ms, n
   health.start();
   for (let ms = 0; ms < 900; ms += 10) {
     await vi.advanceTimersByTimeAsync(10);
-    health.callSucceeded();
+    health.answered();
   }
   expect([check.mock.calls.length, health.problem]).toEqual([4, 'draining']);
 });

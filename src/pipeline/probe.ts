@@ -1,0 +1,42 @@
+import { randomUUID } from 'node:crypto';
+import { DIALECTS } from '../a2a/dialects.js';
+import { Refusal } from '../model/refusal.js';
+import { isCallerError } from '../model/verdict.js';
+import type { ServedAgent } from '../registry/snapshot.js';
+import type { ProbeFailure } from '../upstream/ejection.js';
+import { causeOf } from '../upstream/failures.js';
+import type { Replica } from '../upstream/upstream.js';
+import { getTask } from './get-task.js';
+
+/** Asks a replica for a task that cannot exist, which starts nothing. A sound agent turns that down as a mistake. */
+export async function probeReplica(agent: ServedAgent, replica: Replica): Promise<ProbeFailure | undefined> {
+  const card = agent.cards.current;
+  const targets = card?.tableOf(replica).targets;
+  // Some 1.0 agents answer every mistake in an older version with an internal error.
+  const target = targets?.find(({ generation }) => generation === 'modern') ?? targets?.[0];
+  const own = await agent.credentials.own().catch(() => undefined);
+  // Neither a missing card nor an issuer's outage says how the replica answers.
+  if (!card || !target || !own) return undefined;
+
+  const { binding, generation, tenant } = target;
+  const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
+  const task = { id: randomUUID(), dialect, tenant, replica: replica.id };
+  const timeoutMs = agent.settings.timeouts.connect;
+  const signal = AbortSignal.timeout(timeoutMs);
+  try {
+    const headers = { ...own, 'user-agent': 'a2a-gateway probe' };
+    const { status, reply } = await getTask(agent, card, task, { headers, signal });
+    const { facts } = reply;
+    if (facts.kind !== 'error' || isCallerError(facts, status, binding)) return undefined;
+    const problem = `calls fail: a probe was answered with error ${facts.errorCode ?? status}`;
+    return { kind: status >= 502 && status <= 504 ? 'unavailable' : 'error', problem };
+  } catch (error) {
+    const reason = error instanceof Refusal ? error.reason : undefined;
+    if (signal.aborted || reason === 'AGENT_TIMEOUT') {
+      return { kind: 'silent', problem: 'calls hang: a probe was not answered in time' };
+    }
+    // Any other refusal is of an answer, or is the gateway's own.
+    if (reason !== 'AGENT_UNREACHABLE') return undefined;
+    return { kind: 'unavailable', problem: `calls fail: a probe met ${causeOf(error)}` };
+  }
+}
