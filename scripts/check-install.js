@@ -32,7 +32,8 @@ async function install(name, source) {
   writeFileSync(join(project, 'package.json'), '{ "private": true }');
   await npm(project, 'install', '--prefer-offline', '--no-audit', '--no-fund', source);
   const has = (path) => existsSync(join(project, 'node_modules', path));
-  for (const path of ['config', 'dashboards', 'LICENSE']) assert.ok(has(`a2a-gateway/${path}`), `${path} is missing`);
+  for (const path of ['config', 'dashboards', 'deploy/prometheus/alerts.yml', 'docs/runbook.md', 'LICENSE'])
+    assert.ok(has(`a2a-gateway/${path}`), `${path} is missing`);
   for (const path of ['a2a-gateway/examples', 'a2a-gateway/test', '@a2a-js'])
     assert.ok(!has(path), `${path} was installed`);
   return project;

@@ -1,5 +1,6 @@
 # Run with: promtool test rules deploy/prometheus/alerts.test.yml
 # A case lists every alert that is firing, so it also shows that the others, and the look-alike agents, stay quiet.
+# A2ANoGateway has a case of its own, since it fires wherever there is no build_info.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 
@@ -22,10 +23,10 @@ tests:
       - series: a2a_gateway_agent_up{job="gw", instance="g1", agent="restarted", replica="a"}
         values: 0 1x19
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 1m
         exp_samples: []
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 10m
         exp_samples:
           - { labels: '{alertname="A2AAgentDown", agent="dead"}', value: 1 }
@@ -39,15 +40,25 @@ tests:
         values: 0+10x20
       - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="bad", outcome="ok"}
         values: 0+50x20
+      - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="erring", outcome="agent_error"}
+        values: 0+10x20
+      - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="erring", outcome="unauthenticated"}
+        values: 0+900x20
+      - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="shed", outcome="unavailable"}
+        values: 0+10x20
+      - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="fine", outcome="caller_error"}
+        values: 0+50x20
       - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="fine", outcome="invalid"}
         values: 0+50x20
       - series: a2a_gateway_requests_total{job="gw", instance="g1", agent="fine", outcome="unavailable"}
         values: 0+2x20
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 15m
         exp_samples:
           - { labels: '{alertname="A2ACallsFailing", agent="bad"}', value: 1 }
+          - { labels: '{alertname="A2ACallsFailing", agent="erring"}', value: 1 }
+          - { labels: '{alertname="A2ACallsUnavailable", agent="shed"}', value: 1 }
 
   - name: The failure rate is taken over all gateways, and needs more than one stray failure
     interval: 1m
@@ -63,7 +74,7 @@ tests:
       - series: a2a_gateway_tasks_finished_total{job="gw", instance="g1", agent="quiet", state="failed"}
         values: 0x10 1x20
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="A2ATaskFailureRate", agent="bad"}', value: 1 }
@@ -78,14 +89,14 @@ tests:
       - series: a2a_gateway_tasks_unobserved{job="gw", instance="g1", agent="private"}
         values: 9x20
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 4m
         exp_samples: []
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 8m
         exp_samples:
           - { labels: '{alertname="A2ATasksStuck", agent="slow"}', value: 1 }
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 15m
         exp_samples: []
     alert_rule_test:
@@ -96,6 +107,7 @@ tests:
             exp_annotations:
               summary: "Stuck tasks on slow: 2"
               description: The console lists them. If they are only slow, raise `tasks.stuckAfter` for this agent.
+              runbook_url: docs/runbook.md#a2atasksstuck
 
   - name: Broken streams alert, and callers that leave do not
     interval: 1m
@@ -109,7 +121,7 @@ tests:
       - series: a2a_gateway_streams_ended_total{job="gw", instance="g1", agent="fine", reason="broken"}
         values: 0+1x20
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 15m
         exp_samples:
           - { labels: '{alertname="A2AStreamsBroken", agent="bad"}', value: 1 }
@@ -124,15 +136,15 @@ tests:
       - series: a2a_gateway_push_notifications_total{job="gw", instance="g1", agent="fine", result="retried"}
         values: 0+5x35
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 4m
         exp_samples: []
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 8m
         exp_samples:
           - { labels: '{alertname="A2APushGivenUp", agent="bad"}', value: 1 }
           - { labels: '{alertname="A2APushGivenUp", agent="full"}', value: 1 }
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 30m
         exp_samples: []
 
@@ -146,10 +158,10 @@ tests:
       - series: a2a_gateway_refusals_total{job="gw", instance="g1", agent="noisy", reason="CREDENTIAL_MISSING"}
         values: 0+120x105
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 85m
         exp_samples: []
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 100m
         exp_samples:
           - { labels: '{alertname="A2AAuthFailureSpike", agent="spike"}', value: 1 }
@@ -163,7 +175,7 @@ tests:
       - series: a2a_gateway_security_changes_total{job="gw", instance="g1", agent="fine", result="adopted"}
         values: 0x5 1x10
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 10m
         exp_samples:
           - { labels: '{alertname="A2ACardSecurityHeldBack", agent="opened"}', value: 1 }
@@ -178,13 +190,33 @@ tests:
       - series: up{job="other", instance="db"}
         values: 0x25
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 5m
         exp_samples: []
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="A2AGatewayDown", instance="g1"}', value: 1 }
+
+  - name: Having no gateway alerts, before the first one and when one fleet of two is gone
+    interval: 1m
+    input_series:
+      - series: a2a_gateway_build_info{job="east", instance="g1"}
+        values: _x5 1x25
+      - series: a2a_gateway_build_info{job="west", instance="g2"}
+        values: _x5 1x10 stale
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - { labels: '{alertname="A2ANoGateway"}', value: 1 }
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - { labels: '{alertname="A2ANoGateway", job="west"}', value: 1 }
 
   - name: Store errors, a rejected config and dropped spans name their gateway, and clear
     interval: 1m
@@ -198,12 +230,12 @@ tests:
       - series: a2a_gateway_spans_dropped_total{job="gw", instance="g1", reason="queue_full"}
         values: 0+100x15 1500x20
     promql_expr_test:
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 14m
         exp_samples:
           - { labels: '{alertname="A2AStoreErrors", instance="g1"}', value: 1 }
           - { labels: '{alertname="A2AReloadFailed", instance="g2"}', value: 1 }
           - { labels: '{alertname="A2ASpansDropped", instance="g1"}', value: 1 }
-      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 30m
         exp_samples: []

@@ -1,3 +1,4 @@
+# Each alert has an entry in docs/runbook.md. To make the links absolute, put the address of your copy before `docs/`.
 # Gateways in one Prometheus job are taken to be one fleet: their counters are summed, and the largest task gauge is used.
 groups:
   - name: a2a-gateway-agents
@@ -8,7 +9,8 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Agent {{ $labels.agent }} is down"
-          description: No gateway sees a healthy replica. `a2a-gateway doctor` says what it finds at each address.
+          description: Every replica is unreachable, fails calls, hangs or has no usable card. `a2a-gateway doctor` says what it finds at each address.
+          runbook_url: docs/runbook.md#a2aagentdown
 
       - alert: A2AAgentReplicaDown
         expr: |
@@ -19,16 +21,30 @@ groups:
         annotations:
           summary: "Replica {{ $labels.replica }} of {{ $labels.agent }} is down"
           description: At least one gateway cannot use it, so calls on the tasks that it holds fail there.
+          runbook_url: docs/runbook.md#a2aagentreplicadown
 
+      # Callers' mistakes and refusals are on neither side, so a flood of them neither raises nor hides this alert.
       - alert: A2ACallsFailing
         expr: |
-          (sum by (job, agent) (increase(a2a_gateway_requests_total{outcome=~"upstream_failure|unavailable"}[5m])) >= 5)
+          (sum by (job, agent) (increase(a2a_gateway_requests_total{outcome=~"agent_error|upstream_failure"}[5m])) >= 5)
+          / sum by (job, agent) (increase(a2a_gateway_requests_total{outcome=~"ok|agent_error|upstream_failure"}[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.agent }} fail"
+          description: The agent answers with errors, or not at all. The console's failed calls name the cause.
+          runbook_url: docs/runbook.md#a2acallsfailing
+
+      - alert: A2ACallsUnavailable
+        expr: |
+          (sum by (job, agent) (increase(a2a_gateway_requests_total{outcome="unavailable"}[5m])) >= 5)
           / sum by (job, agent) (increase(a2a_gateway_requests_total[5m])) > 0.05
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.agent }} get a 5xx from the gateway"
+          summary: "The gateway cannot serve {{ $value | humanizePercentage }} of calls to {{ $labels.agent }}"
           description: The panel "Refusals by reason" and the access log name the cause.
+          runbook_url: docs/runbook.md#a2acallsunavailable
 
       - alert: A2ATaskFailureRate
         expr: |
@@ -39,6 +55,7 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the tasks of {{ $labels.agent }} fail"
           description: The dashboard "Trace search" lists the calls that saw them fail.
+          runbook_url: docs/runbook.md#a2ataskfailurerate
 
       - alert: A2ATasksStuck
         expr: max by (job, agent) (a2a_gateway_tasks_stuck) > 0
@@ -47,6 +64,7 @@ groups:
         annotations:
           summary: "Stuck tasks on {{ $labels.agent }}: {{ $value }}"
           description: The console lists them. If they are only slow, raise `tasks.stuckAfter` for this agent.
+          runbook_url: docs/runbook.md#a2atasksstuck
 
       - alert: A2AStreamsBroken
         expr: |
@@ -57,6 +75,7 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the streams of {{ $labels.agent }} end before their task does"
           description: Look for agent restarts, and for an idle timeout in a proxy between the gateway and the agent.
+          runbook_url: docs/runbook.md#a2astreamsbroken
 
       - alert: A2APushGivenUp
         expr: sum by (job, agent) (increase(a2a_gateway_push_notifications_total{result=~"gave_up|not_stored"}[15m])) > 0
@@ -64,6 +83,7 @@ groups:
         annotations:
           summary: "Push notifications from {{ $labels.agent }} were never delivered"
           description: Either delivery failed for too long, and the log names each task, or the queue was full or the store down.
+          runbook_url: docs/runbook.md#a2apushgivenup
 
   - name: a2a-gateway-security
     rules:
@@ -79,6 +99,7 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} refuses {{ $value | humanize }} calls a second over their credentials"
           description: The access log has each call's address and reason. A rotated key is the usual cause.
+          runbook_url: docs/runbook.md#a2aauthfailurespike
 
       - alert: A2ACardSecurityHeldBack
         expr: sum by (job, agent) (increase(a2a_gateway_security_changes_total{result="held_back"}[1h])) > 0
@@ -86,6 +107,7 @@ groups:
         annotations:
           summary: "The card of {{ $labels.agent }} now admits anonymous callers"
           description: The gateway still enforces the old requirements. Mend the card, or state the change in `security`.
+          runbook_url: docs/runbook.md#a2acardsecurityheldback
 
   - name: a2a-gateway-process
     rules:
@@ -96,6 +118,19 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} cannot be scraped"
           description: Its other alerts are silent until it can.
+          runbook_url: docs/runbook.md#a2agatewaydown
+
+      # A target that leaves service discovery has no `up` at all. The first half finds one fleet missing among several.
+      - alert: A2ANoGateway
+        expr: |
+          (group by (job) (last_over_time(a2a_gateway_build_info[1d])) unless on (job) a2a_gateway_build_info)
+          or on () absent(a2a_gateway_build_info)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No gateway reports metrics
+          description: Either none is running, or Prometheus does not find them. Every alert about agents is silent.
+          runbook_url: docs/runbook.md#a2anogateway
 
       - alert: A2AStoreErrors
         expr: sum by (job, instance) (increase(a2a_gateway_store_errors_total[5m])) > 0
@@ -104,6 +139,7 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} has trouble with its store"
           description: While the store is down, calls to agents with ownership get 503 and limits are counted locally.
+          runbook_url: docs/runbook.md#a2astoreerrors
 
       - alert: A2AReloadFailed
         expr: a2a_gateway_config_last_reload_successful == 0
@@ -112,6 +148,7 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} rejected its config"
           description: It serves the previous one, but would not start again. `a2a-gateway check` lists the errors.
+          runbook_url: docs/runbook.md#a2areloadfailed
 
       - alert: A2ASpansDropped
         expr: sum by (job, instance) (increase(a2a_gateway_spans_dropped_total[5m])) > 0
@@ -120,3 +157,4 @@ groups:
         annotations:
           summary: "Gateway {{ $labels.instance }} is dropping spans"
           description: Traffic is unharmed. Check the collector, or lower `tracing.sampleRatio`.
+          runbook_url: docs/runbook.md#a2aspansdropped
