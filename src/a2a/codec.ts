@@ -7,7 +7,7 @@ import type { Refusal } from '../model/refusal.js';
 export interface Envelope<Facts> {
   readonly facts: Facts;
   readonly bytes: Buffer;
-  /** The parsed message, for functions of this folder. Undefined when it could not be parsed. */
+  /** The message as `readJson` gives it, for functions of this folder. Undefined when it could not be read. */
   readonly value: unknown;
 }
 
@@ -61,6 +61,8 @@ export interface StreamFormat {
   /** Keeps a quiet stream open, and means nothing to a client. */
   readonly heartbeat: Buffer;
   splitter(): Splitter;
+  /** The same as a codec's `readAhead`, for a frame. */
+  readAhead?(frame: Buffer): Promise<void> | undefined;
   /** Undefined for padding. */
   decodeEvent(frame: Buffer, options: DecodeOptions): Envelope<AgentEvent> | undefined;
   /** The last event of a stream that cannot go on. `midEvent`: part of another event has been written. */
@@ -75,6 +77,8 @@ export interface Codec {
   guessFromBody?(head: RequestHead, start: Buffer): Call;
   /** Runs before the body is read. */
   checkHead(head: RequestHead): void;
+  /** Await it before decoding a body, which then takes no time. Undefined for a small one. Never rejects. */
+  readAhead?(body: Buffer): Promise<void> | undefined;
   /** Refuses whatever two agents could read differently. */
   decodeRequest(head: RequestHead, body: Buffer, options: DecodeOptions): Envelope<Call>;
   /** Undefined when a reply with these headers is no stream. */

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { type Call, type Dialect, isStreaming } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
-import { isObject } from '../../util/json.js';
+import { isObject, type RawJson } from '../../util/json.js';
 import type { Codec, RequestHead } from '../codec.js';
 import { DIALECTS, namedVersion, versionHeaders } from '../dialects.js';
 import { parseBody, refuseRepeatedKey, requireJsonEncoding } from '../json/body.js';
@@ -9,14 +9,19 @@ import { readCall } from '../json/call-params.js';
 import { jsonReply, RPC_CODES, rpcError } from '../json/errors.js';
 import { field } from '../json/fields.js';
 import { RPC_METHODS, type RpcMethod } from '../json/methods.js';
+import { readAhead } from '../json/raw/read.js';
+import { rawJson, writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
 import { parseJson, scanJson } from '../json/scan.js';
 import { errorEvent, sseFormat } from './sse.js';
+
+const MAX_RPC_ID_BYTES = 4096;
 
 export const jsonRpcCodec: Codec = {
   checkHead: requireJsonEncoding,
   streamFormat: sseFormat(errorJson),
   decodeReply,
+  readAhead,
 
   guessCall: (head) => ({ method: '_OTHER', dialect: dialectOf(undefined, head) }),
 
@@ -30,22 +35,20 @@ export const jsonRpcCodec: Codec = {
   },
 
   decodeRequest(head, bytes, { extraMethods }) {
-    const { value, scan } = parseBody(bytes);
+    const { value, id, envelopeCollision, innerCollision } = parseBody(bytes);
     if (!isObject(value)) throw invalid('Send one JSON-RPC request object. Batches are not supported.');
-    refuseRepeatedKey(scan.envelopeCollision);
-    if (scan.idToken === undefined) throw invalid('The request needs an id: a number, or a string of at most 4 KiB.');
+    refuseRepeatedKey(envelopeCollision);
+    const rpcId = rpcIdOf(id);
     const name = field(value, 'method');
     if (typeof name !== 'string') throw invalid('The request needs a method, as a string.');
 
-    // Copied, because a slice would keep the whole body's text alive for as long as the call.
-    const rpcId = Buffer.from(scan.idToken).toString();
     const method = RPC_METHODS.get(name);
     const dialect = dialectOf(method, head);
     if (!method) {
       if (extraMethods?.includes(name)) return { facts: { method: '_OTHER', dialect, rpcId }, bytes, value };
       throw new Refusal('METHOD_NOT_FOUND', "This is no A2A method, and it is not among the agent's extraMethods.");
     }
-    refuseRepeatedKey(scan.innerCollision);
+    refuseRepeatedKey(innerCollision);
     const facts = readCall({ operation: method.operation, dialect, rpcId, json: value, query: head.query });
     return { facts, bytes, value };
   },
@@ -59,10 +62,11 @@ export const jsonRpcCodec: Codec = {
     const json = errorJson(refusal, call);
     if (call.dialect.version === '1.0' || !isStreaming(call.method)) return jsonReply(200, json, headers);
     // 0.x clients report a JSON answer to a streaming call as a content-type error.
-    return { status: 200, headers: { ...headers, 'content-type': 'text/event-stream' }, body: errorEvent(json) };
+    return { status: 200, headers: { ...headers, 'content-type': 'text/event-stream' }, body: errorEvent(json, call) };
   },
 
-  encodeResult: (result, call) => jsonReply(200, responseJson(call, 'result', result)),
+  encodeResult: (result, call) =>
+    jsonReply(200, writeJson({ jsonrpc: '2.0', id: rawJson(call.rpcId ?? 'null'), result })),
 
   encodeGetTask({ id, dialect, tenant, historyLength }) {
     const method = dialect.version === '1.0' ? 'GetTask' : 'tasks/get';
@@ -72,6 +76,14 @@ export const jsonRpcCodec: Codec = {
   },
 };
 
+/** Some agents answer a request that has no id, or a null one, so it is checked like any other. */
+function rpcIdOf(id: RawJson | undefined): string | undefined {
+  const token = id && id.size <= MAX_RPC_ID_BYTES + 2 ? id.toString() : '';
+  if (!id || token === 'null') return undefined;
+  if (/^["\d-]/.test(token)) return token;
+  throw invalid("The request's id must be a number, or a string of at most 4 KiB.");
+}
+
 function dialectOf(method: RpcMethod | undefined, { headers }: RequestHead): Dialect {
   if (method?.version) return DIALECTS.jsonrpc[method.version];
   const named = namedVersion(headers['a2a-version']);
@@ -79,12 +91,8 @@ function dialectOf(method: RpcMethod | undefined, { headers }: RequestHead): Dia
 }
 
 /** The id is repeated as the caller wrote it, since parsing rounds large numbers. */
-function responseJson({ rpcId }: Call, key: 'result' | 'error', value: object): string {
-  return `{"jsonrpc":"2.0","id":${rpcId ?? null},"${key}":${JSON.stringify(value)}}`;
-}
-
-function errorJson(refusal: Refusal, call: Call, prefix?: string): string {
-  return responseJson(call, 'error', rpcError(refusal, call.dialect.version, prefix));
+function errorJson(refusal: Refusal, { rpcId, dialect }: Call, prefix?: string): string {
+  return `{"jsonrpc":"2.0","id":${rpcId ?? null},"error":${JSON.stringify(rpcError(refusal, dialect.version, prefix))}}`;
 }
 
 function invalid(message: string): Refusal {

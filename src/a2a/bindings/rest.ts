@@ -5,6 +5,8 @@ import { DIALECTS, versionHeaders } from '../dialects.js';
 import { parseBody, refuseRepeatedKey, requireJsonEncoding } from '../json/body.js';
 import { readCall } from '../json/call-params.js';
 import { jsonReply, rpcError, statusError } from '../json/errors.js';
+import { readAhead } from '../json/raw/read.js';
+import { writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
 import { guessRestCall, matchRestRoute, type RestRoute } from './rest-routes.js';
 import { sseFormat } from './sse.js';
@@ -14,6 +16,7 @@ export const restCodec: Codec = {
   checkHead: requireJsonEncoding,
   streamFormat: sseFormat(errorJson),
   decodeReply,
+  readAhead,
   guessCall: ({ method, path }) => guessRestCall(method, path),
 
   decodeRequest(head, bytes) {
@@ -23,7 +26,7 @@ export const restCodec: Codec = {
   },
 
   encodeRefusal: (refusal, call) => jsonReply(refusal.status, errorJson(refusal, call), refusal.headers),
-  encodeResult: (result) => jsonReply(200, JSON.stringify(result)),
+  encodeResult: (result) => jsonReply(200, writeJson(result)),
 
   encodeGetTask({ id, dialect, tenant, historyLength }) {
     const prefix = dialect.version !== '1.0' ? '/v1' : tenant ? `/${encodeURIComponent(tenant)}` : '';
@@ -47,8 +50,9 @@ export const extendedCardCodec: Codec = {
 };
 
 function decodeRoute(route: RestRoute, { query }: RequestHead, bytes: Buffer): Envelope<Call> {
-  const { value, scan } = bytes.length > 0 ? parseBody(bytes) : { value: undefined, scan: undefined };
-  refuseRepeatedKey(scan?.envelopeCollision ?? scan?.innerCollision);
+  const document = bytes.length > 0 ? parseBody(bytes) : undefined;
+  refuseRepeatedKey(document?.envelopeCollision ?? document?.innerCollision);
+  const value = document?.value;
   return { facts: readCall({ ...route, json: value, query }), bytes, value };
 }
 

@@ -1,41 +1,23 @@
-import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call } from '../../model/call.js';
 import type { Refusal } from '../../model/refusal.js';
 import type { Codec, DecodeOptions, Envelope, StreamFormat } from '../codec.js';
-import { readError, readReply } from '../json/reply.js';
-import { parseJson } from '../json/scan.js';
+import { parseReply, readError, readReply } from '../json/reply.js';
+import { readFrame, readFrameAhead } from './sse-frame.js';
 import { SseSplitter } from './sse-splitter.js';
-
-const utf8 = new TextDecoder();
-let parsed: EventSourceMessage | undefined;
-// One parser serves every stream, since it is only ever fed whole frames.
-const parser = createParser({
-  onEvent: (message) => {
-    parsed = message;
-  },
-});
-
-function parseFrame(frame: Buffer): EventSourceMessage | undefined {
-  const text = utf8.decode(frame);
-  parser.feed(text.endsWith('\n\n') ? text : `${text}\n\n`);
-  parser.reset();
-  const message = parsed;
-  parsed = undefined;
-  return message;
-}
 
 /** Undefined for comments and empty events. */
 export function decodeEvent(bytes: Buffer, options?: DecodeOptions): Envelope<AgentEvent> | undefined {
-  const message = parseFrame(bytes);
-  if (!message?.data) return undefined;
-  const value = parseJson(message.data);
-  const facts = message.event === 'error' ? readError(value, bytes.length) : readReply(value, bytes.length, options);
+  const { data, isError } = readFrame(bytes);
+  if (data.length === 0) return undefined;
+  const value = parseReply(data);
+  const facts = isError ? readError(value, bytes.length) : readReply(value, bytes.length, options);
   return { facts, bytes, value };
 }
 
-export function errorEvent(json: string): string {
-  return `event: error\ndata: ${json}\n\n`;
+/** Agents send a 0.x JSON-RPC error as a bare `data:` line, and some clients lose its type under an event name. */
+export function errorEvent(json: string, { dialect }: Pick<Call, 'dialect'>): string {
+  return `${dialect.binding === 'jsonrpc' && dialect.version !== '1.0' ? '' : 'event: error\n'}data: ${json}\n\n`;
 }
 
 /** Server-sent events, for a binding that writes its errors with `errorJson`. */
@@ -46,8 +28,9 @@ export function sseFormat(errorJson: (refusal: Refusal, call: Call) => string): 
     heartbeat: Buffer.from(': ping\n'),
     splitter: () => new SseSplitter(),
     decodeEvent,
+    readAhead: readFrameAhead,
     encodeRefusal: (refusal, call, midEvent) =>
-      Buffer.from((midEvent ? '\n\n' : '') + errorEvent(errorJson(refusal, call))),
+      Buffer.from((midEvent ? '\n\n' : '') + errorEvent(errorJson(refusal, call), call)),
   };
   return ({ 'content-type': type, 'content-encoding': encoding = 'identity' }) =>
     encoding === 'identity' && /^text\/event-stream\s*(?:;|$)/i.test(String(type)) ? format : undefined;

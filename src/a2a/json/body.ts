@@ -1,7 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { Refusal } from '../../model/refusal.js';
 import type { RequestHead } from '../codec.js';
-import { type JsonScan, MAX_DEPTH, parseJson, scanJson } from './scan.js';
+import { MAX_KEY_BYTES, MAX_KEYS } from './raw/parser.js';
+import { type JsonDocument, readJson } from './raw/read.js';
+import { MAX_DEPTH } from './scan.js';
 
 const JSON_TYPE = /^(?:application\/(?:[\w.-]+\+)?json(?:-rpc)?|text\/plain)\s*(?:;|$)/i;
 const OTHER_CHARSET = /charset\s*=(?!\s*"?utf-?8"?\s*(?:;|$))/i;
@@ -29,17 +31,19 @@ export function requireReadableEncoding({ headers }: RequestHead): void {
   }
 }
 
-export function parseBody(body: Buffer): { value: unknown; scan: JsonScan } {
-  const text = body.toString();
-  const scan = scanJson(text);
-  if (scan.tooDeep) {
+export function parseBody(body: Buffer): JsonDocument {
+  const document = readJson(body);
+  if (document.depth > MAX_DEPTH) {
     throw new Refusal('INVALID_REQUEST', `The body is nested more than ${MAX_DEPTH} levels deep. Flatten it.`);
   }
-  const value = isUtf8(body) ? parseJson(text) : undefined;
-  if (value === undefined) {
-    throw new Refusal('PARSE_ERROR', 'The body is not JSON. Send one JSON value in UTF-8, with no byte order mark.');
+  if (document.value === undefined || !isUtf8(body)) {
+    throw new Refusal('PARSE_ERROR', 'The body is not JSON. Send one JSON value in UTF-8.');
   }
-  return { value, scan };
+  if (document.tooManyKeys) {
+    const limit = `at most ${MAX_KEYS} keys in all, of ${MAX_KEY_BYTES} bytes each`;
+    throw new Refusal('INVALID_REQUEST', `A request's protocol objects may have ${limit}. Put data in a data part.`);
+  }
+  return document;
 }
 
 export function refuseRepeatedKey(key: string | undefined): void {

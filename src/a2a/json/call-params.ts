@@ -1,9 +1,11 @@
 import { type Call, isSend, type Operation, type Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
+import { RawJson } from '../../util/json.js';
 import type { RestRoute } from '../bindings/rest-routes.js';
 import { type Container, findContainers, foldQuery, isEnvelope } from './containers.js';
 import { agreedId, readId } from './ids.js';
 import { isA2aMethod, RPC_METHODS } from './methods.js';
+import { plain } from './raw/open.js';
 import { readListQuery } from './task-list.js';
 
 const MAX_REFERENCES = 100;
@@ -54,7 +56,8 @@ function refuseOtherOperations(operation: Operation, groups: readonly ParamGroup
   const sends = isSend(operation);
   const takesWebhook = sends || operation === 'CreateTaskPushNotificationConfig';
   const isOther = (method: unknown) =>
-    typeof method === 'string' && isA2aMethod(method) && RPC_METHODS.get(method)?.operation !== operation;
+    (method instanceof RawJson && method.type === 'string') ||
+    (typeof method === 'string' && isA2aMethod(method) && RPC_METHODS.get(method)?.operation !== operation);
   if (valuesOf(groups, 'method').some(isOther)) throw ambiguous('The request names more than one operation. Name one.');
   for (const { kind, fields } of groups) {
     if (kind === 'message' && fields.size > 0 && !sends)
@@ -82,7 +85,7 @@ function readSend(sources: CallSources, groups: readonly ParamGroup[], contextId
   if (picksTaskId && taskId === undefined) throw missingTaskId();
 
   const listed = groups.flatMap((group) =>
-    valuesOf([group], 'referencetaskids').map((ids) => (group.kind === 'query' ? [ids] : ids)),
+    valuesOf([group], 'referencetaskids').map((ids) => (group.kind === 'query' ? [ids] : plain(ids))),
   );
   if (!listed.every(Array.isArray) || listed.flat().length > MAX_REFERENCES) {
     throw new Refusal('INVALID_PARAMS', `referenceTaskIds must be a list of at most ${MAX_REFERENCES} task ids.`);
@@ -150,14 +153,15 @@ function holdsParams({ kind }: ParamGroup): boolean {
 
 /** Each `taskId`, and the task of each resource name. */
 function namedTasks(groups: readonly ParamGroup[]): unknown[] {
-  const names = valuesOf(groups, 'name', 'parent').filter((name) => /tasks\//i.test(JSON.stringify(name)));
+  const mayNameTask = (name: unknown) => name instanceof RawJson || /tasks\//i.test(JSON.stringify(name));
+  const names = valuesOf(groups, 'name', 'parent').map(plain).filter(mayNameTask);
   return [...valuesOf(groups, 'taskid'), ...names.map((name) => readResourceName(name).task)];
 }
 
 /** Each `id` that is no task id in this dialect, but that an agent of another version or binding may read as one. */
 function possibleTasks({ dialect }: CallSources, groups: readonly ParamGroup[]): string[] | undefined {
   const ids = groups.flatMap(({ kind, fields }) => {
-    const id = fields.get('id');
+    const id = plain(fields.get('id'));
     const isNumber = typeof id === 'number';
     if (kind !== 'envelope') return readId(isNumber ? String(id) : id, 'id') ?? [];
     return dialect.binding === 'jsonrpc' || isNumber ? [] : (readId(id, 'id') ?? []);

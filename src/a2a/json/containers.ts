@@ -1,6 +1,7 @@
 import { Refusal } from '../../model/refusal.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { foldFields, foldKey } from './fields.js';
+import { isList } from './raw/open.js';
 
 type Kind = 'params' | 'message' | 'configuration' | 'push';
 
@@ -37,7 +38,7 @@ export function findContainers(json: unknown): Container[] {
   const enter = (object: unknown, kind: Container['kind'], path: readonly string[]) => {
     if (!isObject(object)) {
       const mayBeScalar = kind === 'message' || kind === 'configuration';
-      if (object === undefined || object === null || (mayBeScalar && !Array.isArray(object))) return;
+      if (object === undefined || object === null || (mayBeScalar && !isList(object))) return;
       throw new Refusal('INVALID_PARAMS', `${path.length ? `\`${path.join('.')}\`` : 'The body'} must be an object.`);
     }
     if (found.push({ kind, object, fields: foldFields(object), path }) > MAX_CONTAINERS) {

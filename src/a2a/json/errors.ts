@@ -47,6 +47,6 @@ export function statusError({ reason, status, message }: Refusal) {
   return { error: { code: status, status: name ?? 'INVALID_ARGUMENT', message, details: [errorInfo(reason)] } };
 }
 
-export function jsonReply(status: number, body: string, headers?: ReplyHeaders): PlainReply {
+export function jsonReply(status: number, body: string | Buffer, headers?: ReplyHeaders): PlainReply {
   return { status, headers: { ...headers, 'content-type': 'application/json' }, body };
 }

@@ -1,15 +1,17 @@
 import { field } from './fields.js';
+import { itemsOf, startOf, textOf } from './raw/open.js';
 
 const MAX_TEXT_LENGTH = 1024;
+const MAX_PARTS = 1024;
 
 /** The start of the text parts of a message or an artifact. */
 export function messageText(holder: unknown): string | undefined {
   const parts = field(holder, 'parts') ?? field(holder, 'content');
   let text = '';
-  for (const part of Array.isArray(parts) ? parts : []) {
-    const partText = field(part, 'text');
-    if (typeof partText === 'string') text += partText.slice(0, MAX_TEXT_LENGTH - text.length);
-    if (text.length === MAX_TEXT_LENGTH) break;
+  let count = 0;
+  for (const part of itemsOf(startOf(parts))) {
+    text += textOf(field(part, 'text'), MAX_TEXT_LENGTH - text.length) ?? '';
+    if (text.length === MAX_TEXT_LENGTH || ++count === MAX_PARTS) break;
   }
   // Copied, because a slice keeps the whole text alive.
   return text === '' ? undefined : Buffer.from(text).toString();

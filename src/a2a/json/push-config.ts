@@ -4,6 +4,7 @@ import { Refusal } from '../../model/refusal.js';
 import { asText, isObject, type JsonObject } from '../../util/json.js';
 import { findContainers, isEnvelope } from './containers.js';
 import { field } from './fields.js';
+import { plain } from './raw/open.js';
 import { parseReply, readError } from './reply.js';
 
 /** What a caller asks of a push sender, whatever the version. */
@@ -45,7 +46,7 @@ export function findPushConfig(call: Call, json: unknown): FoundPushConfig | und
 export function readPushConfig(object: JsonObject): PushConfig {
   const authentication = field(object, 'authentication') ?? {};
   if (!isObject(authentication)) throw invalid("The push notification config's `authentication` must be an object.");
-  const schemes = [field(authentication, 'scheme'), field(authentication, 'schemes')].flat();
+  const schemes = [field(authentication, 'scheme'), plain(field(authentication, 'schemes'))].flat();
   return {
     url: optionalText(field(object, 'url'), 'url') ?? '',
     id: optionalText(field(object, 'id'), 'id'),

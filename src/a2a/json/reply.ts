@@ -1,9 +1,10 @@
 import type { AgentEvent, EventKind } from '../../model/agent-event.js';
-import { asText, isObject, type JsonObject } from '../../util/json.js';
+import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { DecodeOptions, Envelope } from '../codec.js';
 import { isUsableId } from './ids.js';
 import { messageText } from './message-text.js';
-import { parseJson } from './scan.js';
+import { lastItemOf, plain } from './raw/open.js';
+import { readJson } from './raw/read.js';
 import { readTaskState } from './task-states.js';
 
 const TASK_NOT_FOUND_CODE = -32001;
@@ -19,11 +20,11 @@ const WRAPPERS: readonly (readonly [key: string, EventKind])[] = [
   ['artifact_update', 'artifact'],
   ['msg', 'message'],
 ];
-const utf8 = new TextDecoder();
 
-/** `undefined` when the bytes are not JSON. */
+/** `undefined` when the bytes are not JSON, or pass the limit on keys. */
 export function parseReply(body: Buffer): unknown {
-  return parseJson(utf8.decode(body));
+  const { value, tooManyKeys } = readJson(body);
+  return tooManyKeys ? undefined : value;
 }
 
 export function decodeReply(status: number, bytes: Buffer, options?: DecodeOptions): Envelope<AgentEvent> {
@@ -53,7 +54,7 @@ export function readError(json: unknown, size: number, status?: number): AgentEv
   const body = isObject(json) ? json : {};
   const error = isObject(body.error) ? body.error : body;
   const code = Number.isInteger(error.code) ? Number(error.code) : undefined;
-  const details = [error.details, error.data].flat();
+  const details = [error.details, error.data].flatMap(plain);
   const message = asText(error.message)?.slice(0, 1024) ?? '';
   const taskNotFound =
     code === TASK_NOT_FOUND_CODE ||
@@ -97,16 +98,15 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
     artifactId: artifact && idOf(artifact.artifactId ?? artifact.artifact_id),
     final: source.final === true,
     content: options?.recordContent
-      ? messageText(artifact ?? lastArtifact(source) ?? status?.message ?? source)
+      ? messageText(artifact ?? lastItemOf(source.artifacts) ?? status?.message ?? source)
       : undefined,
   };
 }
 
-function lastArtifact({ artifacts }: JsonObject): unknown {
-  return Array.isArray(artifacts) ? artifacts.at(-1) : undefined;
-}
-
-function sizeOfOutput(artifacts: unknown): number | undefined {
+/** Counts parts and text, which are the same in every dialect. Of a large list, only the bytes are known. */
+function sizeOfOutput(list: unknown): number | undefined {
+  const artifacts = plain(list);
+  if (artifacts instanceof RawJson) return artifacts.size;
   if (!Array.isArray(artifacts)) return undefined;
   const parts = artifacts.flatMap((artifact) =>
     isObject(artifact) && Array.isArray(artifact.parts) ? artifact.parts : [],
@@ -115,8 +115,12 @@ function sizeOfOutput(artifacts: unknown): number | undefined {
 }
 
 function idOf(value: unknown): string | undefined {
-  const id = typeof value === 'number' ? String(value) : value;
+  const id = typeof value === 'number' || isLongNumber(value) ? String(value) : value;
   return typeof id === 'string' && isUsableId(id) ? id : undefined;
+}
+
+function isLongNumber(value: unknown): boolean {
+  return value instanceof RawJson && value.type === 'number' && value.size <= 64;
 }
 
 function timeOf(value: unknown): number | undefined {

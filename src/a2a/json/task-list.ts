@@ -1,13 +1,16 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { TaskListQuery } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
-import { isObject, type JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject, RawJson } from '../../util/json.js';
 import { foldKey } from './fields.js';
-import { readEvent, resultOf } from './reply.js';
+import { itemsOf } from './raw/open.js';
+import { writeJson } from './raw/write.js';
+import { parseReply, readEvent, resultOf } from './reply.js';
 import { readTaskState } from './task-states.js';
 
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 100;
+const MAX_LISTED_TASKS = 10_000;
 const LIST_PARAMETER =
   /^(?:(?:task|context)?id|name|parent|status(?:timestampafter)?|page(?:size|token)|historylength|includeartifacts|a2aversion)$/;
 
@@ -55,29 +58,41 @@ export function isListParameter(name: string): boolean {
 
 const tasksOf = (result: unknown) => (isObject(result) ? result.tasks : result);
 
+/** Fails closed, since a task that is not read could be another caller's. */
+function* listedObjects(tasks: unknown): Generator<JsonObject> {
+  let count = 0;
+  for (const task of itemsOf(tasks)) {
+    if (++count > MAX_LISTED_TASKS || (task instanceof RawJson && task.type === 'object')) {
+      const message = `The agent listed over ${MAX_LISTED_TASKS} tasks, or one with too many keys. Ask for a smaller page.`;
+      throw new Refusal('AGENT_REPLY_UNUSABLE', message);
+    }
+    if (isObject(task)) yield task;
+  }
+}
+
 /** The tasks in a ListTasks reply. */
 export function readListedTasks(reply: unknown): AgentEvent[] {
-  const tasks = tasksOf(resultOf(reply));
-  return Array.isArray(tasks) ? tasks.filter(isObject).map((task) => readEvent('task', task, 0)) : [];
+  return [...listedObjects(tasksOf(resultOf(reply)))].map((task) => readEvent('task', task, 0));
 }
 
 /** The task in a GetTask reply, as a task list shows it. */
 export function listedTask(reply: unknown, includeArtifacts: boolean): JsonObject {
   const result = resultOf(reply);
   const task = isObject(result) ? (isObject(result.task) ? result.task : result) : {};
-  return includeArtifacts ? task : { ...task, artifacts: undefined };
+  // Copied, because its raw values would keep the artifacts' bytes alive.
+  return includeArtifacts ? task : (parseReply(writeJson({ ...task, artifacts: undefined })) as JsonObject);
 }
 
-/** A ListTasks reply without the tasks that `hidden` marks, by their index in `readListedTasks`. It changes `reply`. */
+/** A ListTasks reply without the tasks that `hidden` marks, by their index in `readListedTasks`. */
 export function withoutTasks(reply: unknown, hidden: readonly boolean[]): Buffer {
   const result = resultOf(reply);
-  const tasks = tasksOf(result);
-  if (Array.isArray(tasks)) {
-    const all = tasks.splice(0);
-    for (const [nth, task] of all.filter(isObject).entries()) if (!hidden[nth]) tasks.push(task);
-    if (isObject(result) && typeof result.totalSize === 'number') {
-      Object.assign(result, { totalSize: Math.max(result.totalSize - (all.length - tasks.length), 0) });
-    }
+  const all = [...listedObjects(tasksOf(result))];
+  const tasks = all.filter((_, nth) => !hidden[nth]);
+  let page: unknown = tasks;
+  if (isObject(result)) {
+    const { totalSize } = result;
+    const fewer = typeof totalSize === 'number' && { totalSize: Math.max(totalSize - (all.length - tasks.length), 0) };
+    page = { ...result, tasks, ...fewer };
   }
-  return Buffer.from(JSON.stringify(reply));
+  return writeJson(isObject(reply) && reply !== result ? { ...reply, result: page } : page);
 }

@@ -196,7 +196,6 @@ describe.each(['1.0', '0.3'])('an agent on the official %s SDK', async (version)
       },
       'at most 100 task ids',
     ],
-    ['no request id', { body: call('{"id":"a"}', '"x":1') }, 'INVALID_REQUEST'],
     ['a batch', { body: `[${plain}]` }, 'INVALID_REQUEST'],
     ['UTF-16', { body: Buffer.from(plain, 'utf16le') }, 'PARSE_ERROR'],
     [

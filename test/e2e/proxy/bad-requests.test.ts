@@ -21,7 +21,7 @@ describe('a request that cannot be served', () => {
     ['UTF-16', Buffer.from(call('GetTask', '{"id":"t"}'), 'utf16le'), -32700, null],
     ['invalid UTF-8', Buffer.from(call('GetTask', '{"id":"\xff"}'), 'latin1'), -32700, 7],
     ['a batch', `[${call('GetTask', '{"id":"t"}')}]`, -32600, null],
-    ['without an id', '{"method":"GetTask","params":{"id":"t"}}', -32600, null],
+    ['of an unknown method without an id', '{"method":"nope"}', -32601, null],
     ['with an object for an id', call('GetTask', '{"id":"t"}', '{}'), -32600, null],
     ['with two methods', '{"id":7,"method":"GetTask","Method":"CancelTask"}', -32600, 7],
     ['nested too deeply', call('GetTask', `${'['.repeat(20_000)}${']'.repeat(20_000)}`), -32600, 7],
@@ -56,7 +56,7 @@ describe('a request that cannot be served', () => {
   it('is refused inside an event stream when it is a 0.3 streaming call', async () => {
     const { status, headers, text } = await send(site.url, { body: call('tasks/resubscribe', '{}') });
     expect([status, headers['content-type']]).toEqual([200, 'text/event-stream']);
-    expect(text).toMatch(/^event: error\ndata: {"jsonrpc":"2.0","id":7,"error":{"code":-32602.*\n\n$/);
+    expect(text).toMatch(/^data: {"jsonrpc":"2.0","id":7,"error":{"code":-32602.*\n\n$/);
   });
 
   it.each([

@@ -1,0 +1,60 @@
+import { RawJson } from '../../../util/json.js';
+
+/** Strings are joined up to this length, and then become bytes. */
+const CHUNK_LENGTH = 16 * 1024;
+
+/**
+ * Like `JSON.stringify`, but a raw value is copied byte for byte, line breaks included. Any iterable is written as an
+ * array, so a generator can make a long list without holding it.
+ */
+export function writeJson(value: unknown): Buffer {
+  const chunks: Buffer[] = [];
+  // One character for each byte, so that short raw values need no buffer of their own.
+  let latin1 = '';
+  const flush = () => {
+    chunks.push(Buffer.from(latin1, 'latin1'));
+    latin1 = '';
+  };
+  const writeText = (text: string) => {
+    latin1 += Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
+  };
+  const write = (item: unknown): void => {
+    if (latin1.length > CHUNK_LENGTH) flush();
+    if (typeof item !== 'object' || item === null) writeText(JSON.stringify(item) ?? 'null');
+    else if (item instanceof RawJson) {
+      if (item.size <= CHUNK_LENGTH) latin1 += item.bytes.toString('latin1', item.start, item.end);
+      else {
+        flush();
+        chunks.push(item.bytes.subarray(item.start, item.end));
+      }
+    } else if (Symbol.iterator in item) {
+      let separator = '';
+      latin1 += '[';
+      for (const inner of item as Iterable<unknown>) {
+        latin1 += separator;
+        separator = ',';
+        write(inner);
+      }
+      latin1 += ']';
+    } else {
+      let separator = '';
+      latin1 += '{';
+      for (const [key, inner] of Object.entries(item)) {
+        if (inner === undefined) continue;
+        writeText(`${separator}${JSON.stringify(key)}:`);
+        separator = ',';
+        write(inner);
+      }
+      latin1 += '}';
+    }
+  };
+  write(value);
+  flush();
+  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+}
+
+/** A valid JSON text, to be written as it is. */
+export function rawJson(text: string | Buffer): RawJson {
+  const bytes = typeof text === 'string' ? Buffer.from(text) : text;
+  return new RawJson(bytes, 0, bytes.length);
+}
