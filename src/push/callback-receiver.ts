@@ -15,6 +15,9 @@ const FORWARDED_HEADERS = ['content-type', 'a2a-version', 'a2a-extensions', 'x-a
 
 const BIND_WAIT_MS = 1_000;
 const BIND_POLL_MS = 100;
+/** A full queue that has delivered this recently is about to have room. */
+const MOVING_MS = 5_000;
+const MAX_ROOM_POLL_MS = 100;
 
 /** An agent's POST to a callback URL. */
 export interface CallbackRequest {
@@ -127,17 +130,29 @@ export class CallbackReceiver {
     return task.startedAt >= createdAt || (task.contextId !== undefined && task.contextId === registration.contextId);
   }
 
+  /** Most agents never resend, so one that outruns a working webhook is slowed down instead of refused. */
   async #enqueue(id: string, agent: AgentSettings, event: AgentEvent, notification: Notification): Promise<void> {
-    const backlog = await this.#runtime.webhooks.query((store) => store.backlog(agent.name));
+    const { webhooks } = this.#runtime;
     const { kind, state, size } = event;
-    const append = (webhook: Webhook) => {
-      if (webhook.withheld === undefined || webhook.taskId !== event.taskId) return undefined;
-      const waiting: QueueEntry = { receivedAt: Date.now(), size, kind, state };
-      const problem = queueProblem(webhook, waiting, backlog, agent.push);
-      if (problem) throw new Refusal('OVERLOADED', problem, { headers: { 'retry-after': '30' } });
-      return { ...enqueued(webhook, waiting), accepted: true, expiresAt: renewedExpiry(agent) };
-    };
-    if (!(await this.#runtime.webhooks.update(id, append, notification))) throw unknownCallback();
+    const deadline = Date.now() + MOVING_MS;
+    for (let pause = 4; ; pause = Math.min(2 * pause, MAX_ROOM_POLL_MS)) {
+      const backlog = await webhooks.query((store) => store.backlog(agent.name));
+      let mustWait = false;
+      const append = (webhook: Webhook) => {
+        if (webhook.withheld === undefined || webhook.taskId !== event.taskId) return undefined;
+        const now = Date.now();
+        const entry: QueueEntry = { receivedAt: now, size, kind, state };
+        const problem = queueProblem(webhook, entry, backlog, agent.push);
+        if (!problem) return { ...enqueued(webhook, entry), accepted: true, expiresAt: renewedExpiry(agent) };
+        const isMoving = !webhook.problem && webhook.queue.length > 0 && now < (webhook.deliveredAt ?? 0) + MOVING_MS;
+        mustWait = isMoving && now < deadline;
+        if (!mustWait) throw new Refusal('OVERLOADED', problem, { headers: { 'retry-after': '30' } });
+        return undefined;
+      };
+      if (await webhooks.update(id, append, notification)) return;
+      if (!mustWait) throw unknownCallback();
+      await sleep(pause);
+    }
   }
 }
 

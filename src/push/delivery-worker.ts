@@ -65,11 +65,11 @@ export class DeliveryWorker {
     const { webhooks } = this.#runtime;
     // First, so that it stops even if the store is down; and again, for an attempt that began in between.
     this.#abort(id);
-    const before = await webhooks.cancel(id, { withheld: undefined }, problem);
+    const before = await webhooks.cancel(id, () => ({ withheld: undefined }), problem);
     this.#abort(id);
     // Another webhook with the same URL may be waiting for this one's queue to empty.
-    const others = taskId !== undefined && before?.waiting.length ? await webhooks.ofTask(agent, taskId) : [];
-    for (const other of others) if (other.waiting.length > 0) this.wake(other.id);
+    const others = taskId !== undefined && before?.queue.length ? await webhooks.ofTask(agent, taskId) : [];
+    for (const other of others) if (other.queue.length > 0) this.wake(other.id);
     return before?.withheld === undefined ? undefined : before;
   }
 
@@ -118,7 +118,7 @@ export class DeliveryWorker {
   async #step(id: string): Promise<boolean> {
     const { webhooks } = this.#runtime;
     const webhook = await webhooks.read(id);
-    if (!webhook || (webhook.waiting.length === 0 && dueAt(webhook) <= Date.now())) {
+    if (!webhook || (webhook.queue.length === 0 && dueAt(webhook) <= Date.now())) {
       await webhooks.commit({ id, before: webhook });
       return false;
     }
@@ -130,7 +130,7 @@ export class DeliveryWorker {
     const all = await webhooks.ofTask(webhook.agent, webhook.taskId);
     const sameUrl = all.filter((other) => configOf(other)?.url === own.url);
     const next = sameUrl.reduce((a, b) => (headTime(b) < headTime(a) ? b : a), sameUrl[0] ?? webhook);
-    if (next.waiting.length === 0) return false;
+    if (next.queue.length === 0) return false;
     if (next.holdUntil > Date.now()) {
       const wakeAt = next.holdUntil;
       if (next.id !== id) await webhooks.update(id, (latest) => ({ ...latest, wakeAt }));
@@ -166,6 +166,6 @@ export class DeliveryWorker {
   }
 }
 
-function headTime({ waiting }: Webhook): number {
-  return waiting[0]?.receivedAt ?? Number.POSITIVE_INFINITY;
+function headTime({ queue }: Webhook): number {
+  return queue.head?.receivedAt ?? Number.POSITIVE_INFINITY;
 }

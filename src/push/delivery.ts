@@ -36,7 +36,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
     if (webhook.first !== first || webhook.holdUntil > now || job.signal.aborted) return undefined;
     return { ...held(webhook, now + timeout + LEASE_MARGIN_MS), attempts: webhook.attempts + 1 };
   });
-  const head = leased?.waiting[0];
+  const head = leased?.queue.head;
   if (!head) return;
   const { attempts, holdUntil } = leased;
 
@@ -53,12 +53,16 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   }
   const rejections = (leased.rejections ?? 0) + (rejectsBody(sent) ? 1 : 0);
   const next = problem ? retryAt(sent, { attempts, rejections }, head.receivedAt + giveUpAfter, now) : undefined;
+  const settle = async (webhook: Webhook, result: 'delivered' | 'gave_up') => {
+    const [behind] = await webhooks.entries(webhook, first + 1, Math.min(webhook.queue.length - 1, 1));
+    return settled(webhook, result, now, behind);
+  };
   const recorded = await webhooks.update(id, (webhook) => {
     if (webhook.first !== first) return undefined;
-    if (!problem) return settled(webhook, 'delivered', now);
+    if (!problem) return settle(webhook, 'delivered');
     if (webhook.holdUntil !== holdUntil) return undefined;
     const failed = { ...webhook, problem, rejections };
-    return next === undefined ? settled(failed, 'gave_up', now) : held(failed, next);
+    return next === undefined ? settle(failed, 'gave_up') : held(failed, next);
   });
   if (!recorded) return;
 

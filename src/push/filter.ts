@@ -11,9 +11,19 @@ import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
 import { checkAccessSize, type WebhookRepository } from './store.js';
-import { configIdOf, configOf, type Registration, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
+import {
+  configIdOf,
+  configOf,
+  EMPTY_QUEUE,
+  type Registration,
+  renewedExpiry,
+  type Webhook,
+  webhookIdOf,
+} from './webhook.js';
 
 const MAX_WEBHOOKS_PER_TASK = 50;
+/** What is stored of an anonymous caller's config: a URL and a token need far less. */
+const MAX_ANONYMOUS_BYTES = 4 * 1024;
 const MAX_CONFIGS_PER_REPLY = 1_000;
 
 /** For a send that seems to have started no task. The agent may have saved the config all the same. */
@@ -59,7 +69,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
   let isBound = false;
 
   const rewriteEvent = (event: Buffer) => replaceCallbackUrls(event, callbackBase, new Map([[token, found.url]]));
-  const discard = () => webhooks.bestEffort(webhooks.cancel(id, { withheld: undefined, expiresAt: 0 }));
+  const discard = () => webhooks.bestEffort(webhooks.cancel(id, () => ({ withheld: undefined, expiresAt: 0 })));
 
   /** If an early notification named another task than the reply does, what it queued is dropped. */
   async function bind(taskId: string): Promise<void> {
@@ -69,13 +79,17 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       hasOtherTask = webhook.taskId !== undefined && webhook.taskId !== taskId;
       return hasOtherTask ? undefined : { ...webhook, ...bound };
     });
-    if (hasOtherTask) await webhooks.cancel(id, { ...bound, history: [] });
+    if (hasOtherTask) await webhooks.cancel(id, ({ first }) => ({ ...bound, historyFrom: first }));
   }
 
   return {
     async prepare(body, { caller, access, trace, replica, pollable, hasOwnership }) {
       checkAccessSize(access);
       const swapped = swapPushConfig(body, found.path, callbackBase + token);
+      if (!caller && Buffer.byteLength(swapped.withheld) > MAX_ANONYMOUS_BYTES) {
+        const limit = `Without a credential, a push notification config may be at most ${MAX_ANONYMOUS_BYTES} bytes long.`;
+        throw new Refusal('INVALID_PARAMS', `${limit} Shorten its URL and token, or authenticate.`);
+      }
       const { dialect, tenant, taskId, contextId } = call;
       const sentAt = taskId === undefined ? createdAt : undefined;
       const request = { caller, access, trace, replica, askable: pollable, hasOwnership };
@@ -98,11 +112,10 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
         createdAt,
         expiresAt: renewedExpiry(agent),
         first: 0,
-        waiting: [],
+        queue: EMPTY_QUEUE,
         attempts: 0,
         holdUntil: 0,
         wakeAt: 0,
-        history: [],
       };
       await webhooks.commit({ id, after: created });
       return swapped.body;
@@ -174,7 +187,7 @@ async function makeRoom({ webhooks, agent }: FilterContext, taskId: string): Pro
   if (all.length < MAX_WEBHOOKS_PER_TASK) return;
   const successors = (webhook: Webhook) =>
     all.slice(all.indexOf(webhook) + 1).filter((later) => later.accepted && configIdOf(later) === configIdOf(webhook));
-  const idle = all.filter(({ waiting }) => waiting.length === 0);
+  const idle = all.filter(({ queue }) => queue.length === 0);
   // Safest first: some agents keep every config that has no id, so a later one for another URL may replace nothing.
   const spare =
     idle.find(({ withheld }) => withheld === undefined) ??

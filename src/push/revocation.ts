@@ -33,9 +33,9 @@ export class Revocation {
     if (access !== 'revoked') return access;
     const before = await this.#end(webhook, 'its caller may no longer use the agent');
     if (before) {
-      const { agent, taskId, origin, registration, waiting } = before;
-      const fields = { agent, taskId, caller: registration.caller?.name, webhook: origin, dropped: waiting.length };
-      this.#runtime.log[waiting.length > 0 ? 'warn' : 'info'](fields, 'ended the webhook of a revoked caller');
+      const { agent, taskId, origin, registration, queue } = before;
+      const fields = { agent, taskId, caller: registration.caller?.name, webhook: origin, dropped: queue.length };
+      this.#runtime.log[queue.length > 0 ? 'warn' : 'info'](fields, 'ended the webhook of a revoked caller');
     }
     return access;
   }

@@ -12,7 +12,6 @@ import { manageFilter, type PushFilter, registerFilter } from './filter.js';
 import { Revocation } from './revocation.js';
 import { WebhookRepository } from './store.js';
 import { UrlGuard } from './url-guard.js';
-import { deliveriesOf } from './webhook.js';
 
 const MAX_DELIVERIES_SHOWN = 200;
 
@@ -73,7 +72,9 @@ export class PushService {
 
   /** A task's latest notifications, oldest first. */
   async deliveries(agent: string, taskId: string): Promise<Delivery[]> {
-    const deliveries = (await this.#runtime.webhooks.ofTask(agent, taskId)).flatMap(deliveriesOf);
+    const { webhooks } = this.#runtime;
+    const ofTask = await webhooks.ofTask(agent, taskId);
+    const deliveries = (await Promise.all(ofTask.map((webhook) => webhooks.deliveries(webhook)))).flat();
     return deliveries.sort((a, b) => a.receivedAt - b.receivedAt).slice(-MAX_DELIVERIES_SHOWN);
   }
 }

@@ -1,13 +1,12 @@
-import { createHash } from 'node:crypto';
 import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord } from '../model/caller.js';
+import type { Delivery } from '../model/delivery.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { keyedLimit } from './concurrency.js';
-import { settled, type Webhook } from './webhook.js';
+import { canceled, deliveryOf, HISTORY_LENGTH, oldestEntry, type QueueEntry, type Webhook } from './webhook.js';
 
-const FORMAT = 1;
 const MAX_COMMIT_TRIES = 50;
 const MAX_ACCESS_BYTES = 16 * 1024;
 
@@ -24,7 +23,7 @@ export interface WebhookChange {
   readonly before?: Webhook;
   /** Unset: remove the webhook and its notifications. */
   readonly after?: Webhook;
-  /** The body of the last entry in `after.waiting`. */
+  /** The body of the last notification in `after`'s queue. */
   readonly added?: Notification;
 }
 
@@ -32,10 +31,13 @@ export interface WebhookChange {
 export interface PushStore {
   read(id: string): Promise<Webhook | undefined>;
   ofTask(agent: string, taskId: string): Promise<Webhook[]>;
+  /** `count` entries, from the sequence number `from`. */
+  entries(id: string, from: number, count: number): Promise<(QueueEntry | undefined)[]>;
   notification(id: string, sequence: number): Promise<Notification | undefined>;
   /**
-   * Atomically writes the record and its indexes, and drops the bodies before `after.first`. Does nothing, and answers
-   * false, unless the stored revision is still that of `before`. Once it resolves, the change survives this process.
+   * Atomically writes the record, its indexes and its unsaved entries, and drops the bodies before `after.first` and the
+   * entries before `oldestEntry(after)`. Does nothing, and answers false, unless the stored revision is still that of
+   * `before`. Once it resolves, the change survives this process.
    */
   commit(change: WebhookChange): Promise<boolean>;
   /** The ids of webhooks whose `dueAt` has come, earliest first. */
@@ -65,6 +67,19 @@ export class WebhookRepository {
     return webhooks.sort((a, b) => a.createdAt - b.createdAt || a.id.localeCompare(b.id));
   }
 
+  async entries({ id, unsaved }: Webhook, from: number, count: number): Promise<(QueueEntry | undefined)[]> {
+    const stored = count > 0 ? await this.query((store) => store.entries(id, from, count)) : [];
+    return stored.map((entry, nth) => unsaved?.[from + nth] ?? entry);
+  }
+
+  /** The last notifications that are settled, and the first that wait. */
+  async deliveries(webhook: Webhook): Promise<Delivery[]> {
+    const from = Math.max(oldestEntry(webhook), webhook.historyFrom ?? 0);
+    const count = webhook.first - from + Math.min(webhook.queue.length, HISTORY_LENGTH);
+    const entries = await this.entries(webhook, from, count);
+    return entries.flatMap((entry, nth) => (entry ? [deliveryOf(webhook, from + nth, entry)] : []));
+  }
+
   commit(change: WebhookChange): Promise<boolean> {
     return this.query((store) => store.commit(change), 'write');
   }
@@ -73,28 +88,38 @@ export class WebhookRepository {
    * Applies `change` to the latest record, again if another gateway wrote first. Resolves to what it wrote: nothing if
    * the webhook is gone or `change` returned nothing.
    */
-  update(id: string, change: (webhook: Webhook) => Webhook | undefined, added?: Notification) {
+  update(
+    id: string,
+    change: (webhook: Webhook) => Promise<Webhook | undefined> | Webhook | undefined,
+    added?: Notification,
+  ) {
     return this.#oneAtATime(id, async (): Promise<Webhook | undefined> => {
       for (let tries = 0; tries < MAX_COMMIT_TRIES; tries++) {
         const before = await this.read(id);
-        const changed = before && change(before);
+        const changed = before && (await change(before));
         if (!changed) return undefined;
         const after = { ...changed, revision: before.revision + 1 };
-        if (await this.commit({ id, before, after, added })) return after;
+        if (await this.commit({ id, before, after, added })) return { ...after, unsaved: undefined };
       }
       throw unavailable('other gateways kept changing the webhook');
     });
   }
 
   /** Drops the notifications that wait, along with another change. Resolves to the webhook as it was. */
-  async cancel(id: string, change: Partial<Webhook>, problem?: string): Promise<Webhook | undefined> {
+  async cancel(
+    id: string,
+    change: (webhook: Webhook) => Partial<Webhook>,
+    problem?: string,
+  ): Promise<Webhook | undefined> {
     let before: Webhook | undefined;
     const after = await this.update(id, (webhook) => {
       before = webhook;
-      return { ...settled({ ...webhook, problem: problem ?? webhook.problem }, 'canceled', Date.now()), ...change };
+      const emptied = canceled({ ...webhook, problem: problem ?? webhook.problem }, Date.now());
+      return { ...emptied, ...change(emptied) };
     });
-    if (after) for (const _ of before?.waiting ?? []) this.#deps.metrics.pushNotification(after.agent, 'canceled');
-    return after && before;
+    if (!after || !before) return undefined;
+    for (let nth = 0; nth < before.queue.length; nth++) this.#deps.metrics.pushNotification(after.agent, 'canceled');
+    return before;
   }
 
   /** Logs a failure in place of rejecting, so that the caller still gets the agent's reply. */
@@ -130,40 +155,4 @@ export function checkAccessSize(access: AccessRecord = {}): void {
   if (Buffer.byteLength(JSON.stringify(access)) <= MAX_ACCESS_BYTES) return;
   const limit = `A webhook is stored with its caller's claims, which may take at most ${MAX_ACCESS_BYTES} bytes.`;
   throw new Refusal('INVALID_PARAMS', `${limit} Use a token with fewer claims.`);
-}
-
-export function encodeWebhook(webhook: Webhook): string {
-  return JSON.stringify({ format: FORMAT, ...webhook });
-}
-
-export function decodeWebhook(text: string): Webhook {
-  const { format, ...webhook } = JSON.parse(text);
-  checkFormat(format);
-  return webhook;
-}
-
-/** A line of JSON, then the body as it came. */
-export function encodeNotification({ body, ...head }: Notification): Buffer {
-  return Buffer.concat([Buffer.from(`${JSON.stringify({ format: FORMAT, ...head })}\n`), body]);
-}
-
-export function decodeNotification(bytes: Buffer): Notification {
-  const end = bytes.indexOf('\n');
-  const { format, ...head } = JSON.parse(bytes.toString('utf8', 0, end));
-  checkFormat(format);
-  return { ...head, body: bytes.subarray(end + 1) };
-}
-
-function checkFormat(format: unknown): void {
-  if (format === FORMAT) return;
-  throw new Error(
-    `a stored webhook has format ${format}, and this gateway reads format ${FORMAT}: upgrade the gateway`,
-  );
-}
-
-/** A key for a task that is safe in any store, whatever its id holds. */
-export function taskDigest(agent: string, taskId: string): string {
-  return createHash('sha256')
-    .update(JSON.stringify([agent, taskId]))
-    .digest('base64url');
 }

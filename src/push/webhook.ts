@@ -9,7 +9,8 @@ import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
 
-const HISTORY_LENGTH = 50;
+/** How many settled notifications keep their entry. */
+export const HISTORY_LENGTH = 50;
 
 /** Each notification counts for this much beyond its body, so that small ones are bounded too. */
 const OVERHEAD_BYTES = 512;
@@ -36,12 +37,25 @@ export interface Registration {
   readonly contextId?: string;
 }
 
-export interface QueueEntry {
+/** What is known of one notification. It is stored beside the record, under its sequence number. */
+export interface QueueEntry extends Partial<Pick<Delivery, 'result' | 'attempts' | 'settledAt' | 'problem'>> {
   readonly receivedAt: number;
   readonly size: number;
   readonly kind: EventKind;
   readonly state?: TaskState;
 }
+
+/** Sums over the notifications that wait, so that the record has the same size at any queue length. */
+export interface Queue {
+  readonly length: number;
+  readonly bytes: number;
+  /** How many of them end the task, and how many ask its caller for something. */
+  readonly endings: number;
+  readonly questions: number;
+  readonly head?: QueueEntry;
+}
+
+export const EMPTY_QUEUE: Queue = { length: 0, bytes: 0, endings: 0, questions: 0 };
 
 /** One relayed push config and its queue. Times are epoch milliseconds. */
 export interface Webhook {
@@ -61,10 +75,10 @@ export interface Webhook {
   readonly accepted: boolean;
   readonly createdAt: number;
   readonly expiresAt: number;
-  /** The sequence number of `waiting[0]`. Bodies are stored beside the record under these numbers. */
+  /** The sequence number of the queue's head. Entries and bodies are stored beside the record under these numbers. */
   readonly first: number;
-  readonly waiting: readonly QueueEntry[];
-  /** Attempts made at `waiting[0]`, and why the last one failed. */
+  readonly queue: Queue;
+  /** Attempts made at the head, and why the last one failed. */
   readonly attempts: number;
   readonly problem?: string;
   /** How many of those attempts the webhook answered by rejecting the body. */
@@ -73,7 +87,13 @@ export interface Webhook {
   readonly holdUntil: number;
   /** When some gateway should next look at the queue. */
   readonly wakeAt: number;
-  readonly history: readonly Delivery[];
+  readonly deliveredAt?: number;
+  /** When the queue was last dropped. An entry before `first` that has no result was canceled. */
+  readonly canceledAt?: number;
+  /** Entries before this one are not shown. */
+  readonly historyFrom?: number;
+  /** The entries that the next commit stores, by sequence number. No part of the record. */
+  readonly unsaved?: Readonly<Record<number, QueueEntry>>;
 }
 
 /** Only this hash is stored, so a copy of the store is not enough to forge a callback. */
@@ -88,11 +108,11 @@ export function renewedExpiry({ tasks, push }: AgentSettings): number {
 
 /** When a webhook next needs work: a delivery, or else its removal. */
 export function dueAt(webhook: Webhook): number {
-  return webhook.waiting.length > 0 ? webhook.wakeAt : webhook.expiresAt;
+  return webhook.queue.length > 0 ? webhook.wakeAt : webhook.expiresAt;
 }
 
-export function backlogOf({ waiting }: Pick<Webhook, 'waiting'>): number {
-  return waiting.reduce((bytes, { size }) => bytes + size + OVERHEAD_BYTES, 0);
+export function backlogOf({ queue }: Pick<Webhook, 'queue'>): number {
+  return queue.bytes + queue.length * OVERHEAD_BYTES;
 }
 
 /** The caller's own config. A deleted webhook has none. */
@@ -113,57 +133,82 @@ export function queueProblem(
   { maxQueued, maxQueueSize }: AgentSettings['push'],
 ): string | undefined {
   const full = (key: string) => `Too many notifications wait for delivery (push.${key}). Send this one again later.`;
-  const { waiting, problem } = webhook;
+  const { queue, problem } = webhook;
   if (backlog + size > maxQueueSize) return full('maxQueueSize');
-  if (waiting.length === 0) return undefined;
+  if (queue.length === 0) return undefined;
   // Most agents never resend, and a caller must learn that its task has ended or needs input.
-  for (const isVital of [isTerminal, isWaitingOnCaller]) {
-    if (state && isVital(state) && !waiting.some((other) => other.state && isVital(other.state))) return undefined;
-  }
-  if (waiting.length >= maxQueued) return full('maxQueued');
+  if (state && isTerminal(state) && queue.endings === 0) return undefined;
+  if (state && isWaitingOnCaller(state) && queue.questions === 0) return undefined;
+  if (queue.length >= maxQueued) return full('maxQueued');
   if (backlogOf(webhook) + size > maxQueueSize * WEBHOOK_SHARE) return full('maxQueueSize');
   return problem && backlog + size > maxQueueSize * FAILING_SHARE ? full('maxQueueSize') : undefined;
 }
 
-export function enqueued(webhook: Webhook, notification: QueueEntry): Webhook {
-  const wakeAt = webhook.waiting.length > 0 ? webhook.wakeAt : notification.receivedAt;
-  return { ...webhook, waiting: [...webhook.waiting, notification], wakeAt };
+/** The queue with an entry added (1) or taken away (-1). */
+export function counted(queue: Queue, { size, state }: QueueEntry, sign: 1 | -1): Queue {
+  return {
+    length: queue.length + sign,
+    bytes: queue.bytes + sign * size,
+    endings: queue.endings + (state && isTerminal(state) ? sign : 0),
+    questions: queue.questions + (state && isWaitingOnCaller(state) ? sign : 0),
+  };
+}
+
+export function enqueued(webhook: Webhook, entry: QueueEntry): Webhook {
+  const { first, queue, unsaved } = webhook;
+  return {
+    ...webhook,
+    queue: { ...counted(queue, entry, 1), head: queue.head ?? entry },
+    wakeAt: queue.head ? webhook.wakeAt : entry.receivedAt,
+    unsaved: { ...unsaved, [first + queue.length]: entry },
+  };
 }
 
 export function held(webhook: Webhook, until: number): Webhook {
   return { ...webhook, holdUntil: until, wakeAt: until };
 }
 
-/** Moves notifications from the head of the queue to the history: all of them if canceled, else one. */
-export function settled(webhook: Webhook, result: 'delivered' | 'gave_up' | 'canceled', now: number): Webhook {
-  const count = result === 'canceled' ? webhook.waiting.length : 1;
-  const done = pendingDeliveries(webhook, count).map(({ nextAttemptAt: _, problem, ...delivery }) => ({
-    ...delivery,
-    result,
-    settledAt: now,
-    problem: result === 'delivered' ? undefined : problem,
-  }));
+/** Takes the head off the queue. `next` is the entry behind it. */
+export function settled(
+  webhook: Webhook,
+  result: 'delivered' | 'gave_up' | 'canceled',
+  now: number,
+  next?: QueueEntry,
+): Webhook {
+  const { first, queue, attempts, unsaved } = webhook;
+  if (!queue.head) return webhook;
+  const problem = result === 'delivered' ? undefined : webhook.problem;
   return {
     ...webhook,
-    first: webhook.first + count,
-    waiting: webhook.waiting.slice(count),
+    first: first + 1,
+    queue: { ...counted(queue, queue.head, -1), head: next },
     attempts: 0,
     problem: undefined,
     rejections: undefined,
     holdUntil: 0,
     wakeAt: now,
-    history: [...webhook.history, ...done].slice(-HISTORY_LENGTH),
+    deliveredAt: result === 'delivered' ? now : undefined,
+    unsaved: { ...unsaved, [first]: { ...queue.head, result, attempts, problem, settledAt: now } },
   };
 }
 
-export function deliveriesOf(webhook: Webhook): Delivery[] {
-  return [...webhook.history, ...pendingDeliveries(webhook, HISTORY_LENGTH)];
+/** Drops every notification that waits. */
+export function canceled(webhook: Webhook, now: number): Webhook {
+  const { first, queue } = webhook;
+  if (queue.length === 0) return webhook;
+  return { ...settled(webhook, 'canceled', now), first: first + queue.length, queue: EMPTY_QUEUE, canceledAt: now };
 }
 
-function pendingDeliveries({ origin, waiting, attempts, problem, holdUntil }: Webhook, count: number): Delivery[] {
-  return waiting.slice(0, count).map(({ receivedAt, kind, state }, position) => {
-    const queued = { webhook: origin, receivedAt, kind, state, result: 'queued', attempts: 0 } as const;
-    if (position > 0) return queued;
-    return { ...queued, attempts, ...(problem && { result: 'retrying', problem, nextAttemptAt: holdUntil }) };
-  });
+/** The sequence number of the oldest entry that is stored. */
+export function oldestEntry({ first }: Pick<Webhook, 'first'>): number {
+  return Math.max(first - HISTORY_LENGTH, 0);
+}
+
+export function deliveryOf(webhook: Webhook, sequence: number, { size: _, ...entry }: QueueEntry): Delivery {
+  const { origin, first, attempts, problem, holdUntil, canceledAt } = webhook;
+  const base = { webhook: origin, attempts: 0 };
+  if (sequence < first) return { ...base, result: 'canceled', settledAt: canceledAt, ...entry };
+  const queued = { ...base, ...entry, result: 'queued' } as const;
+  if (sequence > first) return queued;
+  return { ...queued, attempts, ...(problem && { result: 'retrying', problem, nextAttemptAt: holdUntil }) };
 }

@@ -13,7 +13,7 @@ import { EmbeddedPushStore } from './embedded/push-store.js';
 import { EmbeddedTaskStore } from './embedded/task-store.js';
 import { redisKeyValueStore } from './redis/key-value-store.js';
 import { RedisLimitStore } from './redis/limit-store.js';
-import { RedisPushStore } from './redis/push-store.js';
+import { RedisPushStore } from './redis/push/store.js';
 import { RedisTaskStore } from './redis/task-store.js';
 
 export interface Stores {
@@ -48,17 +48,20 @@ async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Log
   // The only module here that loads ioredis.
   const { connectRedis } = await import('./redis/connection.js');
   const connection = connectRedis(settings, log);
+  // Notifications are large, and must not hold up ownership checks. The first connection reports outages for both.
+  const debug: Logger['debug'] = (fields, message) => log.debug({ ...fields, connection: 'push' }, message);
+  const pushConnection = connectRedis(settings, { debug, info: debug, warn: debug, error: debug });
   const limits = new RedisLimitStore(connection, metrics);
   const stores = {
     tasks: new RedisTaskStore(connection),
     keyValues: redisKeyValueStore(connection),
     limits,
-    push: new RedisPushStore(connection),
+    push: new RedisPushStore(pushConnection, log),
     async close() {
       limits.close();
-      await connection.close();
+      await Promise.all([connection.close(), pushConnection.close()]);
     },
   };
-  await connection.ready;
+  await Promise.all([connection.ready, pushConnection.ready]);
   return stores;
 }

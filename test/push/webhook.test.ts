@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { queueProblem } from '../../src/push/webhook.js';
+import { counted, EMPTY_QUEUE, queueProblem } from '../../src/push/webhook.js';
 
 const bounds = { maxQueued: 2, maxQueueSize: 80_000 };
 const working = { size: 100, state: 'working' };
@@ -20,6 +20,7 @@ it.each([
   ['a failing webhook, with half in use', { waiting: [working], problem: '503' }, working, 40_000, 'maxQueueSize'],
   ['a sound webhook, with half in use', { waiting: [working] }, working, 40_000, undefined],
   ['anything, with all in use', { waiting: [] }, ended, 80_000, 'maxQueueSize'],
-])('%s', (_, webhook, notification, backlog, key) => {
+])('%s', (_, { waiting, problem }, notification, backlog, key) => {
+  const webhook = { problem, queue: waiting.reduce((queue, entry) => counted(queue, entry, 1), EMPTY_QUEUE) };
   expect(queueProblem(webhook, notification, backlog, bounds)).toEqual(key && expect.stringContaining(`push.${key}`));
 });

@@ -1,10 +1,10 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { decodeNotification, decodeWebhook } from '../../src/push/store.js';
-import { backlogOf, enqueued, held, settled } from '../../src/push/webhook.js';
+import { decodeNotification, decodeWebhook } from '../../src/push/format.js';
+import { backlogOf, canceled, EMPTY_QUEUE, enqueued, held, settled } from '../../src/push/webhook.js';
 import { EmbeddedPushStore } from '../../src/stores/embedded/push-store.js';
-import { RedisPushStore } from '../../src/stores/redis/push-store.js';
+import { RedisPushStore } from '../../src/stores/redis/push/store.js';
 import { connectTo, hasRedis, startCluster, startRedis } from '../support/redis.js';
-import { embeddedDatabase } from '../tasks/stores.js';
+import { embeddedDatabase, silent } from '../tasks/stores.js';
 
 const NOW = Date.now();
 const EXPIRY = NOW + 3_600_000;
@@ -21,18 +21,17 @@ const webhook = (id, more) => ({
   createdAt: NOW,
   expiresAt: EXPIRY,
   first: 0,
-  waiting: [],
+  queue: EMPTY_QUEUE,
   attempts: 0,
   holdUntil: 0,
   wakeAt: 0,
-  history: [],
   ...more,
 });
 
 async function write(store, before, changed, added) {
   const after = { ...changed, revision: (before?.revision ?? 0) + 1 };
   expect(await store.commit({ id: after.id, before, after, added })).toBe(true);
-  return after;
+  return { ...after, unsaved: undefined };
 }
 
 const create = (store, ...args) => write(store, undefined, webhook(...args));
@@ -88,8 +87,23 @@ function contract(open) {
     expect(await store.ofTask('echo', 'task')).toEqual([other]);
     expect(await store.due(EXPIRY, 10)).not.toContain('a');
     expect(await store.backlog('echo')).toBe(backlogOf(other));
-    await write(store, other, settled(other, 'canceled', NOW));
+    await write(store, other, canceled(other, NOW));
     expect(await store.backlog('echo')).toBe(0);
+  });
+
+  it('writes as much for a long queue as for a short one, and keeps 50 settled entries', async () => {
+    const store = await open();
+    let latest = await create(store, 'a');
+    const sizes = [];
+    for (let nth = 0; nth < 60; nth++) {
+      latest = await append(store, latest, '{}');
+      sizes.push(JSON.stringify(await store.read('a')).replace(/\d+/g, '0').length);
+    }
+    expect(new Set(sizes).size).toBe(1);
+    const emptied = await write(store, latest, canceled(latest, NOW));
+    expect((await store.entries('a', 8, 4)).map(Boolean)).toEqual([false, false, true, true]);
+    await store.commit({ id: 'a', before: emptied });
+    expect((await store.entries('a', 0, 60)).filter(Boolean)).toEqual([]);
   });
 
   it('lists every webhook in pages, while they change', async () => {
@@ -130,25 +144,25 @@ describe.skipIf(!hasRedis).each([
     redis = await start();
   });
 
-  contract(async () => new RedisPushStore(await connectTo(redis.store)));
+  contract(async () => new RedisPushStore(await connectTo(redis.store), silent));
 
   it('gives every key an expiry, and clears what an expired webhook leaves behind', async () => {
     const connection = await connectTo(redis.store);
-    const store = new RedisPushStore(connection);
+    const store = new RedisPushStore(connection, silent);
     const lives = async () => {
       const all = await Promise.all((redis.nodes ?? [redis]).map((node) => node.keys()));
       return all.flatMap(Object.entries).filter(([key]) => key.startsWith(connection.prefix));
     };
     await append(store, await create(store, 'a'), '{}');
-    expect((await lives()).map(([, life]) => life > 3_600_000)).toEqual([true, true, true, true]);
+    expect((await lives()).map(([, life]) => life > 3_600_000)).toEqual(Array(6).fill(true));
 
-    await connection.client.del(`${connection.prefix}{push}:webhook:a`);
+    await connection.client.del(`${connection.prefix}push:{echo}:webhook:a`);
     expect(await store.commit({ id: 'a' })).toBe(true);
     expect([await store.backlog('echo'), await store.due(EXPIRY, 10)]).toEqual([0, []]);
   });
 });
 
 it('refuses records of a newer format', () => {
-  expect(() => decodeWebhook('{"format":2}')).toThrow('upgrade the gateway');
+  expect(() => decodeWebhook('{"format":3}')).toThrow('upgrade the gateway');
   expect(() => decodeNotification(Buffer.from('{"format":2}\n{}'))).toThrow('upgrade the gateway');
 });

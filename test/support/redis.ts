@@ -28,13 +28,15 @@ interface ServerOptions {
   config?: string[];
   /** Speak only TLS, with certificates from this authority. */
   tls?: ReturnType<typeof testCa>;
+  /** The names on its certificate, as `testCa().server` takes them. */
+  altNames?: string[];
   /** What the test's own commands log in with, when `config` asks for it. */
   login?: Pick<RedisOptions, 'username' | 'password'>;
   sentinel?: boolean;
 }
 
-function tlsConfig(ca: ReturnType<typeof testCa>, port: number): string[] {
-  const [server, client] = [ca.server(), ca.client('redis')];
+function tlsConfig(ca: ReturnType<typeof testCa>, port: number, altNames?: string[]): string[] {
+  const [server, client] = [ca.server(altNames), ca.client('redis')];
   return [
     `port 0\ntls-port ${port}\ntls-auth-clients no\ntls-replication yes\ntls-cluster yes`,
     `tls-ca-cert-file ${ca.caFile}\ntls-cert-file ${server.certFile}\ntls-key-file ${server.keyFile}`,
@@ -66,7 +68,7 @@ export class RedisServer {
   async start(triesLeft = 5): Promise<this> {
     const { config = [], tls } = this.#options;
     this.port = await freePort();
-    const listen = tls ? tlsConfig(tls, this.port) : [`port ${this.port}`];
+    const listen = tls ? tlsConfig(tls, this.port, this.#options.altNames) : [`port ${this.port}`];
     const bus = config.includes('cluster-enabled yes') ? [`cluster-port ${await freePort()}`] : [];
     const data = this.#options.sentinel ? [] : ['save ""', 'appendonly yes', 'appendfsync no'];
     writeFileSync(

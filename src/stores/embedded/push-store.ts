@@ -3,13 +3,12 @@ import {
   decodeNotification,
   decodeWebhook,
   encodeNotification,
+  encodeUnsaved,
   encodeWebhook,
-  type Notification,
-  type PushStore,
   taskDigest,
-  type WebhookChange,
-} from '../../push/store.js';
-import { backlogOf, dueAt, type Webhook } from '../../push/webhook.js';
+} from '../../push/format.js';
+import type { Notification, PushStore, WebhookChange } from '../../push/store.js';
+import { backlogOf, dueAt, oldestEntry, type QueueEntry, type Webhook } from '../../push/webhook.js';
 import type { EmbeddedDatabase } from './database.js';
 
 type Key = (string | number)[];
@@ -17,8 +16,8 @@ type Key = (string | number)[];
 const NOTHING = Buffer.alloc(0);
 
 /**
- * One database, whose keys start with their kind: `webhook` ID, `body` ID SEQUENCE, `task` DIGEST ID, `due` TIME ID
- * and `backlog` AGENT.
+ * One database, whose keys start with their kind: `webhook` ID, `entry` ID SEQUENCE, `body` ID SEQUENCE,
+ * `task` DIGEST ID, `due` TIME ID and `backlog` AGENT.
  */
 export class EmbeddedPushStore implements PushStore {
   readonly #database: EmbeddedDatabase;
@@ -37,6 +36,13 @@ export class EmbeddedPushStore implements PushStore {
     const start = ['task', taskDigest(agent, taskId)];
     const keys = [...this.#db.getKeys({ start, end: [...start, '~'] })];
     return keys.flatMap(([, , id]) => this.#read(String(id)) ?? []);
+  }
+
+  async entries(id: string, from: number, count: number): Promise<(QueueEntry | undefined)[]> {
+    return Array.from({ length: count }, (_, nth) => {
+      const bytes = this.#db.get(['entry', id, from + nth]);
+      return bytes && JSON.parse(bytes.toString());
+    });
   }
 
   async notification(id: string, sequence: number): Promise<Notification | undefined> {
@@ -69,15 +75,19 @@ export class EmbeddedPushStore implements PushStore {
     if (this.#read(id)?.revision !== before?.revision) return false;
     const db = this.#db;
     if (before) {
-      const end = after ? after.first : before.first + before.waiting.length;
+      const end = after ? after.first : before.first + before.queue.length;
       for (let sequence = before.first; sequence < end; sequence++) db.removeSync(['body', id, sequence]);
+      const entriesEnd = after ? oldestEntry(after) : end;
+      for (let sequence = oldestEntry(before); sequence < entriesEnd; sequence++)
+        db.removeSync(['entry', id, sequence]);
       for (const key of [['webhook', id], ...indexKeys(before)]) db.removeSync(key);
       this.#addBacklog(before.agent, -backlogOf(before));
     }
     if (after) {
       db.putSync(['webhook', id], Buffer.from(encodeWebhook(after)));
       for (const key of indexKeys(after)) db.putSync(key, NOTHING);
-      if (added) db.putSync(['body', id, after.first + after.waiting.length - 1], encodeNotification(added));
+      for (const [sequence, text] of encodeUnsaved(after)) db.putSync(['entry', id, sequence], Buffer.from(text));
+      if (added) db.putSync(['body', id, after.first + after.queue.length - 1], encodeNotification(added));
       this.#addBacklog(after.agent, backlogOf(after));
     }
     return true;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { unescape as percentDecoded } from 'node:querystring';
-import type { ConnectionOptions } from 'node:tls';
+import { type ConnectionOptions, checkServerIdentity } from 'node:tls';
 import { Cluster, type Command, Redis, type RedisOptions } from 'ioredis';
 import type { StoreSettings } from '../../config/settings.js';
 
@@ -52,7 +52,12 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
   const username = percentDecoded(first.username) || undefined;
   const password = percentDecoded(first.password) || undefined;
   const db = Number(first.pathname.slice(1));
-  const tls = first.protocol === 'rediss:' ? tlsOptions(store.ca) : undefined;
+  const names = urls.map((url) => addressOf(url, 0).host).filter((host) => !isIP(host));
+  const tlsFor = (servername?: string) =>
+    first.protocol === 'rediss:' ? tlsOptions(store.ca, names, servername) : undefined;
+  // SNI cannot carry an address, so a server that is known only by one is asked for the first configured name.
+  const nameFor = (host: string) => (isIP(host) ? names[0] : host);
+  const tls = tlsFor(names[0]);
   let demotedAt = Number.NEGATIVE_INFINITY;
   function reconnectOnError(error: Error): boolean {
     onRefusal(error);
@@ -64,7 +69,7 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
 
   if (store.cluster) {
     const nodes = urls.map((url) => addressOf(url, REDIS_PORT));
-    return new Cluster(nodes, {
+    const cluster = new Cluster(nodes, {
       redisOptions: { ...FAIL_FAST, username, password, tls, reconnectOnError },
       enableOfflineQueue: false,
       // Each node has its own. The Cluster's would be sent to a node that is still connecting, and fail.
@@ -78,6 +83,9 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
       // Certificates name hosts, so names must reach TLS unresolved.
       dnsLookup: (host, done) => done(null, host),
     });
+    return cluster.on('+node', ({ options }: Redis) => {
+      options.tls = tlsFor(nameFor(options.host ?? ''));
+    });
   }
   if (store.sentinel) {
     return new CoalescingRedis({
@@ -85,7 +93,12 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
       ...store.sentinel,
       reconnectOnError,
       db,
-      tls,
+      tls: tlsFor(),
+      // The only hook that sees the master's address. What it returns is passed to TLS.
+      natMap(key) {
+        const [, host = '', port] = /^(.*):(\d+)$/.exec(key) ?? [];
+        return { host, port: Number(port), servername: nameFor(host) };
+      },
       sentinels: urls.map((url) => addressOf(url, SENTINEL_PORT)),
       sentinelUsername: username,
       sentinelPassword: password,
@@ -98,15 +111,21 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
     });
   }
   const address = addressOf(first, REDIS_PORT);
-  if (tls && !isIP(address.host)) tls.servername = address.host;
   return new CoalescingRedis({ ...ONE_MASTER, ...address, username, password, db, tls, reconnectOnError });
 }
 
 /** The CA is read for each connection, so that one that was renewed needs no restart. */
-function tlsOptions(caFile: string | undefined): ConnectionOptions {
+function tlsOptions(caFile: string | undefined, names: readonly string[], servername?: string): ConnectionOptions {
   let ca = caFile && readFileSync(caFile);
   return {
+    ...(servername && { servername }),
     rejectUnauthorized: true,
+    // Node calls this on the options of one connection, and `name` is the server name that was sent. Nodes and
+    // Sentinels often announce addresses that their certificates do not list, so a configured name will do too.
+    checkServerIdentity(this: ConnectionOptions, name, certificate) {
+      const problems = [this.host ?? name, ...names].map((host) => checkServerIdentity(host, certificate));
+      return problems.every(Boolean) ? problems[0] : undefined;
+    },
     get ca() {
       try {
         ca = caFile && readFileSync(caFile);

@@ -1,5 +1,6 @@
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
+import tls from 'node:tls';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { testCa } from '../../support/certificates.js';
 import { tempFolder } from '../../support/cleanup.js';
@@ -7,6 +8,13 @@ import { connectTo, hasRedis, startCluster, startRedis, startSentinel } from '..
 
 const spyLog = () => ({ debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() });
 const works = (redis, key = 'key') => expect.poll(() => redis.client.set(key, 'value')).toBe('OK');
+
+/** The SNI and port of each TLS connection from here on. */
+function serverNames() {
+  const connect = vi.spyOn(tls, 'connect');
+  onTestFinished(() => connect.mockRestore());
+  return () => new Set(connect.mock.calls.map(([{ servername, port }]) => `${servername}:${port}`));
+}
 
 describe.skipIf(!hasRedis)('one Redis', () => {
   test('is used as soon as it appears, and its absence is logged once', async () => {
@@ -184,6 +192,18 @@ describe.skipIf(!hasRedis)('a Cluster', () => {
     expect(redis.problem).toBeUndefined();
   });
 
+  test('whose nodes announce addresses is trusted by its configured name, and by no other', async () => {
+    const ca = testCa();
+    const { nodes } = await startCluster({ tls: ca, altNames: ['DNS:localhost'] });
+    const sent = serverNames();
+    const at = (host) => connectTo({ redis: `rediss://${host}:${nodes[0].port}`, cluster: true, ca: ca.caFile });
+    const redis = await at('localhost');
+    for (const key of KEYS) await works(redis, key);
+    expect(sent()).toEqual(new Set(nodes.map(({ port }) => `localhost:${port}`)));
+    const unlisted = await at('127.0.0.1');
+    await expect.poll(() => unlisted.problem).toContain('use a host name that it lists');
+  });
+
   test('that is none says so', async () => {
     const redis = await connectTo({ ...(await startRedis()).store, cluster: true });
     await expect.poll(() => redis.problem).toContain('remove store.cluster');
@@ -193,9 +213,12 @@ describe.skipIf(!hasRedis)('a Cluster', () => {
 describe.skipIf(!hasRedis)('Sentinel', () => {
   test('leads to the new master when the old one hangs, over TLS with a password', async () => {
     const ca = testCa();
-    const { master, replica, store } = await startSentinel({ tls: ca, password: 'secret' });
-    const redis = await connectTo({ ...store, ca: ca.caFile, timeout: '500ms' });
+    const { master, replica, sentinel, store } = await startSentinel({ tls: ca, password: 'secret' });
+    const sent = serverNames();
+    const named = store.redis.replace('127.0.0.1', 'localhost');
+    const redis = await connectTo({ ...store, redis: named, ca: ca.caFile, timeout: '500ms' });
     await works(redis, 'before');
+    expect(sent()).toEqual(new Set([sentinel, master].map(({ port }) => `localhost:${port}`)));
     await expect.poll(() => replica.command('get', 'before')).toBe('value');
     master.freeze();
     await works(redis, 'after');
