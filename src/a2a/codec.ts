@@ -1,7 +1,9 @@
 import type { AgentEvent } from '../model/agent-event.js';
 import type { Call, Dialect } from '../model/call.js';
-import type { HeaderMap, PlainReply, RequestHeaders } from '../model/http.js';
+import type { HeaderMap, PlainReply, ReplyHeaders, RequestHeaders } from '../model/http.js';
 import type { Refusal } from '../model/refusal.js';
+import type { Losses } from './translate/losses.js';
+import type { A2aReply, A2aRequest } from './translate/model.js';
 
 /** A message as it came, with the facts read from it. Unless a filter replaces them, these bytes are passed on. */
 export interface Envelope<Facts> {
@@ -69,8 +71,25 @@ export interface StreamFormat {
   encodeRefusal(refusal: Refusal, call: Call, midEvent: boolean): Buffer;
 }
 
+/**
+ * A binding to and from the 1.0 model. What does not fit is added to `losses`. `translate/forms.ts` maps the messages
+ * themselves, so a binding adds only its routes, envelopes and errors.
+ */
+export interface ModelCodec {
+  /** Those of a stream that the gateway writes. `streamFormat` knows them. */
+  readonly streamHeaders: ReplyHeaders;
+  readRequest(request: Envelope<Call>, head: RequestHead, losses: Losses): A2aRequest;
+  /** Refuses what the dialect cannot express. */
+  encodeRequest(request: A2aRequest, dialect: Dialect, losses: Losses): EncodedRequest;
+  /** A reply or an event in the dialect of `call`. Undefined when it is no answer to that call. */
+  readReply(reply: Envelope<AgentEvent>, call: Call, status: number, losses: Losses): A2aReply | undefined;
+  encodeReply(reply: A2aReply, call: Call, losses: Losses): PlainReply;
+  /** A whole frame. */
+  encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer;
+}
+
 /** One binding, in all its versions. Every method is pure, and refuses by throwing a Refusal. */
-export interface Codec {
+export interface Codec extends ModelCodec {
   /** What the head says of the call: enough to refuse it in the caller's dialect. Never throws. */
   guessCall(head: RequestHead): Call;
   /** The same from the start of the body, for a binding whose refusals repeat part of the request. */

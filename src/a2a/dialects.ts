@@ -1,4 +1,4 @@
-import type { Binding, Dialect, Version } from '../model/call.js';
+import { type Binding, type Dialect, isStreaming, type Method, type Version } from '../model/call.js';
 
 function dialectsOf(binding: Binding): Record<Version, Dialect> {
   return {
@@ -20,6 +20,7 @@ export function namedVersion(named: unknown): Version {
 }
 
 /** For a request of the gateway's own. */
-export function versionHeaders({ version }: Dialect): Record<string, string> {
-  return { accept: 'application/json', 'a2a-version': version === '1.0' ? version : '0.3' };
+export function versionHeaders({ version }: Dialect, method: Method = 'GetTask'): Record<string, string> {
+  const accept = isStreaming(method) ? 'text/event-stream' : 'application/json';
+  return { accept, 'a2a-version': version === '1.0' ? version : '0.3' };
 }

@@ -23,6 +23,7 @@ export const REASONS = {
   METHOD_NOT_FOUND: [404, 'invalid'],
   INVALID_PARAMS: [400, 'invalid'],
   PUSH_NOTIFICATION_NOT_SUPPORTED: [400, 'invalid'],
+  UNSUPPORTED_OPERATION: [400, 'invalid'],
   PUSH_URL_REFUSED: [400, 'invalid'],
   REQUEST_TIMEOUT: [408, 'invalid'],
   BODY_TOO_LARGE: [413, 'invalid'],

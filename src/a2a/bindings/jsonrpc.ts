@@ -13,11 +13,13 @@ import { readAhead } from '../json/raw/read.js';
 import { rawJson, writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
 import { parseJson, scanJson } from '../json/scan.js';
+import { jsonRpcModel } from './jsonrpc-model.js';
 import { errorEvent, sseFormat } from './sse.js';
 
 const MAX_RPC_ID_BYTES = 4096;
 
 export const jsonRpcCodec: Codec = {
+  ...jsonRpcModel,
   checkHead: requireJsonEncoding,
   streamFormat: sseFormat(errorJson),
   decodeReply,

@@ -8,11 +8,13 @@ import { jsonReply, rpcError, statusError } from '../json/errors.js';
 import { readAhead } from '../json/raw/read.js';
 import { writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
+import { restModel } from './rest-model.js';
 import { guessRestCall, matchRestRoute, type RestRoute } from './rest-routes.js';
 import { sseFormat } from './sse.js';
 
 /** HTTP+JSON. */
 export const restCodec: Codec = {
+  ...restModel,
   checkHead: requireJsonEncoding,
   streamFormat: sseFormat(errorJson),
   decodeReply,

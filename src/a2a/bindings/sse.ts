@@ -6,6 +6,13 @@ import { parseReply, readError, readReply } from '../json/reply.js';
 import { readFrame, readFrameAhead } from './sse-frame.js';
 import { SseSplitter } from './sse-splitter.js';
 
+export const SSE_HEADERS = { 'content-type': 'text/event-stream' };
+
+/** In JSON a line break can only be white space. */
+export function oneLine(json: Buffer): string {
+  return json.toString().replace(/[\r\n]/g, ' ');
+}
+
 /** Undefined for comments and empty events. */
 export function decodeEvent(bytes: Buffer, options?: DecodeOptions): Envelope<AgentEvent> | undefined {
   const { data, isError } = readFrame(bytes);

@@ -11,9 +11,14 @@ export const RPC_CODES: Partial<Record<Reason, number>> = {
   PUSH_URL_REFUSED: -32602,
   TASK_NOT_FOUND: -32001,
   PUSH_NOTIFICATION_NOT_SUPPORTED: -32003,
+  UNSUPPORTED_OPERATION: -32004,
 };
 const SERVER_ERROR = -32000;
-const PROTOCOL_REASONS: readonly Reason[] = ['TASK_NOT_FOUND', 'PUSH_NOTIFICATION_NOT_SUPPORTED'];
+const PROTOCOL_REASONS: readonly Reason[] = [
+  'TASK_NOT_FOUND',
+  'PUSH_NOTIFICATION_NOT_SUPPORTED',
+  'UNSUPPORTED_OPERATION',
+];
 const GOOGLE_STATUSES: Record<number, string> = {
   401: 'UNAUTHENTICATED',
   403: 'PERMISSION_DENIED',
@@ -43,7 +48,7 @@ export function rpcError({ reason, message }: Refusal, version: Version, prefix 
 
 /** An error as Google's HTTP APIs write it. */
 export function statusError({ reason, status, message }: Refusal) {
-  const name = reason === 'PUSH_NOTIFICATION_NOT_SUPPORTED' ? 'FAILED_PRECONDITION' : GOOGLE_STATUSES[status];
+  const name = status === 400 && PROTOCOL_REASONS.includes(reason) ? 'FAILED_PRECONDITION' : GOOGLE_STATUSES[status];
   return { error: { code: status, status: name ?? 'INVALID_ARGUMENT', message, details: [errorInfo(reason)] } };
 }
 

@@ -24,6 +24,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   BODY_TOO_LARGE: 'Send large files by URL, or raise `maxBodySize`.',
   REQUEST_TIMEOUT: 'For clients on slow links, raise `requestTimeout`.',
   PUSH_NOTIFICATION_NOT_SUPPORTED: "See the agent's `push.mode`.",
+  UNSUPPORTED_OPERATION: "The agent's version or binding cannot express this request. Upgrade it, or send less.",
   PUSH_URL_REFUSED: "See the agent's `push.allow` and `push.allowPrivate`.",
   AGENT_UNREACHABLE: 'Start the agent, or correct its `url`. `a2a-gateway doctor` tests it.',
   AGENT_REPLY_UNUSABLE: SEE_AGENT_LOG,
