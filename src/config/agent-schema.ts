@@ -21,6 +21,23 @@ const callerSelector = z.union(
   'write a consumer, "issuer:subject", or a mapping such as { group: finance }',
 );
 
+/** The session and user headers of Bedrock AgentCore, kagent's user header, and the usual name of a session's. */
+const TASK_HEADERS = [
+  'x-amzn-bedrock-agentcore-runtime-session-id',
+  'x-amzn-bedrock-agentcore-runtime-user-id',
+  'x-user-id',
+  'x-session-id',
+];
+const CREDENTIAL_NAME = /authorization|cookie|api[-_]?key|token|secret|password|credential|jwt|signature/;
+
+const taskHeader = text
+  .toLowerCase()
+  .regex(/^[\w!#$%&'+.^`|~-]+$/, "write one header's whole name, such as X-Tenant-Id")
+  .refine(
+    (name) => !CREDENTIAL_NAME.test(name),
+    "names a credential, and the gateway keeps none of a caller's; give it one of its own in upstreamAuth",
+  );
+
 const rateLimit = z.strictObject({
   per: z.enum(['caller', 'ip', 'agent']).default('caller').describe('Whose calls are counted together.'),
   requests: count.describe('Calls admitted in one window.'),
@@ -116,6 +133,11 @@ export const agentSchema = z.strictObject({
   tasks: z
     .strictObject({
       stuckAfter: longDuration.prefault('15m').describe('Time without a change after which a running task is stuck.'),
+      maxAge: longDuration.optional().describe('Time after which a running task is stuck even if it reports progress.'),
+      headers: z
+        .array(taskHeader)
+        .prefault(TASK_HEADERS)
+        .describe("The caller's headers that the gateway repeats in its own requests about a task."),
       followUp: durationOrZero.prefault('30s').describe('Silence after which the gateway asks the agent. 0s: never.'),
       retention: longDuration.prefault('7d').describe('How long a task is remembered after its last use.'),
       contextRetention: longDuration.prefault('30d').describe('How long a context is remembered after its last use.'),

@@ -29,4 +29,6 @@ export interface AgentEvent {
   readonly blamesCaller?: boolean;
   /** Truncated message text, only for agents with `recordContent`. */
   readonly content?: string;
+  /** Why a task failed or was rejected, truncated. Only for agents with `recordContent`. */
+  readonly reason?: string;
 }

@@ -23,6 +23,11 @@ export interface Downstream {
   readonly isBehind: boolean;
   /** Makes whichever phase is waiting give up, and the caller get this answer. */
   abort(refusal: Refusal): void;
+  /**
+   * Asked if the caller leaves before the reply has started. When it says true, the signal is not aborted and the call
+   * goes on: a whole reply is then dropped, and starting any other aborts the signal.
+   */
+  outlivesCaller?: () => boolean;
 
   /** Names whose bytes it holds, once the caller is known and before the body is read. */
   chargeTo(share: Share): void;

@@ -60,6 +60,7 @@ export class FilterChain {
 
   requestSent(): void {
     this.#requestSent = true;
+    for (const filter of this.#filters) filter.onSent?.();
   }
 
   /** `decode` reads replaced bytes again, so that later filters see what will be sent. */

@@ -24,6 +24,8 @@ export interface Filter {
   answer?(): Promise<PlainReply | undefined>;
   /** Runs before each try at a replica. */
   onSend?(body: Buffer, attempt: Attempt): Promise<Buffer | undefined>;
+  /** Runs once the request may have reached the agent. */
+  onSent?(): void;
   /** Takes a whole reply that is no stream, errors included. */
   onReply?(reply: Envelope<AgentEvent>, status: number): Promise<Buffer | undefined>;
   /** Takes each event of a stream, which waits for the promise. Most events need none. */

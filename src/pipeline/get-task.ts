@@ -1,41 +1,62 @@
+import type { Codec, DecodeOptions, EncodedRequest } from '../a2a/codec.js';
 import { CODECS } from '../a2a/codecs.js';
+import { DIALECTS } from '../a2a/dialects.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
+import type { AgentSettings } from '../config/settings.js';
+import type { AgentEvent } from '../model/agent-event.js';
 import type { HeaderMap } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
+import { VERSION_HEADER } from '../model/task-scope.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
-import type { PollAgent, TaskAddress } from '../tasks/types.js';
+import type { TaskAddress } from '../tasks/address.js';
+import type { PollAgent } from '../tasks/types.js';
 import { send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
-import { callerHeader } from './request-headers.js';
+import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
+import { EXTENSION_HEADERS, isExtensionHeader, scopeHeaderNames } from './task-scope.js';
 
 const TIMEOUT_MS = 30_000;
 
-export interface GetTaskOptions {
+type Agent = Pick<ServedAgent, 'upstream' | 'credentials' | 'settings'>;
+
+export interface OwnRequestOptions {
+  /** Credentials, and for a list the headers of its caller. The task's own replace those that they name. */
   readonly headers: HeaderMap;
   readonly query?: string;
   readonly subjectToken?: string;
-  readonly historyLength?: number;
   readonly signal: AbortSignal;
+  /** Unset: as the agent's settings say. */
+  readonly decoding?: DecodeOptions;
   /** Told of each chunk's size. It may throw, to stop the request. */
   onBytes?(bytes: number): void;
 }
 
-/** Gets one task from the replica that holds it, in a request of the gateway's own: for a list, a follow-up or doctor. */
-export async function getTask(
-  agent: Pick<ServedAgent, 'upstream' | 'credentials' | 'settings'>,
+export interface GetTaskOptions extends OwnRequestOptions {
+  readonly historyLength?: number;
+}
+
+/**
+ * The one way to call an agent about a task in a request of the gateway's own. It goes to the task's replica, with its
+ * owner's name, tenant, version, extensions and `tasks.headers`.
+ */
+export async function callAsOwner(
+  agent: Agent,
   card: CardSnapshot,
   task: TaskAddress,
-  options: GetTaskOptions,
+  encode: (codec: Codec) => EncodedRequest,
+  options: OwnRequestOptions & { readonly isRead?: boolean },
 ) {
-  const { signal, subjectToken, historyLength } = options;
+  const { signal, subjectToken, isRead, decoding = agent.settings } = options;
   const codec = CODECS[task.dialect.binding];
-  const request = codec.encodeGetTask({ ...task, historyLength });
+  const request = encode(codec);
   const query = [request.query, options.query].filter(Boolean).join('&');
-  const headers = { ...options.headers, ...request.headers, 'accept-encoding': 'identity' };
+  const headers = ownerHeaders(agent.settings, task, options.headers, request.headers);
   const response = await send(agent, {
     replica: task.replica,
+    among: card.replicasFor({ method: 'GetTask', dialect: task.dialect, tenant: task.tenant }),
+    isRead,
     subjectToken,
     signal,
     async prepare(replica) {
@@ -51,34 +72,72 @@ export async function getTask(
       options.onBytes?.(chunk.length);
     }
     const { status, replica } = response;
-    return { status, replica: replica.id, reply: codec.decodeReply(status, body.take(), {}) };
+    return { status, replica: replica.id, reply: codec.decodeReply(status, body.take(), decoding) };
   } finally {
     response.close();
   }
 }
 
-/** How the ledger asks about tasks that nobody came back for. */
+function ownerHeaders(settings: AgentSettings, task: TaskAddress, given: HeaderMap, encoded: HeaderMap): HeaderMap {
+  const { scope, ownerName, dialect } = task;
+  const names = scopeHeaderNames(settings);
+  const headers = { ...given };
+  if (scope) for (const name of [CALLER_HEADER, ...names]) delete headers[name];
+  const isModern = dialect.version === '1.0';
+  for (const [name, value] of Object.entries(scope?.headers ?? {})) {
+    if (names.has(name) || isExtensionHeader(name)) headers[name] = value;
+  }
+  // 1.0 renamed the header, and the task may have begun in an earlier version.
+  const legacyExtensions = scope?.headers[EXTENSION_HEADERS.legacy];
+  if (isModern && legacyExtensions) headers[EXTENSION_HEADERS.modern] ??= legacyExtensions;
+  Object.assign(headers, callerHeader(ownerName), encoded, { 'accept-encoding': 'identity' });
+  // The reply to a list goes to the list's caller, so that caller's minor version comes first.
+  const version = given[VERSION_HEADER] ?? scope?.headers[VERSION_HEADER];
+  if (isModern && String(version).startsWith('1')) headers[VERSION_HEADER] = version;
+  return headers;
+}
+
+/** Gets one task, for a list, a follow-up, the operator or doctor. */
+export function getTask(agent: Agent, card: CardSnapshot, task: TaskAddress, options: GetTaskOptions) {
+  const encode = (codec: Codec) => codec.encodeGetTask({ ...task, historyLength: options.historyLength });
+  return callAsOwner(agent, card, task, encode, { ...options, isRead: true });
+}
+
+/** How the ledger asks about a task while its caller is away. */
 export function agentPoller(current: () => Snapshot): PollAgent {
-  return async (name, task) => {
+  return async (name, task, decoding?: DecodeOptions) => {
     const agent = current().agents.get(name);
     if (!agent || agent.credentials.needsCaller) return 'cannot_ask';
     const card = await agent.cards.ensure();
-    // An agent that keeps callers apart finds a task only for the caller who started it.
-    const headers = {
-      ...(await agent.credentials.own()),
-      ...callerHeader(task.ownerName),
-      'user-agent': 'a2a-gateway follow-up',
-    };
-    const options = { headers, historyLength: 0, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const headers = { ...(await agent.credentials.own()), 'user-agent': 'a2a-gateway follow-up' };
+    const options = { headers, decoding, historyLength: 0, signal: AbortSignal.timeout(TIMEOUT_MS) };
     try {
-      const { status, reply } = await getTask(agent, card, task, options);
-      const { kind, taskNotFound, errorCode } = reply.facts;
-      if (kind === 'task') return reply.facts;
-      if (taskNotFound) return 'gone';
-      if (status >= 500 || status === 429 || errorCode === -32603) throw new Error(`GetTask failed with ${errorCode}`);
+      let { status, reply } = await getTask(agent, card, task, options);
+      // Asked in 0.3, the Python SDK 1.1 reports a task that it does not know as an internal error.
+      if (isAgentFault(status, reply.facts) && alsoSpeaks10(card, task)) {
+        const dialect = DIALECTS[task.dialect.binding]['1.0'];
+        ({ status, reply } = await getTask(agent, card, { ...task, dialect }, options));
+      }
+      const { facts } = reply;
+      if (facts.kind === 'task') return facts;
+      if (facts.taskNotFound) return 'gone';
+      if (status === 429 || isAgentFault(status, facts)) throw new Error(`GetTask failed with ${facts.errorCode}`);
     } catch (error) {
       if (!(error instanceof Refusal && error.reason === 'UPSTREAM_AUTH_FAILED')) throw error;
     }
     return 'cannot_ask';
   };
+}
+
+function isAgentFault(status: number, { errorCode, taskNotFound }: AgentEvent): boolean {
+  return !taskNotFound && (status >= 500 || errorCode === -32603);
+}
+
+function alsoSpeaks10(card: CardSnapshot, { dialect, tenant }: TaskAddress): boolean {
+  return (
+    dialect.version !== '1.0' &&
+    card.table.targets.some(
+      (it) => it.binding === dialect.binding && it.generation === 'modern' && it.tenant === tenant,
+    )
+  );
 }

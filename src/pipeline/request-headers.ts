@@ -15,7 +15,7 @@ export const HOP_BY_HOP = [
   'upgrade',
 ];
 
-const CALLER_HEADER = 'x-a2a-gateway-caller';
+export const CALLER_HEADER = 'x-a2a-gateway-caller';
 const NEVER_FORWARDED = new Set([
   ...HOP_BY_HOP,
   // The gateway writes these itself.
@@ -44,15 +44,20 @@ export async function upstreamHeaders(context: CallContext) {
   return { headers, trace: span.trace };
 }
 
-function forwardedHeaders({ head: { headers, socket }, info, forwarding }: CallContext): HeaderMap {
+/** Whether the agent is sent this header of the caller's. `hopOnly` is the call's `connectionOptions`. */
+export function isForwarded({ info, forwarding }: CallContext, name: string, hopOnly: string[] | undefined): boolean {
+  // CGI-style servers read an underscore as a hyphen.
+  const asRead = name.includes('_') ? name.replaceAll('_', '-') : name;
+  if (NEVER_FORWARDED.has(asRead) || forwarding.dropHeaders.has(name) || hopOnly?.includes(name)) return false;
+  return info.viaTrustedProxy || !claimsAnOrigin(asRead);
+}
+
+function forwardedHeaders(context: CallContext): HeaderMap {
+  const { info, forwarding } = context;
+  const { headers, socket } = context.head;
   const hopOnly = connectionOptions(headers);
   const sent: HeaderMap = {};
-  for (const name in headers) {
-    // CGI-style servers read an underscore as a hyphen.
-    const asRead = name.includes('_') ? name.replaceAll('_', '-') : name;
-    if (NEVER_FORWARDED.has(asRead) || forwarding.dropHeaders.has(name) || hopOnly?.includes(name)) continue;
-    if (info.viaTrustedProxy || !claimsAnOrigin(asRead)) sent[name] = headers[name];
-  }
+  for (const name in headers) if (isForwarded(context, name, hopOnly)) sent[name] = headers[name];
   if (forwarding.cookie) sent.cookie = forwarding.cookie;
   const chain = info.viaTrustedProxy ? headers['x-forwarded-for'] : undefined;
   sent['x-forwarded-for'] = chain ? `${chain}, ${socket.remoteAddress}` : info.address;

@@ -23,12 +23,17 @@ export async function drain(
   let sweeper: NodeJS.Timeout | undefined;
   const finished = new Promise((resolve) => {
     // Node counts a connection as idle once its reply is written, read or not, and an HTTP server's `close` cuts those.
-    NetServer.prototype.close.call(server, resolve);
+    let isClosed = false;
+    NetServer.prototype.close.call(server, () => {
+      isClosed = true;
+      sweep();
+    });
     let quietMs = 0;
     const sweep = () => {
       if (!handler.hasUnsentReplies) server.closeIdleConnections();
       quietMs = handler.openRequests === 0 && !handler.hasUnsentReplies ? quietMs + SWEEP_MS : 0;
-      if (quietMs > FIRST_REQUEST_MS) resolve(undefined);
+      // A blocking send can outlive its connection.
+      if (quietMs > FIRST_REQUEST_MS || (isClosed && handler.openRequests === 0)) resolve(undefined);
     };
     sweeper = setInterval(sweep, SWEEP_MS);
     sweep();

@@ -123,7 +123,7 @@ export class TaskAdmission {
     const now = source.requestedAt;
     const lifecycle = transaction.task?.lifecycle;
     const mayStart = call.picksTaskId || call.taskId === undefined || this.#storeIsUp;
-    const startsTask = mayStart && (!lifecycle || (call.picksTaskId && isFinished(lifecycle)));
+    const startsTask = mayStart && (!lifecycle || isFinished(lifecycle));
     const limit = startsTask && !this.#slotSought ? agent.settings.maxOpenTasksPerCaller : undefined;
     this.#slotSought = true;
     if (this.#storeIsUp) {

@@ -9,6 +9,7 @@ import { Slab } from '../util/slab.js';
 import { TaskAdmission } from './admission.js';
 import type { BackgroundDeps } from './background/follow-ups.js';
 import { Sweeper } from './background/sweeper.js';
+import { DetachedSends } from './detached-sends.js';
 import { type ObservationSource, observationOf } from './lifecycle/observation.js';
 import {
   newOwnerOf,
@@ -52,7 +53,15 @@ export class Ledger {
     const pendingWrites = new Slab<Promise<unknown>>();
     this.#store = store;
     this.#agents = agents;
-    this.#deps = { repository, recorder, report, pendingWrites, localSlots: new LocalSlots(), keptAlive: new Set() };
+    this.#deps = {
+      repository,
+      recorder,
+      report,
+      pendingWrites,
+      localSlots: new LocalSlots(),
+      keptAlive: new Slab(),
+      detachedSends: new DetachedSends(),
+    };
     this.#sweeper = new Sweeper({ repository, recorder, log, agents, poll, maxOwnerRecords });
   }
 
@@ -113,7 +122,13 @@ export class Ledger {
   async notFound(name: string, taskId: string, requester: Requester): Promise<void> {
     const settings = this.#agents().get(name);
     const transaction = settings && (await this.#tryRead(name, taskId));
-    if (!settings || !transaction?.task || !wouldBeShown(transaction.task, requester)) return;
+    const task = transaction?.task;
+    if (!settings || !task) return;
+    // The task's own headers and caller's name replaced those of the list.
+    const scope = task.scope && { headers: task.scope.headers, rest: requester.scope?.rest };
+    const caller =
+      requester.pollable && task.pollable ? (task.owner ? { id: task.owner } : undefined) : requester.caller;
+    if (!wouldBeShown(task, { ...requester, caller, scope })) return;
     await this.#deps.recorder.recordNotFound(settings, transaction);
   }
 
@@ -133,7 +148,7 @@ export class Ledger {
 
   async #tick(): Promise<void> {
     const now = Date.now();
-    for (const tracker of this.#deps.keptAlive) tracker.keepAlive(now);
+    for (const tracker of this.#deps.keptAlive.list()) tracker.keepAlive(now);
     this.#sweeper.tick(now);
     await this.#deps.recorder.catchUpAll();
   }

@@ -2,6 +2,7 @@ import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
 import { type Caller, isSelected } from '../model/caller.js';
 import { Refusal } from '../model/refusal.js';
+import { coversScope, type TaskScope } from '../model/task-scope.js';
 import { messageOf } from '../util/logger.js';
 import { ANONYMOUS, type ContextRecord, type TaskRecord } from './lifecycle/records.js';
 
@@ -18,6 +19,7 @@ export interface TaskAgent {
 export interface Requester {
   readonly caller?: Pick<Caller, 'id'>;
   readonly pollable?: boolean;
+  readonly scope?: TaskScope;
 }
 
 export const ANONYMOUS_OWNER = { id: ANONYMOUS, name: '' };
@@ -85,10 +87,11 @@ function mayUseTask(task: TaskRecord | undefined, mustOwn: string, agent: TaskAg
   return !isUnconfirmed || call?.picksTaskId === true || (mayAdopt && task.owner === mustOwn);
 }
 
-/** An agent may hide a task from other callers, so its "not found" counts only if this holds. */
-export function wouldBeShown(task: TaskRecord, { caller, pollable }: Requester): boolean {
+/** An agent may hide a task from other callers or sessions, so its "not found" counts only if this holds. */
+export function wouldBeShown(task: TaskRecord, { caller, pollable, scope }: Requester): boolean {
+  if (!coversScope(scope, task.scope)) return false;
   // The agent is told who calls even when it is not sent their credential.
-  if (caller && task.owner) return task.owner === caller.id;
+  if (caller || task.owner) return task.owner === caller?.id;
   return pollable === true && task.pollable === true;
 }
 

@@ -2,20 +2,24 @@ import type { AgentEvent } from '../model/agent-event.js';
 import { isSend, isStreaming } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import { Refusal } from '../model/refusal.js';
+import type { TaskScope } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
 import type { Slab } from '../util/slab.js';
 import type { AdmissionDeps, TaskAdmission, TaskCall } from './admission.js';
+import type { DetachedSends } from './detached-sends.js';
 import { kindOf, newWriteId, type Observation, type ObservationSource } from './lifecycle/observation.js';
 import { isFinished, isOpen, isOwnerRecord, transitionCount } from './lifecycle/records.js';
-import { minWriteInterval, silenceTimeout } from './lifecycle/schedule.js';
+import { minWriteInterval } from './lifecycle/schedule.js';
 import { newOwnerOf, wouldBeShown } from './ownership.js';
+import { RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
 
 /** A stream waits once this many of its writes are queued. */
 const MAX_QUEUED_WRITES = 16;
 
 export interface TrackerDeps extends AdmissionDeps {
-  /** Open streams, and sends that hold a quota slot. */
-  readonly keptAlive: Set<TaskTracker>;
+  /** Open streams, and sends that have not been answered. */
+  readonly keptAlive: Slab<TaskTracker>;
+  readonly detachedSends: DetachedSends;
   /** What shutdown waits for. */
   readonly pendingWrites: Slab<Promise<unknown>>;
   /** Logs a failure that no call waits for. */
@@ -28,6 +32,7 @@ export interface Destination {
   readonly trace?: TraceRef;
   /** False when the call forwards the caller's credential, without which the gateway could not poll its task. */
   readonly pollable: boolean;
+  readonly scope?: TaskScope;
 }
 
 /** Records what an agent says about tasks in reply to one admitted call. */
@@ -46,12 +51,20 @@ export class TaskTracker {
   #taskId: string | undefined;
   #contextId: string | undefined;
   #state: TaskState | undefined;
+  #statusAt: number | undefined;
   /** Two times, or an event just after a keep-alive would be skipped as a repeat. */
   #observedAt = 0;
   #keptAliveAt = 0;
   #lastWrite: Promise<void> | undefined;
   #queuedWrites = 0;
   #closed = false;
+  #keptAlivePlace: number | undefined;
+  /** The call is a blocking send that the agent has not answered. */
+  #isBlocked = false;
+  /** How that send is shown: by a record of its own, or as work on the task that was waiting in this state. */
+  #runningSend: RunningSend | undefined;
+  #leftState: TaskState | undefined;
+  #releaseDetached: (() => void) | undefined;
 
   constructor(deps: TrackerDeps, request: TaskCall, admission: TaskAdmission) {
     this.#deps = deps;
@@ -65,8 +78,8 @@ export class TaskTracker {
       this.#contextId = task.contextId;
     }
     if (!task?.lifecycle || !isSend(request.call.method)) return;
-    const reopens = request.call.picksTaskId && isFinished(task.lifecycle);
-    if (reopens || isWaitingOnCaller(task.lifecycle.current.state)) this.#answers = transitionCount(task.lifecycle);
+    if (isFinished(task.lifecycle) || isWaitingOnCaller(task.lifecycle.current.state))
+      this.#answers = transitionCount(task.lifecycle);
   }
 
   /** The agent's own "task not found" must be replaced, or its wording would tell a missing task from someone else's. */
@@ -89,7 +102,7 @@ export class TaskTracker {
    * Call before each try at a replica. Rejects with TASK_NOT_FOUND, TOO_MANY_OPEN_TASKS or STORE_UNAVAILABLE.
    * `abort` must end the call: it is used when a write that nothing waits for finds that the task is someone else's.
    */
-  async begin({ replica, trace, pollable }: Destination, abort: (refusal: Refusal) => void): Promise<void> {
+  async begin({ replica, trace, pollable, scope }: Destination, abort: (refusal: Refusal) => void): Promise<void> {
     const { agent, call, caller } = this.#request;
     const admission = this.#admission;
     const sends = isSend(call.method);
@@ -109,12 +122,22 @@ export class TaskTracker {
       tenant: call.tenant,
       dialect: call.dialect,
       pollable,
+      callerId: caller?.id,
+      scope,
       trace,
     };
-    if (hasQuota && !this.#closed) this.#deps.keptAlive.add(this);
+    if (hasQuota || call.method === 'SendMessage') this.#keepTicking();
     if (sends) await admission.reserve(this.#source);
+    this.#isBlocked = call.method === 'SendMessage';
     // The caller can leave while its slot is being taken.
     if (this.#closed) this.close();
+  }
+
+  /** The caller has left. True when its blocking send may go on, so that the task and its ending are still learnt. */
+  detach(): boolean {
+    if (!this.#isBlocked || this.#closed) return false;
+    this.#releaseDetached ??= this.#deps.detachedSends.take(this.#request.agent.name, this.#admission.client);
+    return this.#releaseDetached !== undefined;
   }
 
   /**
@@ -122,6 +145,12 @@ export class TaskTracker {
    * call. It rejects with OWNER_CONFLICT, but never because the store is down.
    */
   observe(event: AgentEvent): Promise<void> | undefined {
+    const unblocked = this.#isBlocked ? this.#unblock(event.state === undefined) : undefined;
+    const recorded = this.#observe(event);
+    return unblocked ? Promise.all([unblocked, recorded, this.#lastWrite]).then(() => {}) : recorded;
+  }
+
+  #observe(event: AgentEvent): Promise<void> | undefined {
     const source = this.#source;
     if (!source) return;
     if (event.kind === 'error') return event.taskNotFound ? void this.#recordNotFound(source) : undefined;
@@ -147,7 +176,9 @@ export class TaskTracker {
       state,
       statusAt: event.statusAt,
       outputSize: event.outputSize,
+      reason: event.reason,
       previous: this.#state,
+      previousStatusAt: this.#statusAt,
       starts: source.isSend && (call.picksTaskId === true || taskId !== call.taskId),
       answers: this.#answers,
       conclusive: event.final === true || !isStreaming(call.method),
@@ -156,8 +187,9 @@ export class TaskTracker {
     this.#taskId = taskId ?? this.#taskId;
     this.#contextId = contextId;
     this.#state = state ?? this.#state;
+    this.#statusAt = event.statusAt ?? this.#statusAt;
     if (kind !== 'mention') this.#observedAt = at;
-    if (isStreaming(call.method) && !this.#closed) this.#deps.keptAlive.add(this);
+    if (isStreaming(call.method)) this.#keepTicking();
 
     const freesSlot = agent.settings.maxOpenTasksPerCaller !== undefined && state !== undefined && isTerminal(state);
     if (freesSlot && taskId) this.#deps.localSlots.release(agent.name, this.#admission.client, taskId);
@@ -169,13 +201,14 @@ export class TaskTracker {
     return waits ? written : undefined;
   }
 
-  /** An open stream would report any change, so its task is neither unobserved nor in need of a follow-up. */
+  /** An open stream or send would report any change, so its task is neither unobserved nor in need of a follow-up. */
   keepAlive(at: number): void {
     this.#admission.lease?.renew(at);
     const source = this.#source;
+    if (source && this.#isBlocked && at - source.requestedAt >= SHOW_SEND_AFTER_MS) this.#showBlocked(source, at);
     if (!source || this.#observedAt === 0) return;
     const silence = at - Math.max(this.#observedAt, this.#keptAliveAt);
-    if (silence < silenceTimeout(this.#request.agent.settings.tasks) / 2) return;
+    if (silence < 2 * minWriteInterval(this.#request.agent.settings.tasks)) return;
     this.#keptAliveAt = at;
     if (!isOpen(this.#admission.transaction.task?.lifecycle)) return;
     void this.#enqueue(() => this.#record({ source, kind: 'keepalive', at, taskId: this.#taskId, writeId: '' }));
@@ -183,8 +216,44 @@ export class TaskTracker {
 
   close(): void {
     this.#closed = true;
-    this.#deps.keptAlive.delete(this);
+    if (this.#keptAlivePlace !== undefined) this.#deps.keptAlive.remove(this.#keptAlivePlace);
+    this.#releaseDetached?.();
+    this.#keptAlivePlace = this.#releaseDetached = undefined;
+    if (this.#isBlocked) void this.#unblock(false);
     this.#admission.release(this.#state && !isTerminal(this.#state) ? this.#taskId : undefined);
+  }
+
+  #keepTicking(): void {
+    if (!this.#closed) this.#keptAlivePlace ??= this.#deps.keptAlive.add(this);
+  }
+
+  #showBlocked(source: ObservationSource, at: number): void {
+    const lifecycle = this.#admission.transaction.task?.lifecycle;
+    if (!isOpen(lifecycle) || this.#taskId === undefined) {
+      if (this.#observedAt === 0) this.#runningSend ??= new RunningSend(this.#deps.repository, this.#request, source);
+      this.#runningSend?.renew(at);
+    } else if (this.#observedAt === 0) {
+      this.#observedAt = at;
+      if (!isWaitingOnCaller(lifecycle.current.state)) return;
+      this.#leftState = lifecycle.current.state;
+      void this.#imply(source, 'working', at);
+    }
+  }
+
+  /** Takes back what showed a blocking send. `isDeclined`: the agent answered, and said nothing of the task. */
+  #unblock(isDeclined: boolean): Promise<void> | undefined {
+    const runningSend = this.#runningSend;
+    this.#isBlocked = false;
+    if (runningSend) return this.#enqueue(() => runningSend.remove());
+    if (!this.#leftState || !this.#source) return undefined;
+    return isDeclined ? this.#imply(this.#source, this.#leftState, Date.now()) : Promise.resolve();
+  }
+
+  #imply(source: ObservationSource, state: TaskState, at: number): Promise<void> {
+    const ids = { taskId: this.#taskId, writeId: newWriteId() };
+    const step = { state, previous: this.#state, answers: this.#answers, implied: true };
+    this.#state = state;
+    return this.#enqueue(() => this.#record({ source, kind: 'update', at, ...ids, ...step }));
   }
 
   #record(observation: Observation): Promise<void> {
@@ -201,13 +270,13 @@ export class TaskTracker {
     });
   }
 
-  #recordNotFound({ replica, pollable, tenant }: ObservationSource): void {
+  #recordNotFound({ replica, pollable, tenant, scope }: ObservationSource): void {
     const { agent, call, caller } = this.#request;
     const { transaction } = this.#admission;
     const { task } = transaction;
     const isProof = call.method === 'GetTask' || (call.method === 'CancelTask' && isOpen(task?.lifecycle));
     if (!task?.lifecycle || !isProof || replica !== task.replica || tenant !== task.tenant) return;
-    if (!wouldBeShown(task, { caller, pollable })) return;
+    if (!wouldBeShown(task, { caller, pollable, scope })) return;
     void this.#enqueue(() => this.#deps.recorder.recordNotFound(agent.settings, transaction));
   }
 

@@ -34,7 +34,11 @@ async function turns(count) {
   for (let turn = 0; turn < count; turn++) await nextTurn();
 }
 
-async function observe(gw, kind, [seen, ...later]) {
+async function observe(gw, kind, [seen, ...later], run) {
+  const last = later.at(-1) ?? seen;
+  // A send that is made after the ending and shows an earlier state is another run.
+  if (run.hasEnded && METHODS[kind] === 'SendMessage') seen = last;
+  run.hasEnded ||= seen === last || kind === 'stream';
   if (kind === 'webhook') return gw.ledger.observe('echo', { ...seen, kind: 'status' });
   if (kind === 'list') return gw.ledger.observe('echo', seen, { requestedAt: Date.now() });
   const tracker = await gw.call(METHODS[kind] ?? 'SubscribeToTask', kind === 'send' ? {} : { taskId: seen.taskId });
@@ -58,6 +62,7 @@ onEachStore(
         let requests = 0;
         delay = () => delays[requests++ % delays.length];
         const events = states.map((state, nth) => task(id, state, stamped ? { statusAt: Date.now() + nth } : {}));
+        const run = { hasEnded: false };
         const [first, second] = observers;
         const everyone = [{ ...first, kind: 'send', copies: 1 }, { ...second, sees: states.length - 1 }, ...observers];
         const copies = everyone.flatMap((each) => Array(each.copies).fill(each));
@@ -65,7 +70,7 @@ onEachStore(
           copies.map(async ({ kind, gateway, sees, startsAfter }) => {
             await turns(startsAfter);
             clock.pass(1);
-            await observe(gateways[gateway], kind, events.slice(sees % states.length));
+            await observe(gateways[gateway], kind, events.slice(sees % states.length), run);
           }),
         );
         // Closing waits for the writes that no call waits for.

@@ -80,9 +80,12 @@ export function ledgerOn(store, options = {}) {
   const agentOf = (name = names[0]) => ({ name, settings: agents[name], hasOwnership: owned, takesPickedTaskIds });
 
   /** A call that has been checked and forwarded. */
-  async function call(method, { caller, agent, replica = 'one', trace, abort, ...fields } = {}) {
+  async function call(
+    method,
+    { caller, agent, replica = 'one', trace, abort, scope = { headers: {} }, ...fields } = {},
+  ) {
     const tracker = await ledger.check(agentOf(agent), { method, dialect: DIALECT, ...fields }, caller, '192.0.2.1');
-    await tracker.begin({ replica, pollable, trace }, abort);
+    await tracker.begin({ replica, pollable, trace, scope }, abort);
     return tracker;
   }
 

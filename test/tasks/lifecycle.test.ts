@@ -101,11 +101,11 @@ describe('a stale reply', () => {
 });
 
 describe('a terminal state', () => {
-  it('is final, whatever comes later', async () => {
+  it('is final, whatever polls say later', async () => {
     await gw.send(task('t', 'canceled', stamped(0)));
     clock.pass(5_000);
     await gw.poll(task('t', 'completed', stamped(1)));
-    await gw.send(task('t', 'working', stamped(2)), { taskId: 't' });
+    await gw.poll(task('t', 'working', stamped(2)));
     expect((await gw.get('t')).state).toBe('canceled');
     expect(gw.seen).toMatchObject({ started: ['echo'], finished: [['canceled', 0]] });
   });

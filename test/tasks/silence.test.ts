@@ -172,7 +172,7 @@ describe('unobserved', () => {
 });
 
 describe('abandoned', () => {
-  it("is a task that its agent no longer knows, which stays its owner's and has one ending", async () => {
+  it("is a task that its agent no longer knows, which stays its owner's and is counted by its ending if it turns up", async () => {
     const { gateway, pass, seen } = onFakeClock(embeddedStore());
     const gw = gateway({ owned: true, poll: async () => 'gone' });
     await gw.send(task('t', 'working'), { caller: alice });
@@ -182,7 +182,7 @@ describe('abandoned', () => {
     await expect(gw.call('GetTask', { taskId: 't', caller: bob })).rejects.toMatchObject({ reason: 'TASK_NOT_FOUND' });
     await gw.poll(task('t', 'completed'), { caller: alice });
     await pass(8 * DAY);
-    expect(seen).toMatchObject({ followedUp: ['gone'], abandoned: ['echo'], finished: [] });
+    expect(seen).toMatchObject({ followedUp: ['gone'], abandoned: ['echo'], finished: [['completed', 300]] });
   });
 
   it('is not a task that its agent hides from a stranger', async () => {

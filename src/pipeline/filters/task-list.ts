@@ -10,6 +10,7 @@ import { type CallContext, isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
 import { type GetTaskOptions, getTask } from '../get-task.js';
 import { upstreamHeaders } from '../request-headers.js';
+import { scopeOf } from '../task-scope.js';
 import { taskAgentOf } from './tasks.js';
 
 const CONCURRENT_FETCHES = 8;
@@ -97,7 +98,11 @@ async function fetchTask(context: CallContext, task: TaskAddress, options: GetTa
   const { reply, replica } = await getTask(route.agent, card, { ...task, dialect: call.dialect }, options);
   const { facts } = reply;
   if (facts.taskNotFound) {
-    await services.ledger.notFound(name, task.id, { caller: identity.caller, pollable: isPollable(context) });
+    await services.ledger.notFound(name, task.id, {
+      caller: identity.caller,
+      pollable: isPollable(context),
+      scope: scopeOf(context),
+    });
     return undefined;
   }
   if (facts.kind !== 'task' || facts.taskId !== task.id) {

@@ -7,6 +7,7 @@ import type { TaskTracker } from '../../tasks/tracker.js';
 import { unusableReply } from '../../upstream/failures.js';
 import { type CallContext, isPollable } from '../context.js';
 import type { Attempt, Filter, FilterFactory } from '../filter.js';
+import { scopeOf } from '../task-scope.js';
 
 const MAX_LISTED_TASKS = 1000;
 
@@ -39,8 +40,18 @@ class TasksFilter implements Filter {
 
   async onSend(_body: Buffer, { replica, trace }: Attempt): Promise<undefined> {
     this.#replica = replica;
-    const destination = { replica, trace, pollable: isPollable(this.#context) };
+    const destination = { replica, trace, pollable: isPollable(this.#context), scope: scopeOf(this.#context) };
     await this.#tracker?.begin(destination, this.#abort);
+  }
+
+  /** The agent works on whether or not anyone waits, and only its reply can tell of the task. */
+  onSent(): void {
+    const { call, downstream, stats } = this.#context;
+    if (call.method !== 'SendMessage') return;
+    downstream.outlivesCaller = () => {
+      stats.clientClosed();
+      return this.#tracker?.detach() === true;
+    };
   }
 
   async onReply(reply: Envelope<AgentEvent>): Promise<Buffer | undefined> {

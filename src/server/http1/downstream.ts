@@ -19,6 +19,7 @@ export class Http1Downstream implements Downstream {
   readonly signal: AbortSignal;
   /** Called once the reply has been sent or the connection has closed, even if the reply was never its turn. */
   onClosed: (() => void) | undefined;
+  outlivesCaller: (() => boolean) | undefined;
   readonly #response: ServerResponse;
   readonly #aborter = new AbortController();
   readonly #body: RequestBody;
@@ -81,6 +82,7 @@ export class Http1Downstream implements Downstream {
   }
 
   send({ status, headers, body = '' }: PlainReply): void {
+    if (this.#isClosed && !this.signal.aborted) return;
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
     const all = this.withOwnHeaders(headers);
     if (status !== 204 && status !== 304) all['content-length'] = String(bytes.length);
@@ -94,6 +96,7 @@ export class Http1Downstream implements Downstream {
   }
 
   start(status: number, headers: ReplyHeaders): void {
+    if (this.#isClosed) this.#aborter.abort(new ClientDisconnected());
     // Unlike flushHeaders, this shares a packet with an event that came with the agent's head.
     // The head goes out in this write's encoding, and only Latin-1 keeps its bytes.
     this.#response.writeHead(status, this.withOwnHeaders(headers)).write('', 'latin1');
@@ -142,8 +145,10 @@ export class Http1Downstream implements Downstream {
   #onClose(): void {
     this.#isClosed = true;
     this.#unsent?.hold(0);
-    if (!this.#response.writableEnded) this.#aborter.abort(new ClientDisconnected());
-    this.#body.release();
+    if (this.#response.headersSent || this.signal.aborted || !this.outlivesCaller?.()) {
+      if (!this.#response.writableEnded) this.#aborter.abort(new ClientDisconnected());
+      this.#body.release();
+    }
     this.onClosed?.();
   }
 }

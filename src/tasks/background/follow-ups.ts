@@ -1,6 +1,8 @@
 import type { AgentSettings } from '../../config/settings.js';
 import type { AgentEvent } from '../../model/agent-event.js';
+import type { TaskScope } from '../../model/task-scope.js';
 import { type Logger, messageOf } from '../../util/logger.js';
+import { addressOf } from '../address.js';
 import { applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
 import { observationOf } from '../lifecycle/observation.js';
 import { isOpen } from '../lifecycle/records.js';
@@ -95,11 +97,11 @@ export class FollowUps {
 
   async #followUp(agent: AgentSettings, transaction: TaskTransaction): Promise<void> {
     if (!(await this.#lease(agent, transaction)) || !transaction.task?.dialect) return;
-    const { id, replica, dialect, tenant, ownerName } = transaction.task;
+    const { id, dialect, scope } = transaction.task;
     const { repository, recorder, poll, log } = this.#deps;
     const requestedAt = Date.now();
-    const result = await poll(agent.name, { id, replica, dialect, tenant, ownerName }).then(
-      (reply) => resultOf(reply, id),
+    const result = await poll(agent.name, addressOf(transaction.task, dialect)).then(
+      (reply) => resultOf(reply, id, scope),
       (error): Result => {
         log.debug({ agent: agent.name, taskId: id, error: messageOf(error) }, 'a follow-up failed');
         return 'failed';
@@ -116,9 +118,11 @@ export class FollowUps {
   }
 }
 
-function resultOf(reply: Exclude<Result, 'failed'>, id: string): Result {
-  if (typeof reply === 'string') return reply;
-  if (reply.taskNotFound) return 'gone';
+function resultOf(reply: Exclude<Result, 'failed'>, id: string, scope: TaskScope | undefined): Result {
+  // The agent may want something that the task's caller sent, and the gateway could not repeat.
+  const notFound = scope && scope.rest === undefined ? 'gone' : 'cannot_ask';
+  if (reply === 'cannot_ask') return reply;
+  if (reply === 'gone' || reply.taskNotFound) return notFound;
   return reply.state !== undefined && (reply.taskId ?? id) === id ? reply : 'failed';
 }
 
@@ -129,5 +133,7 @@ function endLease({ task }: Records, result: Result, requestedAt: number, timing
   const { seenAt, condition } = task.lifecycle.liveness;
   // A reply that was stale leaves `seenAt` alone, and so counts as none.
   const isUnobserved = result === 'cannot_ask' || followedUpAt - seenAt >= timing.stuckAfter;
-  return { task: withLiveness(task, { followedUpAt, condition: isUnobserved ? 'unobserved' : condition }, timing) };
+  // An answer shows that the headers which the gateway repeats are enough.
+  const asked = typeof result === 'string' ? task : { ...task, scope: { headers: task.scope?.headers ?? {} } };
+  return { task: withLiveness(asked, { followedUpAt, condition: isUnobserved ? 'unobserved' : condition }, timing) };
 }

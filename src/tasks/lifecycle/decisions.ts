@@ -75,8 +75,13 @@ function observedTask(
   const pollable = source.isSend && starts ? source.pollable : (old?.pollable ?? source.pollable);
   const client = old?.client ?? (starts ? source.client : undefined);
   const pickable = old?.pickable ?? source.pickable;
+  const owner = old?.owner ?? newOwner?.id;
+  // Another caller's headers say nothing of what the owner showed the agent.
+  const takesScope = (!old?.scope || (starts && source.isSend)) && (owner || undefined) === source.callerId;
+  const scope = (takesScope && source.scope) || old?.scope;
   const same =
     old &&
+    scope === old.scope &&
     pickable === old.pickable &&
     !isOwnerRecord(old) &&
     lifecycle === old.lifecycle &&
@@ -84,7 +89,6 @@ function observedTask(
     replica === old.replica;
   if (same && !newOwner && !joinsContext && pollable === old.pollable && client === old.client) return old;
 
-  const owner = old?.owner ?? newOwner?.id;
   return {
     id,
     contextId: old?.contextId ?? contextId,
@@ -101,6 +105,7 @@ function observedTask(
     slotUntil: (owner || client) && holdsSlot(lifecycle) ? taskExpiry(usedAt, timing) : undefined,
     lifecycle,
     pickable,
+    scope,
   };
 }
 
@@ -150,6 +155,7 @@ export function applyDue({ task, context }: Records, timing: Timing, now: number
     return keepsOwner(context) ? { context: toOwnerRecord(context) } : {};
   }
   if (!task) return {};
+  if (task.unnamed) return task.dueAt > now ? { task } : {};
   if (taskExpiry(task.usedAt, timing) <= now) {
     return { task: keepsOwner(task) ? toOwnerRecord(task) : undefined, metrics: abandonment(task) };
   }

@@ -2,6 +2,7 @@ import type { AgentEvent } from '../../model/agent-event.js';
 import type { Dialect } from '../../model/call.js';
 import type { TraceRef } from '../../model/call-report.js';
 import type { Caller } from '../../model/caller.js';
+import type { TaskScope } from '../../model/task-scope.js';
 import type { TaskState } from '../../model/task-state.js';
 import type { Via } from './records.js';
 
@@ -24,6 +25,8 @@ export interface ObservationSource {
   readonly tenant?: string;
   readonly dialect?: Dialect;
   readonly pollable?: boolean;
+  readonly callerId?: string;
+  readonly scope?: TaskScope;
   readonly trace?: TraceRef;
 }
 
@@ -42,8 +45,12 @@ export interface Observation {
   readonly state?: TaskState;
   readonly statusAt?: number;
   readonly outputSize?: number;
-  /** The state that the same source reported before. */
+  readonly reason?: string;
+  /** The agent did not say this. It follows from a blocking send that is still running. */
+  readonly implied?: boolean;
+  /** The state that the same source reported before, and its timestamp. */
   readonly previous?: TaskState;
+  readonly previousStatusAt?: number;
   /** The source is the send that started the task. */
   readonly starts?: boolean;
   /** The source is a send that found the task waiting or finished, after this many transitions. */
@@ -61,9 +68,9 @@ export function kindOf({ kind }: AgentEvent): ObservationKind {
 
 /** An event as it is seen now. */
 export function observationOf(event: AgentEvent, source: ObservationSource): Observation {
-  const { taskId, contextId, state, statusAt, outputSize } = event;
+  const { taskId, contextId, state, statusAt, outputSize, reason } = event;
   const [kind, at] = [kindOf(event), Date.now()];
-  return { source, kind, at, taskId, contextId, state, statusAt, outputSize, writeId: newWriteId() };
+  return { source, kind, at, taskId, contextId, state, statusAt, outputSize, reason, writeId: newWriteId() };
 }
 
 const PROCESS_ID = Math.random().toString(36).slice(2, 8);

@@ -1,5 +1,6 @@
 import type { Dialect } from '../../model/call.js';
 import type { TraceRef } from '../../model/call-report.js';
+import type { TaskScope } from '../../model/task-scope.js';
 import { isTerminal, type TaskState } from '../../model/task-state.js';
 
 /** The owner of what an anonymous caller started. Nobody can adopt it, unlike what has no owner. */
@@ -37,8 +38,10 @@ export interface Liveness {
   readonly followUps?: number;
   readonly followedUpAt?: number;
   readonly condition?: 'stuck' | 'unobserved' | 'abandoned';
-  /** It was counted as abandoned and came back, so its ending is not counted again. */
+  /** It was counted as abandoned and came back, so it is not counted as abandoned again. */
   readonly wasAbandoned?: true;
+  /** The status timestamp of the state before, by which a read that lags is known. */
+  readonly priorStatusAt?: number;
 }
 
 export interface Lifecycle {
@@ -56,6 +59,10 @@ export interface Lifecycle {
   readonly liveness?: Liveness;
   /** The task has finished and its agent no longer knows it, so no list can show it. */
   readonly forgotten?: true;
+  /** When a send to the finished task was taken with no change. A change seen later is another run. */
+  readonly resentAt?: number;
+  /** Why the task failed or was rejected, in the agent's words. Only under `recordContent`. */
+  readonly reason?: string;
 }
 
 export interface ContextRecord {
@@ -83,6 +90,10 @@ export interface TaskRecord extends ContextRecord {
   readonly lifecycle?: Lifecycle;
   /** A caller may pick this id, as in A2A 0.1. */
   readonly pickable?: true;
+  /** What its owner's call showed the agent. Unset when the gateway does not know. */
+  readonly scope?: TaskScope;
+  /** The record stands for a blocking send whose task the agent has not named yet. Its id is the gateway's own. */
+  readonly unnamed?: true;
 }
 
 /** Whether the record is all that retention left of a context or a pickable task id: its owner and its last use. */

@@ -2,7 +2,7 @@ import type { AgentSettings } from '../../config/settings.js';
 import { isWaitingOnCaller } from '../../model/task-state.js';
 import { isOpen, isRunning, type Lifecycle, type Liveness, type TaskRecord } from './records.js';
 
-export type Timing = AgentSettings['tasks'];
+export type Timing = Omit<AgentSettings['tasks'], 'headers'>;
 
 /** The longest pause between follow-ups, in multiples of `followUp`. */
 const MAX_BACKOFF = { running: 10, dormant: 120 };
@@ -37,7 +37,17 @@ export function silenceTimeout({ followUp, stuckAfter }: Timing): number {
 
 /** Observations that change nothing are stored no more often than this. */
 export function minWriteInterval(timing: Timing): number {
-  return silenceTimeout(timing) / 4;
+  return Math.min(silenceTimeout(timing), timing.maxAge ?? Infinity) / 4;
+}
+
+/** When a running task is stuck: it has made no progress for too long, or has run too long since its caller last spoke. */
+export function stuckTime(
+  { startedAt }: Lifecycle,
+  liveness: Liveness,
+  timing: Timing,
+  progressAt = liveness.progressAt,
+) {
+  return Math.min(progressAt + timing.stuckAfter, (liveness.resumedAt ?? startedAt) + (timing.maxAge ?? Infinity));
 }
 
 export function isPolled(task: Pick<TaskRecord, 'pollable'>, timing: Timing): boolean {
@@ -60,11 +70,11 @@ export function dueTime(task: Pick<TaskRecord, 'lifecycle' | 'usedAt' | 'pollabl
     : Math.min(expiry, unobservedAt(lifecycle, lifecycle.liveness, timing));
 }
 
-function nextFollowUp({ current }: Lifecycle, liveness: Liveness, timing: Timing): number {
+function nextFollowUp(lifecycle: Lifecycle, liveness: Liveness, timing: Timing): number {
   const heardAt = Math.max(liveness.seenAt, liveness.followedUpAt ?? 0);
-  const running = isRunning(current.state) && liveness.condition !== 'unobserved';
+  const running = isRunning(lifecycle.current.state) && liveness.condition !== 'unobserved';
   const backoff = Math.min(2 ** (liveness.followUps ?? 0), running ? MAX_BACKOFF.running : MAX_BACKOFF.dormant);
   const routine = heardAt + timing.followUp * backoff;
-  const stuckAt = liveness.progressAt + timing.stuckAfter;
+  const stuckAt = stuckTime(lifecycle, liveness, timing);
   return running && stuckAt > heardAt ? Math.min(routine, stuckAt) : routine;
 }

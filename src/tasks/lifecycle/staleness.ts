@@ -1,6 +1,7 @@
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../../model/task-state.js';
 import type { Observation } from './observation.js';
-import type { Lifecycle } from './records.js';
+import type { Lifecycle, Liveness } from './records.js';
+import { silenceTimeout, type Timing } from './schedule.js';
 
 /** An agent's clock may be this far ahead and still be believed. */
 const CLOCK_SKEW_MS = 60_000;
@@ -29,13 +30,14 @@ export function listTime({ statusAt, at }: Observation): number {
 }
 
 /** Whether an observation of an open task in another state is older than what is known. */
-export function isStale(lifecycle: Lifecycle, observation: Observation, state: TaskState): boolean {
+export function isStale(lifecycle: Lifecycle, observation: Observation, state: TaskState, timing: Timing): boolean {
   const { liveness, current } = lifecycle;
   if (!liveness || state === 'unknown') return true;
   if (isTerminal(state) && !liveness.reopened) return false;
   const order = stampOrder(lifecycle, observation);
-  if (order !== 0) return order < 0;
-  if (state === 'submitted') return current.state !== 'unknown';
+  if (order > 0) return false;
+  if (state === 'submitted') return order < 0 || current.state !== 'unknown';
+  if (order < 0) return !clockWentBack(lifecycle, liveness, observation, state, timing);
 
   // With no timestamps to go by, believe a source that has seen the current state or asked after it was known.
   const { requestedAt } = observation.source;
@@ -43,12 +45,38 @@ export function isStale(lifecycle: Lifecycle, observation: Observation, state: T
   return rank(state) <= rank(current.state) || requestedAt < (liveness.resumedAt ?? 0);
 }
 
+/** Whether a change with an older timestamp is news all the same, and not a read from a cache or a replica that lags. */
+function clockWentBack(lifecycle: Lifecycle, liveness: Liveness, seen: Observation, state: TaskState, timing: Timing) {
+  const { current, statusAt } = lifecycle;
+  if (seen.previous === current.state && seen.previousStatusAt === statusAt) return true;
+  const { requestedAt, via } = seen.source;
+  if (seen.kind !== 'snapshot' || via === 'webhook' || requestedAt <= liveness.movedAt) return false;
+  if (rank(state) > rank(current.state) && seen.statusAt !== liveness.priorStatusAt) return true;
+  return requestedAt - liveness.seenAt >= silenceTimeout(timing);
+}
+
 /** After a send to a waiting or finished task: whether an observation shows the result, and not the old state. */
 export function respondsToAnswer(lifecycle: Lifecycle, observation: Observation, state: TaskState): boolean {
   const order = stampOrder(lifecycle, observation);
-  if (order !== 0) return order > 0;
-  if (state !== lifecycle.current.state) return state !== 'unknown';
-  return observation.conclusive === true && observation.statusAt === undefined;
+  if (order > 0) return true;
+  // A send's own reply is never older than the send, whatever the agent's clock says.
+  const isReply = observation.conclusive === true && (lifecycle.liveness !== undefined || isTerminal(state));
+  if (state !== lifecycle.current.state) return state !== 'unknown' && (order === 0 || isReply);
+  // Only 0.1 defines a send to a finished task. Any other agent may just have given the task back.
+  const mayRepeat = lifecycle.liveness !== undefined || observation.source.pickable === true;
+  return mayRepeat && observation.conclusive === true && observation.statusAt === undefined;
+}
+
+/** When the send was made that ran a finished task's id again, if this observation is the first to show that run. */
+export function rerunTime(finished: Lifecycle, observation: Observation, state: TaskState, isAnswer: boolean) {
+  const { starts, source } = observation;
+  const { startedAt, current, resentAt } = finished;
+  // Some agents give a new send the id of an earlier task.
+  const reusesId = starts && source.isSend && source.requestedAt > startedAt && source.requestedAt > current.at;
+  if (isAnswer || reusesId) return respondsToAnswer(finished, observation, state) ? source.requestedAt : undefined;
+  if (resentAt === undefined || state === 'unknown') return undefined;
+  const order = stampOrder(finished, observation);
+  return order > 0 || (order === 0 && state !== current.state && source.requestedAt >= resentAt) ? resentAt : undefined;
 }
 
 function rank(state: TaskState): number {

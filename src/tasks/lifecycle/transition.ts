@@ -1,8 +1,8 @@
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../../model/task-state.js';
 import type { Observation } from './observation.js';
 import { isRunning, type Lifecycle, type Liveness, type Transition, transitionCount } from './records.js';
-import { minWriteInterval, silenceTimeout, type Timing } from './schedule.js';
-import { changeTime, isStale, listTime, respondsToAnswer, stampOrder } from './staleness.js';
+import { minWriteInterval, silenceTimeout, stuckTime, type Timing } from './schedule.js';
+import { changeTime, isStale, listTime, rerunTime, respondsToAnswer, stampOrder } from './staleness.js';
 
 const MAX_EARLIER = 31;
 const KEPT_FIRST = 4;
@@ -33,32 +33,44 @@ export function advance(
     return kind === 'keepalive' ? undefined : begin(observation, state ?? (kind === 'output' ? 'working' : 'unknown'));
   }
   const { liveness } = lifecycle;
-  if (state && observation.answers === transitionCount(lifecycle) && respondsToAnswer(lifecycle, observation, state)) {
-    return liveness
-      ? move(lifecycle, liveness, observation, state, observation.source.requestedAt)
-      : begin(observation, state, lifecycle);
-  }
-  if (!liveness)
-    return lifecycle.forgotten && kind === 'snapshot'
-      ? { lifecycle: { ...lifecycle, forgotten: undefined } }
-      : undefined;
+  const isAnswer = observation.answers === transitionCount(lifecycle);
+  if (!liveness) return afterFinish(lifecycle, observation, isAnswer);
+  if (state && isAnswer && respondsToAnswer(lifecycle, observation, state))
+    return move(lifecycle, liveness, observation, state, observation.source.requestedAt);
   const asksAgain = liveness.answeredAt !== undefined && stampOrder(lifecycle, observation) > 0;
   if (state === undefined || (state === lifecycle.current.state && !asksAgain))
     return confirm(lifecycle, liveness, observation, timing);
-  return isStale(lifecycle, observation, state)
+  return isStale(lifecycle, observation, state, timing)
     ? undefined
     : move(lifecycle, liveness, observation, state, liveness.answeredAt);
 }
 
-/** A task's first observation, or the first since its caller reopened it. */
-function begin(observation: Observation, state: TaskState, finished?: Lifecycle): Advance {
+/** Only another run moves a finished task. */
+function afterFinish(lifecycle: Lifecycle, observation: Observation, isAnswer: boolean): Advance | undefined {
+  const { kind, state, source } = observation;
+  const rerunAt = state && rerunTime(lifecycle, observation, state, isAnswer);
+  if (state && rerunAt !== undefined) return begin(observation, state, lifecycle, rerunAt);
+  const forgotten = kind === 'snapshot' ? undefined : lifecycle.forgotten;
+  const resentAt = isAnswer ? source.requestedAt : lifecycle.resentAt;
+  const reason = lifecycle.reason ?? (state === lifecycle.current.state ? observation.reason : undefined);
+  if (forgotten === lifecycle.forgotten && resentAt === lifecycle.resentAt && reason === lifecycle.reason) return;
+  return { lifecycle: { ...lifecycle, forgotten, resentAt, reason } };
+}
+
+/** A task's first observation, or the first of another run. */
+function begin(
+  observation: Observation,
+  state: TaskState,
+  finished?: Lifecycle,
+  sentAt = observation.source.requestedAt,
+): Advance {
   const sawStart = observation.starts === true || finished !== undefined;
-  const startedAt = sawStart ? observation.source.requestedAt : observation.at;
+  const startedAt = sawStart ? sentAt : observation.at;
   const at = changeTime(observation, startedAt);
   const implied = sawStart && endsWork(state) ? impliedWork(startedAt) : undefined;
   const ends = isTerminal(state);
   const history = finished ? historyAfter(finished, implied) : undefined;
-  const reopened = finished && { reopened: true as const, resumedAt: observation.at };
+  const reopened = finished && { reopened: true as const, resumedAt: observation.at, priorStatusAt: finished.statusAt };
   return {
     lifecycle: {
       current: transitionOf(observation, state, at),
@@ -69,6 +81,7 @@ function begin(observation: Observation, state: TaskState, finished?: Lifecycle)
       statusAt: observation.statusAt,
       updatedAt: listTime(observation),
       liveness: ends ? undefined : { ...livenessFrom(observation, at), ...reopened },
+      reason: observation.reason,
     },
     metrics: {
       started: true,
@@ -94,11 +107,11 @@ function move(
   const at = answered && !implied ? since : changedAt;
   const { earlier, omitted } = historyAfter(lifecycle, implied);
   const ends = isTerminal(state);
-  const wasAbandoned = everAbandoned(liveness);
   const nextLiveness: Liveness = {
     resumedAt: isWaitingOnCaller(from.state) ? observation.at : liveness.resumedAt,
     reopened: liveness.reopened,
-    wasAbandoned,
+    wasAbandoned: everAbandoned(liveness),
+    priorStatusAt: lifecycle.statusAt,
     // Last, or V8 makes a hidden class for each task.
     ...livenessFrom(observation, changedAt),
   };
@@ -112,14 +125,12 @@ function move(
       statusAt: observation.statusAt ?? lifecycle.statusAt,
       updatedAt: listTime(observation),
       liveness: ends ? undefined : nextLiveness,
+      reason: observation.reason,
     },
     metrics: {
       moved: { from: from.state, to: state, ms: (answered ? since : at) - from.at },
       workedMs: implied && at - since,
-      finished:
-        ends && !wasAbandoned
-          ? { state, ms: lifecycle.startUnknown ? undefined : at - lifecycle.startedAt }
-          : undefined,
+      finished: ends ? { state, ms: lifecycle.startUnknown ? undefined : at - lifecycle.startedAt } : undefined,
     },
   };
 }
@@ -142,7 +153,8 @@ function confirm(
   const grew = (observation.outputSize ?? 0) > (liveness.outputSize ?? 0);
   const outputSize = grew ? observation.outputSize : liveness.outputSize;
   const progressAt = grew ? at : progressed ? changeTime(observation, liveness.progressAt) : liveness.progressAt;
-  const condition = isRunning(lifecycle.current.state) && at - progressAt >= timing.stuckAfter ? 'stuck' : undefined;
+  const isStuck = isRunning(lifecycle.current.state) && at >= stuckTime(lifecycle, liveness, timing, progressAt);
+  const condition = isStuck ? 'stuck' : undefined;
   const followsUp = source.via === 'follow_up';
   const answeredAt = pendingAnswer(lifecycle, liveness, observation, timing);
   const isNews = condition !== liveness.condition || restamped || followsUp || answeredAt !== liveness.answeredAt;
@@ -200,8 +212,12 @@ function impliedWork(at: number): Transition {
   return { state: 'working', at, via: 'implied' };
 }
 
-function transitionOf({ source, starts, answers, writeId }: Observation, state: TaskState, at: number): Transition {
-  const via = source.via === 'call' ? undefined : source.via;
+function transitionOf(
+  { source, starts, answers, implied, writeId }: Observation,
+  state: TaskState,
+  at: number,
+): Transition {
+  const via = implied ? 'implied' : source.via === 'call' ? undefined : source.via;
   return { state, at, via, traceId: starts && answers === undefined ? undefined : source.trace?.traceId, writeId };
 }
 

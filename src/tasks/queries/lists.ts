@@ -1,5 +1,6 @@
 import type { Call, TaskListQuery } from '../../model/call.js';
 import { TASK_STATES, type TaskState } from '../../model/task-state.js';
+import { addressOf } from '../address.js';
 import { ANONYMOUS, isLost, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
 import {
   contextName,
@@ -11,7 +12,7 @@ import {
   timeOf,
 } from '../storage/keys.js';
 import type { TaskStore } from '../storage/store.js';
-import type { TaskAddress, TaskList } from '../types.js';
+import type { TaskList } from '../types.js';
 import { fromCursor, scan, toCursor } from './scan.js';
 
 /** The most records that one list reads when no index answers its filters alone. */
@@ -25,7 +26,7 @@ const UNSETTLED_STATES = OPEN_STATES.filter((state) => state !== 'input_required
 export async function unsettledTasks(store: TaskStore, agent: string, call: Call, owner: string | undefined) {
   if (owner === ANONYMOUS) return [];
   const { found } = await scan(store, { ...scopeOf(agent, call, UNSETTLED_STATES, owner), limit: MAX_UNSETTLED });
-  return found.map(({ task }) => addressOf(task, call));
+  return found.map(({ task }) => addressOf(task, call.dialect));
 }
 
 /** A page of ListTasks for one owner, or with no owner for a caller who sees all. Anonymous tasks are never in it. */
@@ -53,7 +54,7 @@ export async function listTasks(
   // A scan that ran out of budget may have stopped at someone else's task, so its token holds only that task's time.
   const last = next === found.at(-1)?.position ? next : next && `${timeKey(timeOf(next))}t: \t${agent}`;
   return {
-    tasks: found.map(({ task }) => addressOf(task, call)),
+    tasks: found.map(({ task }) => addressOf(task, call.dialect)),
     nextPageToken: last ? toCursor(last) : '',
     totalSize: await total(),
   };
@@ -71,8 +72,4 @@ function scopeOf(agent: string, { contextId, tenant }: Call, states: readonly Ta
 
 function ownedBy(owner: string, states: readonly TaskState[]): string[] {
   return states.map((state) => ownerIndex(owner, state));
-}
-
-function addressOf({ id, replica, tenant }: TaskRecord, { dialect }: Call): TaskAddress {
-  return { id, replica, tenant, dialect };
 }

@@ -38,6 +38,7 @@ type LivenessRow = [
   wasAbandoned: Maybe<true>,
   outputSize: Maybe<number>,
   answeredAt: Maybe<number>,
+  priorStatusAt: Maybe<number>,
 ];
 
 type LifecycleRow = [
@@ -50,6 +51,8 @@ type LifecycleRow = [
   updatedAt: number,
   liveness: Maybe<LivenessRow>,
   forgotten: Maybe<true>,
+  resentAt: Maybe<number>,
+  reason: Maybe<string>,
 ];
 
 /** A context's whole record, and an owner record, whose `dueAt` is null. */
@@ -68,6 +71,8 @@ type TaskRow = [
   slotUntil: Maybe<number>,
   lifecycle: Maybe<LifecycleRow>,
   pickable: Maybe<true>,
+  scope: Maybe<[headers: Record<string, string>, rest: Maybe<string>]>,
+  unnamed: Maybe<true>,
 ];
 
 export class NewerFormatError extends Error {
@@ -82,7 +87,7 @@ export function writeContext({ usedAt, dueAt, owner, replica }: ContextRecord): 
 
 export function writeTask(task: TaskRecord): string {
   if (isOwnerRecord(task)) return writeContext(task);
-  const { usedAt, dialect, origin, lifecycle } = task;
+  const { usedAt, dialect, origin, lifecycle, scope } = task;
   return JSON.stringify([
     FORMAT,
     usedAt,
@@ -100,6 +105,8 @@ export function writeTask(task: TaskRecord): string {
     shift(task.slotUntil, -usedAt),
     lifecycle && lifecycleRow(lifecycle, usedAt),
     task.pickable,
+    scope && [scope.headers, scope.rest],
+    task.unnamed,
   ] satisfies TaskRow);
 }
 
@@ -132,8 +139,11 @@ function lifecycleRow(lifecycle: Lifecycle, base: number): LifecycleRow {
       liveness.wasAbandoned,
       liveness.outputSize,
       shift(liveness.answeredAt, -base),
+      shift(liveness.priorStatusAt, -base),
     ],
     lifecycle.forgotten,
+    shift(lifecycle.resentAt, -base),
+    lifecycle.reason,
   ];
 }
 
@@ -147,7 +157,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
   if (text === undefined) return undefined;
   const [, usedAt, dueAt, owner, replica, id, ...rest] = parse<TaskRow>(text);
   if (typeof dueAt !== 'number') return toOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
-  const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable] = rest;
+  const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable, scope, unnamed] = rest;
   return {
     id,
     contextId: contextId ?? undefined,
@@ -164,11 +174,13 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     slotUntil: shift(slot, usedAt),
     lifecycle: lifecycle ? readLifecycle(lifecycle, usedAt) : undefined,
     pickable: pickable ?? undefined,
+    scope: scope ? { headers: scope[0], rest: scope[1] ?? undefined } : undefined,
+    unnamed: unnamed ?? undefined,
   };
 }
 
 function readLifecycle(row: LifecycleRow, base: number): Lifecycle {
-  const [current, earlier, omitted, startedAt, late, statusAt, updatedAt, liveness, forgotten] = row;
+  const [current, earlier, omitted, startedAt, late, statusAt, updatedAt, liveness, forgotten, resentAt, reason] = row;
   const readTransition = ([state, at, via, traceId, writeId]: TransitionRow): Transition => {
     return {
       state,
@@ -188,6 +200,8 @@ function readLifecycle(row: LifecycleRow, base: number): Lifecycle {
     updatedAt: base + updatedAt,
     liveness: liveness ? readLiveness(liveness, base) : undefined,
     forgotten: forgotten ?? undefined,
+    resentAt: shift(resentAt, base),
+    reason: reason ?? undefined,
   };
 }
 
@@ -204,6 +218,7 @@ function readLiveness(row: LivenessRow, base: number): Liveness {
     wasAbandoned,
     size,
     answeredAt,
+    priorStatusAt,
   ] = row;
   return {
     movedAt: base + movedAt,
@@ -217,6 +232,7 @@ function readLiveness(row: LivenessRow, base: number): Liveness {
     wasAbandoned: wasAbandoned ?? undefined,
     outputSize: size ?? undefined,
     answeredAt: shift(answeredAt, base),
+    priorStatusAt: shift(priorStatusAt, base),
   };
 }
 

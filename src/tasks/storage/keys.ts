@@ -19,6 +19,8 @@ const LAST_TIME = 10 ** TIME_DIGITS - 1;
 export const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
 
 export const STUCK = 'stuck';
+/** Blocking sends whose tasks have no id yet. They are in no index that a caller's list reads. */
+export const SENDS = 'sends';
 export const ABANDONED = 'abandoned';
 /** Open tasks, by when to follow them up. */
 export const DUE_OPEN = 'due:open';
@@ -62,7 +64,7 @@ export function indexesOfStates(states: readonly TaskState[]): string[] {
   return [...states.map(stateIndex), ...states.filter((state) => !isTerminal(state)).map(unobservedIndex)];
 }
 
-export const GAUGE_INDEXES = [STUCK, ...indexesOfStates(OPEN_STATES)];
+export const GAUGE_INDEXES = [STUCK, ...indexesOfStates(OPEN_STATES), SENDS];
 
 /** The members of `stateIndex` that their agent has forgotten. */
 export function forgottenIndex(state: TaskState): string {
@@ -109,16 +111,17 @@ export function addEntries(entries: Entry[], name: string, record: ContextRecord
     entries.push({ index, member: timeKey(record.usedAt) + name, permanent });
     return;
   }
-  const { lifecycle, owner, contextId, slotUntil, client }: Partial<TaskRecord> = record;
+  const { lifecycle, owner, contextId, slotUntil, client, unnamed }: Partial<TaskRecord> = record;
   entries.push({ index: isOpen(lifecycle) ? DUE_OPEN : DUE_CLOSED, member: timeKey(record.dueAt) + name, permanent });
   if (!lifecycle) return;
 
   const member = timeKey(lifecycle.updatedAt) + name;
   const { state } = lifecycle.current;
   const condition = lifecycle.liveness?.condition;
+  if (condition === 'stuck') entries.push({ index: STUCK, member });
+  if (unnamed) return void entries.push({ index: SENDS, member });
   if (condition === 'abandoned') entries.push({ index: ABANDONED, member });
   else entries.push({ index: condition === 'unobserved' ? unobservedIndex(state) : stateIndex(state), member });
-  if (condition === 'stuck') entries.push({ index: STUCK, member });
   if (lifecycle.forgotten) entries.push({ index: forgottenIndex(state), member });
   if (owner !== undefined) entries.push({ index: ownerIndex(owner, isLost(lifecycle) ? ABANDONED : state), member });
   if (contextId !== undefined) entries.push({ index: contextName(contextId), member });

@@ -1,8 +1,7 @@
-import type { AgentSettings } from '../../config/settings.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { Decision } from '../lifecycle/decisions.js';
 import type { TaskRecord } from '../lifecycle/records.js';
-import { storeExpiry } from '../lifecycle/schedule.js';
+import { storeExpiry, type Timing } from '../lifecycle/schedule.js';
 import type { TaskMetrics } from '../lifecycle/transition.js';
 import { HAS_OWNERS } from './keys.js';
 import type { Cap, CommitResult, Entry, TaskStore } from './store.js';
@@ -11,7 +10,10 @@ import type { Changes, TaskTransaction } from './transaction.js';
 // Each lost race means that another writer got through, so only a storm on one task comes near this.
 const MAX_TRIES = 100;
 
-export type StoredAgent = Pick<AgentSettings, 'name' | 'tasks'>;
+export interface StoredAgent {
+  readonly name: string;
+  readonly tasks: Timing;
+}
 
 export interface Update {
   readonly transaction: TaskTransaction;

@@ -1,0 +1,83 @@
+import { randomUUID } from 'node:crypto';
+import type { AgentSettings } from '../config/settings.js';
+import type { TaskCall } from './admission.js';
+import type { ObservationSource } from './lifecycle/observation.js';
+import type { TaskRecord } from './lifecycle/records.js';
+import type { TaskRepository } from './storage/repository.js';
+import { TaskTransaction } from './storage/transaction.js';
+
+/** A quicker send is over before anyone could look, and costs no write. */
+export const SHOW_SEND_AFTER_MS = 500;
+/** How long the record outlives a gateway that died. */
+const LEASE_MS = 30_000;
+const RETRY_MS = 1_000;
+
+/** A send that is timed out before `stuckAfter` would never be seen as stuck. */
+function stuckAfter({ tasks, timeouts }: AgentSettings): number {
+  const limit = Math.min(tasks.stuckAfter, tasks.maxAge ?? Infinity);
+  return limit < timeouts.response ? limit : (timeouts.response * 2) / 3;
+}
+
+/** A record that stands for a blocking send's task until the agent names it, so that gauges and lists show the work. */
+export class RunningSend {
+  readonly #id = `send:${randomUUID()}`;
+  readonly #transaction = new TaskTransaction(this.#id);
+  readonly #repository: TaskRepository;
+  readonly #request: TaskCall;
+  readonly #source: ObservationSource;
+  #writeAt = 0;
+  #written: Promise<void> = Promise.resolve();
+
+  constructor(repository: TaskRepository, request: TaskCall, source: ObservationSource) {
+    this.#repository = repository;
+    this.#request = request;
+    this.#source = source;
+  }
+
+  /** Writes the record when it is new, has become stuck, or needs its lease renewed. */
+  renew(now: number): void {
+    if (now < this.#writeAt) return;
+    const stuckAt = this.#source.requestedAt + stuckAfter(this.#request.agent.settings);
+    this.#writeAt = Math.min(now + LEASE_MS / 3, stuckAt > now ? stuckAt : Infinity);
+    void this.#write(this.#record(now, now >= stuckAt));
+  }
+
+  /** Never rejects. A record that cannot be deleted lapses by itself. */
+  remove(): Promise<void> {
+    return this.#write(undefined);
+  }
+
+  #write(task: TaskRecord | undefined): Promise<void> {
+    const update = { transaction: this.#transaction, decide: () => ({ task }) };
+    this.#written = this.#written.then(async () => {
+      try {
+        await this.#repository.update(this.#request.agent.settings, update);
+      } catch {
+        this.#repository.metrics.storeError('write');
+        this.#writeAt = Math.min(this.#writeAt, Date.now() + RETRY_MS);
+      }
+    });
+    return this.#written;
+  }
+
+  #record(now: number, isStuck: boolean): TaskRecord {
+    const { requestedAt: at, replica, trace, newOwner } = this.#source;
+    return {
+      id: this.#id,
+      unnamed: true,
+      contextId: this.#request.call.contextId,
+      owner: newOwner?.id,
+      ownerName: this.#request.caller?.name,
+      replica,
+      origin: trace,
+      usedAt: now,
+      dueAt: now + LEASE_MS,
+      lifecycle: {
+        current: { state: 'working', at, via: 'implied' },
+        startedAt: at,
+        updatedAt: at,
+        liveness: { movedAt: at, seenAt: now, progressAt: at, condition: isStuck ? 'stuck' : undefined },
+      },
+    };
+  }
+}
