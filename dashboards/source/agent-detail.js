@@ -7,8 +7,7 @@ export const agentDetail = () =>
   layOut({
     uid: 'agent',
     title: 'Agent detail',
-    about: "One agent's calls, streams, replicas and card.",
-    oneAgent: true,
+    about: 'The calls, streams, replicas and cards of the chosen agents.',
     sections: {
       $agent: [headline(), taskFigures()],
       Calls: calls(),

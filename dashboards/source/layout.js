@@ -4,19 +4,22 @@ import { PROMETHEUS } from './panels.js';
 const TAG = 'a2a-gateway';
 const GRID_WIDTH = 24;
 
-function labelVariable(name, label, series, { many }) {
-  const variable = new dashboard.QueryVariableBuilder(name)
+/** The links between dashboards carry variables along, so every dashboard must take All, and several values. */
+function labelVariable(name, label, series) {
+  return new dashboard.QueryVariableBuilder(name)
     .label(label)
     .datasource(PROMETHEUS)
     .query(`label_values(${series}, ${name})`)
     .refresh(dashboard.VariableRefresh.OnTimeRangeChanged)
-    .sort(dashboard.VariableSort.AlphabeticalAsc);
-  if (!many) return variable;
-  return variable.multi(true).includeAll(true).allValue('.+').current({ text: 'All', value: '$__all' });
+    .sort(dashboard.VariableSort.AlphabeticalAsc)
+    .multi(true)
+    .includeAll(true)
+    .allValue('.+')
+    .current({ text: 'All', value: '$__all' });
 }
 
 /** `sections` maps each row's title to its lines of panels. The panels of a line share its width equally. */
-export function layOut({ uid, title, about, oneAgent = false, variables = [], sections }) {
+export function layOut({ uid, title, about, variables = [], sections }) {
   const builder = new dashboard.DashboardBuilder(`A2A Gateway / ${title}`)
     .uid(`a2a-gateway-${uid}`)
     .description(about)
@@ -35,8 +38,8 @@ export function layOut({ uid, title, about, oneAgent = false, variables = [], se
     )
     .variables([
       new dashboard.DatasourceVariableBuilder('datasource').label('Metrics').type('prometheus'),
-      labelVariable('job', 'Job', 'a2a_gateway_build_info', { many: true }),
-      labelVariable('agent', 'Agent', 'a2a_gateway_tasks_started_total{job=~"$job"}', { many: !oneAgent }),
+      labelVariable('job', 'Job', 'a2a_gateway_build_info'),
+      labelVariable('agent', 'Agent', 'a2a_gateway_tasks_started_total{job=~"$job"}'),
       ...variables,
     ]);
   let id = 0;

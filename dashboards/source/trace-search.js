@@ -42,13 +42,14 @@ function search(title, about, condition) {
     .refId('A')
     .datasource(TEMPO)
     .queryType('traceql')
-    .query(`{ ${condition} } | select(name, ${COLUMNS}, span.error.type)`)
+    // Without the hint, Tempo stops at the first matches that it comes across.
+    .query(`{ ${condition} } | select(name, ${COLUMNS}, span.error.type) with (most_recent=true)`)
     .tableType(tempo.SearchTableType.Spans)
     .limit(50)
     .spss(20);
   return new table.PanelBuilder()
     .title(title)
-    .description(`${about} A span id opens its trace.`)
+    .description(`${about} The newest 50 traces are shown. A span id opens its trace.`)
     .datasource(TEMPO)
     .height(10)
     .withTarget(query);

@@ -33,6 +33,11 @@ describe.each(DASHBOARDS)('$file', ({ json, text }) => {
     );
   });
 
+  it('takes the job and agent of the home dashboard, which its links carry along', () => {
+    const shared = ({ templating }) => templating.list.filter(({ name }) => name === 'job' || name === 'agent');
+    expect(shared(json)).toEqual(shared(DASHBOARDS.find(({ file }) => file.includes('fleet-overview')).json));
+  });
+
   it('puts no panel on another, or off the grid', () => {
     const cells = json.panels.flatMap(({ gridPos: { x, y, w, h } }) =>
       Array.from({ length: w * h }, (_, n) => [x + (n % w), y + Math.floor(n / w)]),
@@ -60,6 +65,7 @@ it('filters only on label values that the gateway can give', () => {
 
 it('searches traces by agent, task and context, with attributes that spans have', () => {
   const searches = QUERIES.map(({ query }) => query).filter(Boolean);
+  for (const search of searches) expect(search).toMatch(/ with \(most_recent=true\)$/);
   const conditions = matches(searches, /(?<=\{ span\.)[\w.]+/g);
   expect(conditions.sort()).toEqual([ATTRIBUTE.taskId, ATTRIBUTE.agent, ATTRIBUTE.contextId]);
   expect(Object.values(ATTRIBUTE)).toEqual(expect.arrayContaining(matches(searches, /(?<=span\.)[\w.]+/g)));
