@@ -36,7 +36,7 @@ export interface AdminSources {
   settings(): Settings;
   isReady(): boolean;
   scrape(accept?: string): Promise<{ contentType: string; body: string | Readable }>;
-  readonly ledger: Pick<Ledger, 'counts' | 'find' | 'get'>;
+  readonly ledger: Pick<Ledger, 'overview' | 'find' | 'get'>;
   readonly history: History;
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;
   agents(): ReadonlyMap<string, AdminAgent>;

@@ -20,7 +20,7 @@ import {
   wouldBeShown,
 } from './ownership.js';
 import { listTasks, unsettledTasks } from './queries/lists.js';
-import { countTasks, describeTask, findTasks } from './queries/reports.js';
+import { countTasks, describeTask, findTasks, overviewOf } from './queries/reports.js';
 import { LocalSlots } from './quota.js';
 import { MAX_OWNER_RECORDS } from './storage/owner-records.js';
 import { Recorder } from './storage/recorder.js';
@@ -28,7 +28,7 @@ import { TaskRepository } from './storage/repository.js';
 import type { TaskStore } from './storage/store.js';
 import { TaskTransaction } from './storage/transaction.js';
 import { TaskTracker, type TrackerDeps } from './tracker.js';
-import type { EventOrigin, Refresh, TaskDetail, TaskFilter, TaskList, TaskPage } from './types.js';
+import type { EventOrigin, Refresh, TaskDetail, TaskFilter, TaskList, TaskOverview, TaskPage } from './types.js';
 
 const TICK_MS = 100;
 
@@ -134,6 +134,11 @@ export class Ledger {
 
   counts(): Promise<Map<string, TaskCounts>> {
     return this.#reading(() => countTasks(this.#store, [...this.#agents().keys()]));
+  }
+
+  /** The operator's counts. Tasks that ended before `since` are left out. */
+  overview(since: number): Promise<Map<string, TaskOverview>> {
+    return this.#reading(() => overviewOf(this.#store, [...this.#agents().keys()], since));
   }
 
   /** Newest status first. */

@@ -53,10 +53,29 @@ export interface TaskFilter {
   readonly caller?: string;
   /** That caller's stored id, which makes the search an index lookup instead of a scan. */
   readonly callerId?: string;
+  /** Only tasks with no caller's name. */
+  readonly anonymous?: boolean;
   readonly contextId?: string;
+  readonly open?: boolean;
   readonly stuck?: boolean;
-  /** A whole task id, or part of one. */
+  readonly unobserved?: boolean;
+  readonly abandoned?: boolean;
+  /** Only tasks whose status is this recent. */
+  readonly since?: number;
+  /** A whole task id, or words from what the operator sees of a task. */
   readonly search?: string;
+}
+
+/** One agent's tasks as the operator counts them. Each count is the size of a list that a `TaskFilter` selects. */
+export interface TaskOverview {
+  /** By the state last seen, the unobserved included. */
+  readonly open: Partial<Record<TaskState, number>>;
+  readonly waiting: number;
+  readonly stuck: number;
+  readonly unobserved: number;
+  /** Since the time that was asked for. */
+  readonly failed: number;
+  readonly completed: number;
 }
 
 /** A task as the operator sees it. Times are epoch milliseconds. */

@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { API_KEY_SECURITY, scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';
 import { gateway } from '../support/gateway.js';
@@ -83,6 +83,17 @@ describe('agents', () => {
     expect(await api('/api/agents?offset=1&limit=1')).toMatchObject({ total: 4, agents: [{ name: 'slow' }] });
   });
 
+  test.each([
+    ['search=down', 'gone'],
+    ['search=x-api-key+http%2Bjson', 'echo'],
+    ['search=public', 'slow odd'],
+    ['sort=health', 'gone odd echo slow'],
+    ['sort=name&reverse=true&limit=2', 'slow odd'],
+    ['sort=calls&limit=2', 'echo slow'],
+  ])('%s gives %s', async (query, names) => {
+    expect((await api(`/api/agents?${query}`)).agents.map(({ name }) => name).join(' ')).toBe(names);
+  });
+
   test('one has its skills, replicas and callers', async () => {
     expect(await api('/api/agents/echo')).toMatchObject({
       skills: [{ id: 'echo' }],
@@ -133,6 +144,16 @@ describe('tasks', () => {
     expect((await api('/api/tasks?agent=echo&state=input_required')).tasks).toMatchObject([
       { agent: 'echo', id: tasks.asking.taskId, state: 'input_required', owner: 'bob' },
     ]);
+  });
+
+  test.each([
+    ['caller=(anonymous)', ['stuck']],
+    ['open=true', ['asking', 'stuck']],
+    ['search=Input+required', ['asking']],
+    ['search=alice+FAILED', ['sibling']],
+    ['search=slow+anonymous+stuck', ['stuck']],
+  ])('%s finds %s', async (query, names) => {
+    expect(await idsAt(`/api/tasks?${query}`)).toEqual(idsOf(...names));
   });
 
   test('are paged', async () => {
@@ -211,6 +232,9 @@ describe('calls', () => {
   test.each([
     ['needs an API key', 'no-key'],
     ['-32001', 'own-error'],
+    ['401 Unauthenticated', 'no-key'],
+    ['it has no such task', 'own-error'],
+    ["slow (anonymous) caller's mistake", 'own-error'],
   ])('are found by what is said of them: %s', async (search, requestId) => {
     const { calls } = await api(`/api/calls?${new URLSearchParams({ search })}`);
     expect(calls.map((call) => call.requestId)).toContain(requestId);
@@ -239,6 +263,31 @@ test.each([
   ['/api/tasks/echo/%zz', /not a valid url/],
 ])('%s is refused with its cause', async (path, cause) => {
   expect((await api(path, 400)).error).toMatch(cause);
+});
+
+test('an abandoned task can be filtered for, and old failures leave the count and its list together', async () => {
+  const forgetful = await scriptedAgent(({ json, result, response }) => {
+    if (json.method !== 'SendMessage')
+      return sendJson(response, { jsonrpc: '2.0', id: json.id, error: { code: -32001, message: 'Task not found' } });
+    const id = json.params.message.messageId;
+    result({
+      task: { id, contextId: id, status: { state: id === 'lost' ? 'TASK_STATE_WORKING' : 'TASK_STATE_FAILED' } },
+    });
+  });
+  const own = await gateway({ agents: { a: { url: forgetful.url, tasks: { followUp: '100ms' } } } });
+  const send = (messageId) => rpc(own.agentUrl('a'), 'SendMessage', { message: { ...message, messageId } });
+  const ids = async (query) => (await own.admin(`/api/tasks?${query}`)).tasks.map(({ id }) => id);
+  await send('lost');
+  await send('old');
+  await expect.poll(() => ids('abandoned=true')).toEqual(['lost']);
+  expect(await ids('open=true')).toEqual([]);
+
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 301_000 });
+  onTestFinished(() => vi.useRealTimers());
+  await send('new');
+  expect(await own.admin('/api/fleet')).toMatchObject({ tasks: { failed: 1 }, traffic: { calls: 1 } });
+  expect([await ids('state=failed&recent=true'), await ids('state=failed')]).toEqual([['new'], ['new', 'old']]);
+  expect([(await own.admin('/api/calls?recent=true')).total, (await own.admin('/api/calls')).total]).toEqual([1, 3]);
 });
 
 test('the description names every route with its parameters, and nothing can be changed', async () => {

@@ -48,6 +48,25 @@ test('figures cover five minutes, or the time since the start', () => {
   expect(history.callers(Date.now(), 'a')).toEqual([{ caller: '(anonymous)', calls: 2, errors: 2 }]);
 });
 
+test('callers leave the window together with their calls', () => {
+  vi.useFakeTimers({ now: 1_800_000_000_000 });
+  const history = new History();
+  for (let second = 0; second < 420; second += 7) {
+    history.call(report());
+    vi.advanceTimersByTime(7_000);
+    expect(history.callers(Date.now(), 'a')[0].calls).toBe(history.traffic(Date.now(), 'a').calls);
+  }
+});
+
+test('a flood of refusals does not push out a failure, and what it does push out is owned up to', () => {
+  const history = new History();
+  history.call(report({ outcome: 'agent_error' }));
+  for (let nth = 0; nth <= 1_000; nth++) history.call(report({ outcome: 'rate_limited' }));
+  expect(history.calls(({ outcome }) => outcome === 'agent_error')).toHaveLength(1);
+  expect([history.hasDropped(['failed'], 0), history.hasDropped(['refused'], 0)]).toEqual([false, true]);
+  expect(history.hasDropped(['refused'], Date.now() + 1)).toBe(false);
+});
+
 test('a timeline puts each state after the event that brought it, and folds runs of chunks', () => {
   const chunk = { kind: 'artifact', artifactId: 'x', at: 52, size: 10 };
   const entries = entriesOf({

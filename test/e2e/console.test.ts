@@ -1,47 +1,27 @@
 import { once } from 'node:events';
-import { chromium } from 'playwright-core';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { travel } from '../../examples/agents/travel.js';
 import { keyOf } from '../../examples/fleet.js';
 import { plainCard, scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';
-import { cleanUp } from '../support/cleanup.js';
-import { gatewayProcess } from '../support/gateway.js';
+import { hasChromium, openConsole, shows, startBrowser, textsOf } from '../support/browser.js';
+import { gateway, gatewayProcess } from '../support/gateway.js';
 import { collect, rpc, server } from '../support/http.js';
 import { collector } from '../support/otlp.js';
-import { program } from '../support/programs.js';
 import { hasRedis, startRedis } from '../support/redis.js';
 
-const executablePath = program('chromium');
 const TOKEN = 'operator-token';
 const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>&amp;</b>';
 const message = { messageId: 'm', role: 'ROLE_USER', parts: [{ text: 'hello' }] };
 
-describe.skipIf(!executablePath)('the console in a browser', () => {
+describe.skipIf(!hasChromium)('the console in a browser', () => {
   const work = new EventTarget();
   let [browser, site, echo] = [];
 
-  /** A page that fails its test on a script error, a breach of the CSP, or a request to anywhere else. */
-  async function open(fragment, { at = site, ...options } = {}) {
-    const page = await browser.newPage({ httpCredentials: { username: '', password: TOKEN }, ...options });
-    const faults = [];
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-    page.on('request', (request) => request.url().startsWith(at.adminUrl) || faults.push(request.url()));
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(`${at.adminUrl}/#${fragment}`);
-    return page;
-  }
-
-  const textsOf = (page, selector) => expect.poll(() => page.locator(selector).allTextContents());
-  const shows = (page, text) => page.getByText(text).first().waitFor();
+  const open = (fragment, { at = site, ...options } = {}) =>
+    openConsole(browser, at, fragment, { httpCredentials: { username: '', password: TOKEN }, ...options });
 
   beforeAll(async () => {
-    const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
-    browser = await chromium.launch({ executablePath, args });
-    cleanUp(() => browser.close());
+    browser = await startBrowser();
     // The demo's travel agent, which here works until the test lets it go on.
     const demo = await sdkAgent(travel({ pause: () => once(work, 'done'), askWeather: async () => 'Sunny.' }));
     echo = await sdkAgent();
@@ -138,9 +118,9 @@ describe.skipIf(!executablePath)('the console in a browser', () => {
     await rpc(site.agentUrl('travel'), 'SendMessage', { message });
     const page = await open('/');
     await shows(page, 'Who calls whom');
-    await page.keyboard.press('3');
-    await page.getByRole('heading', { name: 'Calls' }).waitFor();
-    await page.keyboard.type('/401');
+    // On a slow machine, and with no wait for the view: each key must find the page as the key before it left it.
+    await (await page.context().newCDPSession(page)).send('Emulation.setCPUThrottlingRate', { rate: 4 });
+    await page.keyboard.type('3/401');
     await page.waitForURL(/#\/calls\?search=401$/);
     await textsOf(page, '.calls .badge').toEqual(['401 Unauthenticated']);
     await shows(page, 'This call needs an API key in the X-API-Key header');
@@ -172,23 +152,43 @@ describe.skipIf(!executablePath)('the console in a browser', () => {
     await background().toBe('rgb(246, 247, 249)');
   });
 
-  test.skipIf(!hasRedis)('on Redis, says whose figures are whose, and shows each outage', async () => {
-    const store = await startRedis();
-    const shared = await gatewayProcess({ store: { redis: store.url }, agents: { echo: { url: echo.url } } });
-    const page = await open('/', { at: shared });
-    await shows(page, 'No calls in the last five minutes');
-    await textsOf(page, '.figure .tag').toEqual(['This process', 'This process', 'This process', 'All gateways']);
-    await textsOf(page, '.snippet code').toEqual([shared.agentUrl('echo')]);
-    await (await sdkClient(shared.agentUrl('echo'))).send('ask');
-    await textsOf(page, '[aria-label="Call rate"] .axis span').toEqual(['1 min ago', 'now']);
-    await textsOf(page, '[aria-label="Open tasks"] .shares li').toEqual(['Input required1']);
+  test.skipIf(!hasRedis)(
+    'with two gateways on one Redis, says whose figures are whose, and shows each outage',
+    async () => {
+      const store = await startRedis();
+      const config = { store: { redis: store.url }, agents: { echo: { url: echo.url } } };
+      const [shared, other] = await Promise.all([gatewayProcess(config), gateway(config)]);
+      const page = await open('/', { at: shared });
+      await shows(page, 'No calls in the last five minutes');
+      await textsOf(page, '.figure .tag').toEqual(['All gateways', ...Array(3).fill('This process'), 'All gateways']);
+      await textsOf(page, '.snippet code').toEqual([shared.agentUrl('echo')]);
+      const [here, there] = [await sdkClient(shared.agentUrl('echo')), await sdkClient(other.agentUrl('echo'))];
+      const { taskId } = await here.send('ask');
+      await there.send('ask');
+      await there.send('fail');
+      await textsOf(page, '[aria-label="Open tasks"] .shares li').toEqual(['Input required2']);
+      await textsOf(page, '[data-label="Failed tasks"]').toEqual(['1']);
+      await textsOf(page, '[data-label="Calls"]').toEqual(['1']);
+      await textsOf(page, '[aria-label="Call rate"] .axis span').toEqual([
+        expect.stringMatching(/^[1-4] min ago/),
+        'now',
+      ]);
 
-    await store.kill();
-    await shows(page, 'The store cannot be read');
-    await textsOf(page, '.agents .badge').toEqual(['Up', 'Public']);
-    await page.keyboard.press('2');
-    await shows(page, 'Run a2a-gateway doctor to test it');
-    await shared.stop('SIGKILL');
-    await shows(page, 'The gateway does not answer');
-  });
+      await page.getByRole('link', { name: 'Input required' }).click();
+      await textsOf(page, '.tasks .badge').toEqual(['Input required', 'Input required']);
+      await page.getByRole('link', { name: taskId }).click();
+      await there.send('answer', { taskId });
+      await textsOf(page, '.headline .badge').toEqual(['Completed']);
+      await textsOf(page, '.timeline .call [data-row]').toEqual(['SendMessage']);
+      await page.keyboard.press('1');
+
+      await store.kill();
+      await shows(page, 'The store cannot be read');
+      await textsOf(page, '.agents .badge').toEqual(['Up', 'Public']);
+      await page.keyboard.press('2');
+      await shows(page, 'Run a2a-gateway doctor to test it');
+      await shared.stop('SIGKILL');
+      await shows(page, 'The gateway does not answer');
+    },
+  );
 });

@@ -2,21 +2,31 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { replicaAdvice } from '../../cards/advice.js';
 import { describeSelector } from '../../model/caller.js';
-import type { TaskCounts } from '../../model/metrics-sink.js';
 import { Refusal } from '../../model/refusal.js';
+import type { TaskOverview } from '../../tasks/types.js';
+import { hasWords, wordsOf } from '../../util/search.js';
+import { windowStart } from '../history/window.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
-import { type Api, filter, NotFound, replies } from './routing.js';
+import { AGENT_ORDERS, AGENT_SORTS } from './agent-order.js';
+import { type Api, filter, flag, NotFound, replies } from './routing.js';
 import { type Advice, type AgentSummary, agentDetail, agentPage, cardPair, type Health } from './schemas.js';
 
 const AGENTS_PER_TICK = 25;
+/** Fewer failed tasks than this may be chance. */
+const MIN_FAILED_TASKS = 3;
 
 const params = z.object({ name: z.string() });
 
 const listSchema = {
   operationId: 'listAgents',
-  summary: 'The agents, in the order of the config',
+  summary: 'The agents',
   querystring: z.strictObject({
-    search: filter("Part of an agent's name, or of the name in its card."),
+    search: filter("Words that must all be found in an agent's names, health, versions, bindings or auth."),
+    sort: z
+      .enum(AGENT_SORTS)
+      .optional()
+      .describe('Names go from A to Z, and the rest from the worst or most. Unset: as in the config.'),
+    reverse: flag('in the opposite order.'),
     offset: z.coerce.number().int().min(0).default(0).describe('How many agents to skip.'),
     limit: z.coerce.number().int().min(1).optional().describe('Unset: all.'),
   }),
@@ -52,7 +62,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     return agent;
   }
 
-  function summarize(agent: AdminAgent, tasks: TaskCounts | undefined): AgentSummary {
+  function summarize(agent: AdminAgent, tasks: TaskOverview | undefined): AgentSummary {
     const { settings, upstream } = agent;
     const authenticator = authenticatorOf(agent);
     const { card, warnings } = agent.cards.report;
@@ -62,11 +72,11 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       name: settings.name,
       title: card?.name,
       url: `${baseOf(settings.name)}/`,
-      ...statusOf(agent),
+      ...statusOf(agent, tasks),
       warnings: [...gaps, ...warnings],
       versions: card?.versions ?? [],
       bindings: card?.bindings ?? [],
-      auth: authenticator?.problem ? 'Every call is refused.' : authenticator?.summary,
+      auth: authOf(agent),
       public: authenticator?.isPublic ?? false,
       replicas: upstream.replicas.map(({ id, healthy, busy, problem }) => ({ url: id, healthy, busy, problem })),
       traffic: sources.history.traffic(Date.now(), settings.name),
@@ -74,16 +84,19 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     };
   }
 
-  api.get('/api/agents', { schema: listSchema }, async ({ query: { search, offset, limit = Infinity } }) => {
-    const wanted = search?.toLowerCase();
-    const matches = [...sources.agents().values()].filter(
-      ({ settings, cards }) =>
-        !wanted || `${settings.name}\n${cards.report.card?.name ?? ''}`.toLowerCase().includes(wanted),
-    );
+  api.get('/api/agents', { schema: listSchema }, async ({ query }) => {
+    const { search = '', sort, offset, limit = Infinity } = query;
     const counts = await taskCountsOf(sources);
+    const [now, words] = [Date.now(), wordsOf(search)];
+    const matches = Array.from(sources.agents(), ([name, agent]) => {
+      const tasks = counts?.get(name);
+      return { name, agent, tasks, health: statusOf(agent, tasks).health, traffic: sources.history.totals(now, name) };
+    }).filter(({ agent, health }) => hasWords(words, [health, ...textsOf(agent)]));
+    if (sort) matches.sort(AGENT_ORDERS[sort]);
+    if (query.reverse === 'true') matches.reverse();
     const agents: AgentSummary[] = [];
-    for (const agent of matches.slice(offset, offset + limit)) {
-      agents.push(summarize(agent, counts?.get(agent.settings.name)));
+    for (const { agent, tasks } of matches.slice(offset, offset + limit)) {
+      agents.push(summarize(agent, tasks));
       if (agents.length % AGENTS_PER_TICK === 0) await nextTurn();
     }
     return { agents, total: matches.length };
@@ -96,6 +109,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     const { host, listed, ownership, allow, require, push } = agent.settings;
     return {
       ...summarize(agent, counts?.get(name)),
+      now: Date.now(),
       description: card?.description,
       version: card?.version,
       skills: card?.skills ?? [],
@@ -126,8 +140,32 @@ function authenticatorOf(agent: AdminAgent) {
   return agent.cards.current && agent.authenticatorFor(agent.cards.current.security);
 }
 
+function authOf(agent: AdminAgent): string | undefined {
+  const authenticator = authenticatorOf(agent);
+  return authenticator?.problem ? 'Every call is refused.' : authenticator?.summary;
+}
+
+/** The words in an agent's row of the console. */
+function textsOf(agent: AdminAgent) {
+  const { name, versions = [], bindings = [] } = agent.cards.report.card ?? {};
+  return [
+    agent.settings.name,
+    name,
+    ...versions,
+    ...bindings,
+    authOf(agent),
+    authenticatorOf(agent)?.isPublic && 'public',
+  ];
+}
+
+function failingTasks({ failed, completed }: TaskOverview): Advice[] {
+  if (failed < MIN_FAILED_TASKS || failed <= completed) return [];
+  const message = `It failed ${failed} of the ${failed + completed} tasks that it ran in the last five minutes.`;
+  return [{ message, remedy: 'Open one of its failed tasks to see why.' }];
+}
+
 /** Whether an agent can be served, and if not fully, why. */
-export function statusOf(agent: AdminAgent): { health: Health; problems: Advice[] } {
+export function statusOf(agent: AdminAgent, tasks: TaskOverview | undefined): { health: Health; problems: Advice[] } {
   const { cards, upstream } = agent;
   const authProblem = authenticatorOf(agent)?.problem;
   const { card, error } = cards.report;
@@ -136,6 +174,7 @@ export function statusOf(agent: AdminAgent): { health: Health; problems: Advice[
   const isUnreachable = down.length === upstream.replicas.length;
   if (error && !isUnreachable) problems.push(error);
   if (authProblem) problems.push({ message: 'Every call is refused with 503.', remedy: authProblem });
+  if (tasks) problems.push(...failingTasks(tasks));
 
   if (isUnreachable || authProblem || (error && !card)) return { health: 'down', problems };
   if (!card) return { health: 'starting', problems };
@@ -143,9 +182,9 @@ export function statusOf(agent: AdminAgent): { health: Health; problems: Advice[
 }
 
 /** Undefined while the store is down, so that the rest of a page can still be shown. */
-export async function taskCountsOf({ ledger }: AdminSources): Promise<Map<string, TaskCounts> | undefined> {
+export async function taskCountsOf({ ledger }: AdminSources): Promise<Map<string, TaskOverview> | undefined> {
   try {
-    return await ledger.counts();
+    return await ledger.overview(windowStart(Date.now()));
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

@@ -1,26 +1,35 @@
 import { z } from 'zod';
 import { OUTCOMES } from '../../model/refusal.js';
+import { hasWords, wordsOf } from '../../util/search.js';
 import { ANONYMOUS } from '../history/callers.js';
 import type { CallRecord } from '../history/history.js';
 import { verdictOf } from '../history/traffic.js';
+import { windowStart } from '../history/window.js';
 import type { AdminSources } from '../sources.js';
 import { explain } from './explain.js';
-import { type Api, filter, pageSize, replies } from './routing.js';
+import { labelOf } from './labels.js';
+import { type Api, filter, flag, pageSize, replies } from './routing.js';
 import { callPage } from './schemas.js';
+
+/** The values of `outcome` that stand for several. */
+const GROUPS = { errors: ['failed', 'refused'], failed: ['failed'], refused: ['refused'] } as const;
 
 const querystring = z.strictObject({
   agent: filter("An agent's name."),
   caller: filter("A consumer's name, issuer:subject, or (anonymous)."),
   outcome: z
-    .enum(['errors', ...OUTCOMES])
+    .enum(['errors', 'failed', 'refused', ...OUTCOMES])
     .optional()
-    .describe('errors: all that were refused or failed.'),
+    .describe('failed and refused: all that the figures count so. errors: both.'),
+  recent: flag('only those of the last five minutes, which the figures count.'),
   search: filter(
-    "An HTTP status, an agent's error code, or part of an id (request, task or trace), method, path, caller, address or refusal.",
+    "Words that must all be found: an HTTP status, an agent's error code, or part of any text of the call.",
   ),
   limit: pageSize,
   cursor: z.coerce.number().int().optional().describe('`next` of the page before.'),
 });
+
+type Query = z.output<typeof querystring>;
 
 const schema = {
   operationId: 'listCalls',
@@ -31,28 +40,54 @@ const schema = {
 
 export function callRoutes(api: Api, { history }: AdminSources): void {
   api.get('/api/calls', { schema }, async ({ query }) => {
-    const found = history.calls((call) => matches(call, query));
-    const calls = found.slice(0, query.limit).map(explain);
-    return { calls, next: found.length > calls.length ? String(calls.at(-1)?.sequence) : undefined };
+    const { cursor = Infinity, limit, outcome } = query;
+    const from = query.recent === 'true' ? windowStart(Date.now()) : undefined;
+    const words = wordsOf(query.search ?? '');
+    const found = history.calls((call) => call.endedAt >= (from ?? 0) && matches(call, query) && mentions(call, words));
+    const rest = found.filter(({ sequence }) => sequence < cursor);
+    const calls = rest.slice(0, limit).map(explain);
+    return {
+      calls,
+      total: found.length,
+      incomplete: from !== undefined && history.hasDropped(verdictsOf(outcome), from),
+      next: rest.length > calls.length ? String(calls.at(-1)?.sequence) : undefined,
+    };
   });
 }
 
-function matches(call: CallRecord, { agent, caller, outcome, search, cursor }: z.output<typeof querystring>): boolean {
+const isGroup = (outcome: string): outcome is keyof typeof GROUPS => outcome in GROUPS;
+
+function verdictsOf(outcome: Query['outcome']): readonly ReturnType<typeof verdictOf>[] {
+  if (!outcome) return ['ok', ...GROUPS.errors];
+  return isGroup(outcome) ? GROUPS[outcome] : [verdictOf({ outcome })];
+}
+
+function matches(call: CallRecord, { agent, caller, outcome }: Query): boolean {
   return (
-    (cursor === undefined || call.sequence < cursor) &&
     (!agent || call.agent === agent) &&
     (!caller || (call.caller ?? ANONYMOUS) === caller) &&
-    (!outcome || (outcome === 'errors' ? verdictOf(call) !== 'ok' : call.outcome === outcome)) &&
-    (!search || mentions(call, search.toLowerCase()))
+    (!outcome || (isGroup(outcome) ? verdictsOf(outcome).includes(verdictOf(call)) : call.outcome === outcome))
   );
 }
 
-function mentions(call: CallRecord, text: string): boolean {
+/** Looks in all that the console shows of a call, in its row or once it is opened. */
+function mentions(record: CallRecord, words: readonly string[]): boolean {
+  if (words.length === 0) return true;
+  const call = explain(record);
+  const { requestId, taskId, traceId, status, errorCode, explanation, detail, remedy } = call;
+  const fields = [
+    ...[requestId, taskId, traceId, call.method, call.httpMethod, call.path, call.address, call.userAgent],
+    ...[call.agent ?? 'no agent', call.caller ?? ANONYMOUS, call.replica, call.state?.replace('_', ' '), call.state],
+    ...[labelOf(call), call.outcome, call.reason, explanation, detail, remedy],
+  ];
   // Three digits turn up in many a random id.
-  if (/^[1-5]\d\d$/.test(text)) return call.status === Number(text) || call.requestId === text || call.taskId === text;
-  if (/^-32\d{3}$/.test(text)) return call.errorCode === Number(text);
-  const { requestId, taskId, traceId, method, path, caller, address, reason, message, detail } = call;
-  return [requestId, taskId, traceId, method, path, caller, address, reason, message, detail].some((field) =>
-    field?.toLowerCase().includes(text),
+  const isCode = (word: string) => /^([1-5]|-32\d)\d\d$/.test(word);
+  const exact = [String(status), String(errorCode), requestId, taskId, ...(explanation?.match(/-?\d+/g) ?? [])];
+  return (
+    words.filter(isCode).every((code) => exact.includes(code)) &&
+    hasWords(
+      words.filter((word) => !isCode(word)),
+      fields,
+    )
   );
 }

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
-import type { TaskCounts } from '../../model/metrics-sink.js';
 import { TASK_STATES } from '../../model/task-state.js';
+import type { TaskOverview } from '../../tasks/types.js';
 import type { AdminSources } from '../sources.js';
 import { statusOf, taskCountsOf } from './agent-routes.js';
 import { type Api, replies } from './routing.js';
@@ -30,6 +30,7 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
       instance: hostname(),
       startedAt: history.startedAt,
       now: Date.now(),
+      config: history.config,
       store: store.redis ? ('redis' as const) : ('embedded' as const),
       agents: [...sources.agents().keys()],
       publicUrl: sources.publicRoot(),
@@ -40,12 +41,13 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
   api.get('/api/fleet', { schema: fleetSchema }, async () => {
     const counts = await taskCountsOf(sources);
     const now = Date.now();
-    const statuses = Array.from(sources.agents(), ([name, agent]) => ({ name, ...statusOf(agent) }));
+    const statuses = Array.from(sources.agents(), ([name, agent]) => ({ name, ...statusOf(agent, counts?.get(name)) }));
     const agents = { up: 0, degraded: 0, down: 0, starting: 0 };
     for (const { health } of statuses) agents[health]++;
     const uses = statuses
       .flatMap(({ name }) => history.callers(now, name).map((use) => ({ ...use, agent: name })))
       .sort((a, b) => b.calls - a.calls);
+    const callsBy = new Map(history.callers(now).map(({ caller, calls }) => [caller, calls]));
     return {
       agents,
       troubled: ['down', 'degraded']
@@ -53,19 +55,25 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
         .slice(0, MAX_TROUBLED),
       traffic: history.traffic(now),
       tasks: counts && totalOf([...counts.values()]),
-      uses: uses.slice(0, MAX_USES),
+      uses: uses.slice(0, MAX_USES).map((use) => ({
+        ...use,
+        callerCalls: callsBy.get(use.caller) ?? use.calls,
+        agentCalls: history.totals(now, use.agent).calls,
+      })),
       omittedUses: Math.max(0, uses.length - MAX_USES),
     };
   });
 }
 
-function totalOf(counts: readonly TaskCounts[]): TaskCounts {
-  const sum = (of: (one: TaskCounts) => number) => counts.reduce((total, one) => total + of(one), 0);
+function totalOf(counts: readonly TaskOverview[]): TaskOverview {
+  const sum = (of: (one: TaskOverview) => number) => counts.reduce((total, one) => total + of(one), 0);
   const states = TASK_STATES.filter((state) => counts.some(({ open }) => state in open));
   return {
     open: Object.fromEntries(states.map((state) => [state, sum(({ open }) => open[state] ?? 0)])),
-    waiting: sum(({ waiting }) => waiting ?? 0),
+    waiting: sum(({ waiting }) => waiting),
     stuck: sum(({ stuck }) => stuck),
     unobserved: sum(({ unobserved }) => unobserved),
+    failed: sum(({ failed }) => failed),
+    completed: sum(({ completed }) => completed),
   };
 }

@@ -54,6 +54,8 @@ export function toJsonSchemas({ params, querystring, response = {}, ...rest }: F
 
 export const filter = (what: string) => z.string().max(1024).optional().describe(what);
 
+export const flag = (what: string) => z.enum(['true', 'false']).optional().describe(`true: ${what}`);
+
 export const pageSize = z.coerce.number().int().min(1).max(500).default(50).describe('The most items on a page.');
 
 const problem = z.object({ error: z.string().describe('The cause, and what to do about it.') });

@@ -10,12 +10,13 @@ import { TASK_STATES } from '../../model/task-state.js';
 const list = <Item extends z.ZodType>(item: Item) => z.array(item).readonly();
 const count = z.int().min(0);
 const time = (what: string) => z.number().describe(`${what}, in epoch milliseconds.`);
+const now = time("The gateway's clock");
 export const taskState = z.enum(TASK_STATES);
 
 const figures = z.object({
   calls: count,
-  failed: count.describe("Errors that are the agent's or the gateway's."),
-  refused: count.describe("Errors that are the caller's."),
+  failed: count.describe('The agent erred, was silent, or could not be used.'),
+  refused: count.describe("The gateway turned the call down, or the agent turned down a caller's mistake."),
   p50Ms: z.number().nullable().describe('Estimated from a histogram. For a stream, the wait for its first event.'),
   p95Ms: z.number().nullable(),
 });
@@ -31,10 +32,12 @@ const traffic = figures
 
 const taskCounts = z
   .object({
-    open: z.partialRecord(taskState, count).describe('By state, without the unobserved.'),
+    open: z.partialRecord(taskState, count).describe('By the state last seen, the unobserved included.'),
     waiting: count.optional().describe('Last seen waiting on their caller, the unobserved included.'),
     stuck: count,
     unobserved: count,
+    failed: count.describe('In the last five minutes.'),
+    completed: count.describe('In the last five minutes.'),
   })
   .optional()
   .describe('Missing while the store cannot be read.');
@@ -45,7 +48,9 @@ const callerUse = z.object({ caller: z.string(), calls: count, errors: count });
 
 const health = z
   .enum(['up', 'degraded', 'down', 'starting'])
-  .describe('down: calls cannot be served. degraded: they can, but a replica is down or the card is stale.');
+  .describe(
+    'down: calls cannot be served. degraded: they can, but a replica is down, the card is stale or most tasks fail.',
+  );
 
 const agentSummary = z.object({
   name: z.string(),
@@ -76,6 +81,7 @@ export const agentPage = z.object({
 });
 
 export const agentDetail = agentSummary.extend({
+  now,
   description: z.string().optional(),
   version: z.string().optional().describe("The agent's own version."),
   skills: list(z.object({ id: z.string(), name: z.string(), description: z.string(), tags: list(z.string()) })),
@@ -87,9 +93,7 @@ export const agentDetail = agentSummary.extend({
   push: z.enum(['passthrough', 'relay', 'off']),
   cardSource: z.string().optional().describe('The URL or file where its card was found.'),
   cardFetchedAt: time('When its card was last accepted').optional(),
-  callers: list(callerUse).describe(
-    'Who called it through this process in this minute and the four before, busiest first.',
-  ),
+  callers: list(callerUse).describe('Who called it through this process in the last five minutes, busiest first.'),
 });
 
 const card = z.record(z.string(), z.unknown());
@@ -106,16 +110,25 @@ export const fleet = z.object({
   ),
   traffic,
   tasks: taskCounts,
-  uses: list(callerUse.extend({ agent: z.string() })).describe(
-    'The busiest pairs of caller and agent that this process saw in this minute and the four before.',
-  ),
+  uses: list(
+    callerUse.extend({
+      agent: z.string(),
+      callerCalls: count.describe("All of the caller's calls."),
+      agentCalls: count.describe("All of the agent's calls."),
+    }),
+  ).describe('The busiest pairs of caller and agent that this process saw in the last five minutes.'),
   omittedUses: count,
 });
 
 export const gatewayInfo = z.object({
   instance: z.string().describe('The host name of this process.'),
   startedAt: time('When this process started'),
-  now: time('Its clock'),
+  now,
+  config: z.object({
+    failedAt: time('When the latest reload failed, so that an older config is served').optional(),
+    problems: list(z.string()).describe('Why it failed.'),
+    needsRestart: list(z.string()).describe('Settings that were changed, and are read only at start-up.'),
+  }),
   store: z.enum(['embedded', 'redis']).describe('With redis, tasks are those of every gateway that shares it.'),
   agents: list(z.string()).describe('The names of its agents.'),
   publicUrl: z.string().describe('Where clients reach the data listener.'),
@@ -126,6 +139,7 @@ const call = z.object({
   sequence: count.describe('Rises with each call that this process finishes.'),
   requestId: z.string().describe('Its X-Request-Id.'),
   at: time('When it arrived'),
+  endedAt: time('When it ended'),
   agent: z.string().optional().describe('Missing when its path named no agent.'),
   httpMethod: z.string(),
   path: z.string(),
@@ -153,6 +167,8 @@ const call = z.object({
 
 export const callPage = z.object({
   calls: list(call),
+  total: count.describe('How many match, on all pages.'),
+  incomplete: z.boolean().describe('With `recent`: calls that may match are no longer kept.'),
   next: z.string().optional().describe('The cursor of the next page.'),
 });
 
@@ -172,6 +188,7 @@ const taskSummary = z.object({
 });
 
 export const taskPage = z.object({
+  now,
   tasks: list(taskSummary),
   next: z.string().optional().describe('The cursor of the next page. A short or empty page can have one.'),
 });
@@ -208,6 +225,7 @@ const delivery = z.object({
 });
 
 export const taskDetail = taskSummary.extend({
+  now,
   timeline: list(step).describe('Its states, oldest first.'),
   omittedSteps: count.describe('Steps dropped from the middle of a long timeline.'),
   traceIds: list(z.string()).describe('The trace that started it comes first.'),

@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { ANONYMOUS } from '../history/callers.js';
+import { windowStart } from '../history/window.js';
 import type { AdminSources } from '../sources.js';
 import { explain } from './explain.js';
-import { type Api, filter, NotFound, pageSize, replies } from './routing.js';
+import { type Api, filter, flag, NotFound, pageSize, replies } from './routing.js';
 import { taskDetail, taskPage, taskState } from './schemas.js';
 
 const MAX_CALLS = 200;
@@ -13,10 +15,14 @@ const listSchema = {
   querystring: z.strictObject({
     agent: filter("An agent's name."),
     state: taskState.optional(),
-    caller: filter("The owner: a consumer's name, or issuer:subject."),
+    caller: filter("The owner: a consumer's name, issuer:subject, or (anonymous)."),
     context: filter('A context id.'),
-    stuck: z.enum(['true', 'false']).optional().describe('true: only stuck tasks.'),
-    search: filter('A task id, or part of one.'),
+    open: flag('only tasks that have neither finished nor been abandoned.'),
+    stuck: flag('only stuck tasks.'),
+    unobserved: flag('only unobserved tasks.'),
+    abandoned: flag('only abandoned tasks.'),
+    recent: flag('only tasks whose status is from the last five minutes, which the figures count.'),
+    search: filter('A task id, or words that must all be found in its id, context, agent, caller or state.'),
     limit: pageSize,
     cursor: filter('`next` of the page before.'),
   }),
@@ -34,10 +40,21 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
   const { ledger, history } = sources;
 
   api.get('/api/tasks', { schema: listSchema }, async ({ query }) => {
-    const { agent, state, caller, context, stuck, search, limit, cursor } = query;
-    const callerId = caller && sources.callerId(caller);
-    const wanted = { agent, state, caller, callerId, contextId: context, stuck: stuck === 'true', search };
-    return ledger.find(wanted, { limit, cursor });
+    const { agent, state, caller, context, search, limit, cursor } = query;
+    const owner = caller === ANONYMOUS ? { anonymous: true } : { caller, callerId: caller && sources.callerId(caller) };
+    const wanted = {
+      agent,
+      state,
+      ...owner,
+      contextId: context,
+      open: query.open === 'true',
+      stuck: query.stuck === 'true',
+      unobserved: query.unobserved === 'true',
+      abandoned: query.abandoned === 'true',
+      since: query.recent === 'true' ? windowStart(Date.now()) : undefined,
+      search,
+    };
+    return { ...(await ledger.find(wanted, { limit, cursor })), now: Date.now() };
   });
 
   api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id } }) => {
@@ -50,6 +67,7 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
     const events = history.events(agent, id).slice(0, MAX_EVENTS);
     return {
       ...task,
+      now: Date.now(),
       calls: calls.map(explain).sort((a, b) => a.at - b.at),
       events: events.reverse().map(({ agent: _agent, taskId: _taskId, ...event }) => event),
       deliveries: await sources.deliveries(agent, id),

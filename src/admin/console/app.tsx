@@ -1,10 +1,11 @@
-import { useCallback, useEffect, useRef, useState } from 'preact/hooks';
+import { useCallback, useState } from 'preact/hooks';
 import type { GatewayInfo } from '../api/schemas.js';
 import { Icon } from './components/icon.js';
 import { Empty, Notice, Page } from './components/layout.js';
 import { dateTime, timeOfDay } from './format.js';
-import { Gateway, Paused, useApi } from './live.js';
-import { linkTo, type Route, useRoute } from './route.js';
+import { Gateway, Paused, useHeartbeat } from './live.js';
+import { useRoute } from './navigation.js';
+import { linkTo, type Route } from './route.js';
 import { Shortcuts } from './shortcuts.js';
 import { useTheme } from './theme.js';
 import { AgentView } from './views/agent.js';
@@ -32,18 +33,8 @@ export function App() {
 function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => void }) {
   const route = useRoute();
   const switchTheme = useTheme();
-  const { data: gateway, error } = useApi<GatewayInfo>(['gateway']);
+  const { data: gateway, error } = useHeartbeat(paused);
   const [status, tone] = paused ? ['Paused', 'quiet'] : error ? ['Offline', 'bad'] : ['Live', 'good'];
-
-  const viewKey = linkTo(route.path);
-  const main = useRef<HTMLElement>(null);
-  const shown = useRef(viewKey);
-  useEffect(() => {
-    if (shown.current === viewKey) return;
-    shown.current = viewKey;
-    scrollTo(0, 0);
-    main.current?.focus({ preventScroll: true });
-  }, [viewKey]);
 
   return (
     <div class="shell">
@@ -74,7 +65,7 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
           <Icon name="theme" />
         </button>
       </header>
-      <main ref={main} tabIndex={-1}>
+      <main tabIndex={-1}>
         {error && (
           <Notice tone="bad" title={error}>
             {gateway && `What you see is from ${timeOfDay(gateway.now)}. `}The console keeps trying.
@@ -82,7 +73,8 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
         )}
         {gateway && (
           <Gateway.Provider value={gateway}>
-            <View key={viewKey} {...route} />
+            <ConfigNotices {...gateway.config} />
+            <View key={linkTo(route.path)} {...route} />
           </Gateway.Provider>
         )}
       </main>
@@ -97,6 +89,26 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
         </footer>
       )}
     </div>
+  );
+}
+
+/** Says so while the running config is not the one in the file. */
+function ConfigNotices({ failedAt, problems, needsRestart }: GatewayInfo['config']) {
+  return (
+    <>
+      {failedAt !== undefined && (
+        <Notice tone="bad" title="The config is stale">
+          The reload at {timeOfDay(failedAt)} failed, so the gateway still serves the config before it. Correct the
+          file:
+          <pre>{problems.join('\n')}</pre>
+        </Notice>
+      )}
+      {needsRestart.length > 0 && (
+        <Notice tone="warn" title="Part of the config is stale">
+          Restart the gateway to apply the change to <code>{needsRestart.join(', ')}</code>.
+        </Notice>
+      )}
+    </>
   );
 }
 

@@ -11,7 +11,7 @@ const rounded = (value: number) => (value < 100 ? oneDecimal.format(value) : num
 export const plural = (count: number, noun: string) => pluralOf(count, noun, number(count));
 export const timeOfDay = (at: number) => timeFormat.format(at);
 export const dateTime = (at: number) => dateTimeFormat.format(at);
-export const bytes = (size: number) => (size < 1024 ? `${size} B` : `${rounded(size / 1024)} KiB`);
+export const bytes = (size: number) => (size < 1024 ? plural(size, 'byte') : `${rounded(size / 1024)} KiB`);
 export const percent = (part: number, whole: number) => `${rounded((100 * part) / whole)}%`;
 
 export function duration(milliseconds: number): string {

@@ -1,13 +1,18 @@
 import { createContext } from 'preact';
-import { useContext, useEffect, useRef, useState } from 'preact/hooks';
+import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { GatewayInfo } from '../api/schemas.js';
+import { isReturning } from './navigation.js';
 import { type Query, urlOf } from './route.js';
 
 const REFRESH_MS = 1_000;
 const TIMEOUT_MS = 15_000;
+/** `/api/gateway` reads only memory, so a gateway that takes this long over it is in trouble. */
+const OVERDUE_MS = 2_000;
 /** A gateway that answers slowly is asked less often, so that watching it never takes much of its time. */
 const BACKOFF_FACTOR = 10;
 const MAX_REFRESH_MS = 10_000;
+const MAX_REMEMBERED = 20;
+const NO_ANSWER = { error: 'The gateway does not answer.' };
 
 export const Paused = createContext(false);
 export const Gateway = createContext<GatewayInfo>(undefined as never);
@@ -22,41 +27,83 @@ export interface Live<Data> {
 }
 
 const refreshers = new Set<() => Promise<void>>();
+/** What each route last showed, so that Back finds the same rows in the same place. */
+const remembered = new Map<string, unknown>();
+let wasOffline = false;
 
 /** All of a view is refreshed at once, so that a total agrees with the rows below it. */
 export async function keepRefreshing(): Promise<void> {
   const began = performance.now();
+  wasOffline = false;
   await Promise.all(Array.from(refreshers, (refresh) => refresh()));
-  const backoff = Math.min(MAX_REFRESH_MS, BACKOFF_FACTOR * (performance.now() - began));
+  const backoff = wasOffline ? 0 : Math.min(MAX_REFRESH_MS, BACKOFF_FACTOR * (performance.now() - began));
   setTimeout(keepRefreshing, Math.max(REFRESH_MS, backoff));
+}
+
+/** The gateway's own state. It is asked apart from the views, whose requests can be slow for good reasons. */
+export function useHeartbeat(paused: boolean): Live<GatewayInfo> {
+  const [live, setLive] = useState<Live<GatewayInfo>>({});
+  useLayoutEffect(() => {
+    if (paused && live.data) return;
+    const stopped = new AbortController();
+    function show(answer: Live<GatewayInfo>) {
+      if (stopped.signal.aborted) return;
+      wasOffline ||= answer === NO_ANSWER;
+      setLive(({ data }) => ({ data, ...answer }));
+    }
+    async function beat() {
+      const overdue = setTimeout(show, OVERDUE_MS, NO_ANSWER);
+      show(await fetchApi('api/gateway', stopped.signal));
+      clearTimeout(overdue);
+      if (!paused) next();
+    }
+    function next() {
+      if (!stopped.signal.aborted) setTimeout(() => (document.hidden ? next() : beat()), REFRESH_MS);
+    }
+    void beat();
+    return () => stopped.abort();
+  }, [paused]);
+  return live;
 }
 
 /** The answer of an API route, kept fresh while the page is visible and `isHeld` is false. */
 export function useApi<Data>(path: readonly string[], query?: Query, isHeld?: () => boolean): Live<Data> {
   const url = urlOf(['api', ...path], query);
-  const [live, setLive] = useState<Live<Data>>({});
+  const [live, setLive] = useState<Live<Data> & { url?: string }>({});
   const isSuspended = useRef((): boolean => false);
   const paused = useContext(Paused);
   isSuspended.current = () => paused || document.hidden || isHeld?.() === true;
+  const known = live.url !== url && isReturning() ? (remembered.get(url) as Data | undefined) : undefined;
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const unmounted = new AbortController();
+    let data = known;
+    function show(answer: Live<Data>) {
+      if (unmounted.signal.aborted) return;
+      data = answer.data ?? data;
+      remember(url, data);
+      setLive({ ...answer, data, url });
+      refreshers.add(refresh);
+    }
     async function refresh() {
       if (isSuspended.current()) return;
       const answer = await fetchApi<Data>(url, unmounted.signal);
-      if (!unmounted.signal.aborted && !isSuspended.current()) setLive(({ data }) => ({ data, ...answer }));
+      if (!isSuspended.current()) show(answer);
     }
-    void fetchApi<Data>(url, unmounted.signal).then((answer) => {
-      if (unmounted.signal.aborted) return;
-      setLive(answer);
-      refreshers.add(refresh);
-    });
+    if (known) show({});
+    else void fetchApi<Data>(url, unmounted.signal).then(show);
     return () => {
       unmounted.abort();
       refreshers.delete(refresh);
     };
   }, [url]);
-  return live;
+  return known ? { data: known } : live;
+}
+
+function remember(url: string, data: unknown): void {
+  remembered.delete(url);
+  remembered.set(url, data);
+  if (remembered.size > MAX_REMEMBERED) remembered.delete(remembered.keys().next().value as string);
 }
 
 async function fetchApi<Data>(url: string, unmounted: AbortSignal): Promise<Live<Data>> {
@@ -68,6 +115,6 @@ async function fetchApi<Data>(url: string, unmounted: AbortSignal): Promise<Live
     const body = await response.json();
     return response.ok ? { data: body } : { error: body.error, status: response.status };
   } catch {
-    return { error: 'The gateway does not answer.' };
+    return NO_ANSWER;
   }
 }

@@ -1,5 +1,3 @@
-import { useEffect, useState } from 'preact/hooks';
-
 // The whole view is in the fragment, so any view can be linked to, also behind a proxy that adds a path.
 
 export type Query = Record<string, string | undefined>;
@@ -18,7 +16,7 @@ export function urlOf(path: readonly string[], query: Query = {}): string {
 
 export const linkTo = (path: readonly string[], query?: Query) => `#/${urlOf(path, query)}`;
 
-function currentRoute(): Route {
+export function currentRoute(): Route {
   const [, path = '', query] = /^#?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   return { path: path.split('/').filter(Boolean).map(decode), query: Object.fromEntries(new URLSearchParams(query)) };
 }
@@ -34,16 +32,5 @@ function decode(segment: string): string {
 /** A link to this view with some parameters changed, on its first page unless the change names another. */
 export function linkWith(changes: Query): string {
   const { path, query } = currentRoute();
-  return linkTo(path, { ...query, cursor: undefined, offset: undefined, ...changes });
-}
-
-export function useRoute(): Route {
-  const [route, setRoute] = useState(currentRoute);
-  useEffect(() => {
-    const follow = () => setRoute(currentRoute());
-    follow();
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
-  }, []);
-  return route;
+  return linkTo(path, { ...query, cursor: undefined, newer: undefined, offset: undefined, ...changes });
 }

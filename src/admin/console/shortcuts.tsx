@@ -1,5 +1,6 @@
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Icon } from './components/icon.js';
+import { navigate } from './navigation.js';
 
 const HELP = [
   ['1 2 3', 'Fleet, Tasks, Calls'],
@@ -19,11 +20,11 @@ function moveFocus(by: number): void {
 /** The keyboard shortcuts, and the button that lists them. */
 export function Shortcuts({ togglePause }: { togglePause: () => void }) {
   const dialog = useRef<HTMLDialogElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const actions: Record<string, () => void> = {
-      1: () => location.assign('#/'),
-      2: () => location.assign('#/tasks'),
-      3: () => location.assign('#/calls'),
+      1: () => navigate('#/'),
+      2: () => navigate('#/tasks'),
+      3: () => navigate('#/calls'),
       '/': () => document.querySelector<HTMLElement>('input[type=search]')?.focus(),
       j: () => moveFocus(1),
       k: () => moveFocus(-1),
@@ -33,7 +34,11 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
     function onKey(event: KeyboardEvent) {
       const target = event.target as HTMLElement;
       if (event.ctrlKey || event.metaKey || event.altKey || dialog.current?.open) return;
-      if (event.key === 'Escape') return target.blur();
+      if (event.key === 'Escape') {
+        // The browser would empty a search field, and tell nobody.
+        event.preventDefault();
+        return target.blur();
+      }
       const action = actions[event.key];
       if (!action || target.matches('input:not([type=checkbox]), select')) return;
       event.preventDefault();

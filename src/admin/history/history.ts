@@ -1,22 +1,25 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { CallReport, RequestInfo } from '../../model/call-report.js';
-import type { StreamEvent, TrafficWindow } from '../api/schemas.js';
+import type { GatewayInfo, StreamEvent, TrafficFigures, TrafficWindow } from '../api/schemas.js';
 import { type CallerCounts, Callers } from './callers.js';
 import { Traffic, verdictOf } from './traffic.js';
 
 const MAX_CALLS = 2_000;
 const MAX_ERRORS = 1_000;
 const MAX_EVENTS = 5_000;
-const NO_CALLS = new Traffic();
+
+const newCounts = () => ({ traffic: new Traffic(), callers: new Callers() });
+const NO_CALLS = newCounts();
 
 // Records copy the few fields that are shown. Keeping a report itself could keep its request's body alive.
 
-function callRecord(report: CallReport, sequence: number) {
+function callRecord(report: CallReport, sequence: number, endedAt: number) {
   const { info, call, refusal, stream, trace } = report;
   return {
     sequence,
     requestId: info.requestId,
     at: info.startedAt,
+    endedAt,
     agent: info.agent,
     httpMethod: info.httpMethod,
     path: info.path,
@@ -55,7 +58,11 @@ class Ring<Item> {
     this.#capacity = capacity;
   }
 
+  /** The last item that was pushed out. */
+  dropped: Item | undefined;
+
   add(item: Item): void {
+    this.dropped = this.#items[this.#next];
     this.#items[this.#next] = item;
     this.#next = (this.#next + 1) % this.#capacity;
   }
@@ -68,12 +75,17 @@ class Ring<Item> {
 /** What this process saw lately, for the console. Recording a call is cheap: totals are computed on reading. */
 export class History {
   readonly startedAt = Date.now();
-  // Errors have their own ring, so that healthy traffic does not push out the call that someone is asking about.
-  readonly #successes = new Ring<CallRecord>(MAX_CALLS);
-  readonly #errors = new Ring<CallRecord>(MAX_ERRORS);
+  /** How the running config differs from its file. */
+  config: GatewayInfo['config'] = { problems: [], needsRestart: [] };
+  // A ring for each verdict, so that neither healthy traffic nor a flood of refusals pushes out a failure.
+  readonly #calls = {
+    ok: new Ring<CallRecord>(MAX_CALLS),
+    refused: new Ring<CallRecord>(MAX_ERRORS),
+    failed: new Ring<CallRecord>(MAX_ERRORS),
+  };
   readonly #events = new Ring<EventRecord>(MAX_EVENTS);
-  readonly #total = new Traffic();
-  readonly #agents = new Map<string, { traffic: Traffic; callers: Callers }>();
+  readonly #total = newCounts();
+  readonly #agents = new Map<string, ReturnType<typeof newCounts>>();
   #sequence = 0;
 
   /** One event of a stream. */
@@ -83,16 +95,17 @@ export class History {
 
   call(report: CallReport): void {
     const now = Date.now();
-    const isError = verdictOf(report) !== 'ok';
-    (isError ? this.#errors : this.#successes).add(callRecord(report, ++this.#sequence));
+    const verdict = verdictOf(report);
+    this.#calls[verdict].add(callRecord(report, ++this.#sequence, now));
     let agent = this.#agents.get(report.info.agent);
     if (!agent) {
-      agent = { traffic: new Traffic(), callers: new Callers() };
+      agent = newCounts();
       this.#agents.set(report.info.agent, agent);
     }
-    this.#total.add(report, now);
-    agent.traffic.add(report, now);
-    agent.callers.add(report.caller?.name, isError, now);
+    for (const { traffic, callers } of [this.#total, agent]) {
+      traffic.add(report, now);
+      callers.add(report.caller?.name, verdict !== 'ok', now);
+    }
   }
 
   /** Drops the figures of agents that a reload removed. */
@@ -102,9 +115,15 @@ export class History {
 
   /** Newest first. */
   calls(matches: (call: CallRecord) => boolean): CallRecord[] {
-    return [...this.#successes.newestFirst(), ...this.#errors.newestFirst()]
+    return Object.values(this.#calls)
+      .flatMap((ring) => ring.newestFirst())
       .filter(matches)
       .sort((a, b) => b.sequence - a.sequence);
+  }
+
+  /** Whether a call with one of these verdicts has ended since `from`, and is no longer kept. */
+  hasDropped(verdicts: readonly ReturnType<typeof verdictOf>[], from: number): boolean {
+    return verdicts.some((verdict) => (this.#calls[verdict].dropped?.endedAt ?? -Infinity) >= from);
   }
 
   /** Newest first. */
@@ -114,12 +133,20 @@ export class History {
 
   /** One agent's traffic, or all of it. */
   traffic(now: number, agent?: string): TrafficWindow {
-    const traffic = agent === undefined ? this.#total : (this.#agents.get(agent)?.traffic ?? NO_CALLS);
-    return traffic.read(now, this.startedAt);
+    return this.#countsOf(agent).traffic.read(now, this.startedAt);
   }
 
-  /** Busiest first. */
-  callers(now: number, agent: string): CallerCounts[] {
-    return this.#agents.get(agent)?.callers.read(now) ?? [];
+  /** The same without its steps. */
+  totals(now: number, agent: string): TrafficFigures {
+    return this.#countsOf(agent).traffic.total(now);
+  }
+
+  /** One agent's callers, or all of them. Busiest first. */
+  callers(now: number, agent?: string): CallerCounts[] {
+    return this.#countsOf(agent).callers.read(now);
+  }
+
+  #countsOf(agent: string | undefined) {
+    return agent === undefined ? this.#total : (this.#agents.get(agent) ?? NO_CALLS);
   }
 }

@@ -1,9 +1,7 @@
 import type { CallReport } from '../../model/call-report.js';
 import { VERDICT_OF } from '../../model/verdict.js';
 import type { TrafficFigures, TrafficWindow } from '../api/schemas.js';
-
-const STEP_MS = 5_000;
-const STEPS = 60;
+import { firstStep, STEP_MS, STEPS, stepAt, windowStart } from './window.js';
 
 // One step is a row of counters: these three, then a latency histogram with two bins to each doubling.
 const CALLS = 0;
@@ -26,7 +24,7 @@ export class Traffic {
   readonly #stepInRow = new Float64Array(STEPS).fill(-1);
 
   add(report: CallReport, now: number): void {
-    const step = Math.floor(now / STEP_MS);
+    const step = stepAt(now);
     const row = (step % STEPS) * ROW;
     if (this.#stepInRow[step % STEPS] !== step) {
       this.#stepInRow[step % STEPS] = step;
@@ -42,19 +40,31 @@ export class Traffic {
 
   /** The figures of the whole window and of each of its steps, oldest first. The last step is still filling. */
   read(now: number, countingSince: number): TrafficWindow {
-    const sums = new Uint32Array(ROW);
-    const first = Math.floor(now / STEP_MS) - STEPS + 1;
-    const steps = Array.from({ length: STEPS }, (_, index) => {
-      const slot = (first + index) % STEPS;
-      if (this.#stepInRow[slot] !== first + index) return NO_TRAFFIC;
-      const row = this.#counters.subarray(slot * ROW, (slot + 1) * ROW);
-      for (let column = 0; column < ROW; column++) sums[column] = (sums[column] ?? 0) + (row[column] ?? 0);
-      return figuresOf(row);
-    });
-    const total = figuresOf(sums);
-    const from = first * STEP_MS;
+    const steps = this.#rows(now).map((row) => (row ? figuresOf(row) : NO_TRAFFIC));
+    const total = this.total(now);
+    const from = windowStart(now);
     const seconds = Math.max(STEP_MS, now - Math.max(from, countingSince)) / 1000;
     return { ...total, callsPerSecond: total.calls / seconds, from, stepMs: STEP_MS, steps };
+  }
+
+  /** The figures of the whole window alone. */
+  total(now: number): TrafficFigures {
+    const sums = new Uint32Array(ROW);
+    for (const row of this.#rows(now)) {
+      for (let column = 0; row && column < ROW; column++) sums[column] = (sums[column] ?? 0) + (row[column] ?? 0);
+    }
+    return figuresOf(sums);
+  }
+
+  /** Oldest first. A step without calls has none. */
+  #rows(now: number): (Uint32Array | undefined)[] {
+    const first = firstStep(now);
+    return Array.from({ length: STEPS }, (_, index) => {
+      const slot = (first + index) % STEPS;
+      return this.#stepInRow[slot] === first + index
+        ? this.#counters.subarray(slot * ROW, (slot + 1) * ROW)
+        : undefined;
+    });
   }
 
   #count(index: number): void {

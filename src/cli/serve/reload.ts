@@ -45,6 +45,7 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
     log.level = settings.log.level;
     telemetry.configure(settings);
     history.keepOnly(next.agents);
+    history.config = { problems: [], needsRestart: ignored };
     void runLogged(log, 'starting the reloaded agents', () => registry.apply(next));
     if (ignored.length > 0)
       log.warn({ settings: ignored }, 'these settings changed, but need a restart to take effect');
@@ -56,7 +57,9 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
         await swap(load());
       } catch (error) {
         telemetry.metrics.reloaded(false);
-        log.error({ problems: messageOf(error).split('\n'), serving: 'the previous config' }, 'reload failed');
+        const problems = messageOf(error).split('\n');
+        history.config = { ...history.config, failedAt: Date.now(), problems };
+        log.error({ problems, serving: 'the previous config' }, 'reload failed');
         return false;
       }
       telemetry.metrics.reloaded(true);

@@ -1,6 +1,7 @@
 import type { TaskCounts } from '../../model/metrics-sink.js';
 import { isWaitingOnCaller, TASK_STATES } from '../../model/task-state.js';
-import { isFinished, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
+import { hasWords, wordsOf } from '../../util/search.js';
+import { isFinished, isOpen, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
 import { readTask } from '../storage/format.js';
 import {
   ABANDONED,
@@ -11,9 +12,10 @@ import {
   ownerIndex,
   STUCK,
   taskName,
+  timeKey,
 } from '../storage/keys.js';
 import type { TaskStore } from '../storage/store.js';
-import type { TaskDetail, TaskFilter, TaskPage, TaskSummary } from '../types.js';
+import type { TaskDetail, TaskFilter, TaskOverview, TaskPage, TaskSummary } from '../types.js';
 import { eachAgent, fromCursor, scan, toCursor } from './scan.js';
 
 // What the operator reads: gauges and the console.
@@ -21,21 +23,49 @@ import { eachAgent, fromCursor, scan, toCursor } from './scan.js';
 /** The most records that one page looks at. */
 const BUDGET = 2_000;
 
+const UNOBSERVED_INDEXES = indexesOfStates(OPEN_STATES).slice(OPEN_STATES.length);
+const ENDED_INDEXES = indexesOfStates(['failed', 'completed']);
+
+/** For the gauges, which leave a task out of its state once it is unobserved. */
 export async function countTasks(store: TaskStore, agents: readonly string[]): Promise<Map<string, TaskCounts>> {
   const counts = new Map<string, TaskCounts>();
   await eachAgent(agents, async (agent) => {
-    const [stuck = 0, ...sizes] = await store.count(agent, GAUGE_INDEXES);
-    const open = Object.fromEntries(OPEN_STATES.map((state, nth) => [state, sizes[nth] ?? 0]));
-    let unobserved = 0;
-    let waiting = 0;
-    for (const [nth, state] of OPEN_STATES.entries()) {
-      const silent = sizes[OPEN_STATES.length + nth] ?? 0;
-      unobserved += silent;
-      if (isWaitingOnCaller(state)) waiting += (open[state] ?? 0) + silent;
-    }
-    counts.set(agent, { open, stuck, unobserved, waiting });
+    const { observed, open: _open, ...rest } = await countOpen(store, agent);
+    counts.set(agent, { open: observed, ...rest });
   });
   return counts;
+}
+
+export async function overviewOf(
+  store: TaskStore,
+  agents: readonly string[],
+  since: number,
+): Promise<Map<string, TaskOverview>> {
+  const overviews = new Map<string, TaskOverview>();
+  await eachAgent(agents, async (agent) => {
+    const [{ observed: _observed, ...open }, [failed = 0, completed = 0]] = await Promise.all([
+      countOpen(store, agent),
+      store.count(agent, ENDED_INDEXES, timeKey(since)),
+    ]);
+    overviews.set(agent, { ...open, failed, completed });
+  });
+  return overviews;
+}
+
+async function countOpen(store: TaskStore, agent: string) {
+  const [stuck = 0, ...sizes] = await store.count(agent, GAUGE_INDEXES);
+  const observed: TaskOverview['open'] = {};
+  const open: TaskOverview['open'] = {};
+  let unobserved = 0;
+  let waiting = 0;
+  for (const [nth, state] of OPEN_STATES.entries()) {
+    const [followed = 0, silent = 0] = [sizes[nth], sizes[OPEN_STATES.length + nth]];
+    observed[state] = followed;
+    open[state] = followed + silent;
+    unobserved += silent;
+    if (isWaitingOnCaller(state)) waiting += followed + silent;
+  }
+  return { observed, open, stuck, unobserved, waiting };
 }
 
 export async function findTasks(
@@ -45,19 +75,22 @@ export async function findTasks(
   { cursor, limit }: { cursor?: string; limit: number },
 ): Promise<TaskPage> {
   const after = fromCursor(cursor);
-  const matches = (task: TaskRecord, lifecycle: Lifecycle) => passes(filter, task, lifecycle);
+  const words = wordsOf(filter.search ?? '');
+  const matches = (task: TaskRecord, lifecycle: Lifecycle, agent: string) =>
+    passes(filter, task, lifecycle) && (words.length === 0 || hasWords(words, textsOf(agent, task, lifecycle)));
   if (filter.search && !after) {
     const exact: TaskSummary[] = [];
     const id = filter.search;
     await eachAgent(agents, async (agent) => {
       const task = await fetchTask(store, agent, id);
-      if (task?.lifecycle && matches(task, task.lifecycle)) exact.push(summarize(agent, task, task.lifecycle));
+      if (task?.lifecycle && passes(filter, task, task.lifecycle)) exact.push(summarize(agent, task, task.lifecycle));
     });
     if (exact.length > 0) return { tasks: exact.sort((a, b) => b.changedAt - a.changedAt) };
   }
   const { found, next } = await scan(store, {
     agents,
     indexes: indexesFor(filter),
+    from: filter.since === undefined ? undefined : timeKey(filter.since),
     after,
     limit,
     matches,
@@ -70,27 +103,33 @@ export async function findTasks(
 }
 
 /** The narrowest indexes that hold every match. */
-function indexesFor({ contextId, stuck, state, callerId }: TaskFilter): string[] {
+function indexesFor({ contextId, open, stuck, unobserved, abandoned, state, callerId }: TaskFilter): string[] {
   if (contextId) return [contextName(contextId)];
   if (stuck) return [STUCK];
-  const groups = [...(state ? [state] : TASK_STATES), ABANDONED] as const;
-  if (callerId) return groups.map((group) => ownerIndex(callerId, group));
-  return state ? indexesOfStates([state]) : [...indexesOfStates(TASK_STATES), ABANDONED];
+  if (unobserved) return UNOBSERVED_INDEXES;
+  if (abandoned) return [callerId ? ownerIndex(callerId, ABANDONED) : ABANDONED];
+  const states = state ? [state] : open ? OPEN_STATES : TASK_STATES;
+  if (callerId) return [...states, ABANDONED as typeof ABANDONED].map((group) => ownerIndex(callerId, group));
+  return state || open ? indexesOfStates(states) : [...indexesOfStates(states), ABANDONED];
 }
 
-function passes(
-  { state, caller, callerId, contextId, stuck, search }: TaskFilter,
-  task: TaskRecord,
-  lifecycle: Lifecycle,
-) {
+function passes(filter: TaskFilter, task: TaskRecord, lifecycle: Lifecycle): boolean {
+  const { state, caller, callerId, contextId, since = 0 } = filter;
   const condition = lifecycle.liveness?.condition;
   return (
-    (!state || (lifecycle.current.state === state && condition !== 'abandoned')) &&
+    (!state || (lifecycle.current.state === state && (filter.abandoned || condition !== 'abandoned'))) &&
     (callerId ? task.owner === callerId : !caller || task.ownerName === caller) &&
+    (!filter.anonymous || task.ownerName === undefined) &&
     (!contextId || task.contextId === contextId) &&
-    (!stuck || condition === 'stuck') &&
-    (!search || task.id.includes(search))
+    (!filter.open || isOpen(lifecycle)) &&
+    (['stuck', 'unobserved', 'abandoned'] as const).every((wanted) => !filter[wanted] || condition === wanted) &&
+    lifecycle.updatedAt >= since
   );
+}
+
+/** The words that the console shows of a task. */
+function textsOf(agent: string, { id, contextId, ownerName }: TaskRecord, { current: { state }, liveness }: Lifecycle) {
+  return [id, contextId, agent, ownerName ?? '(anonymous)', state, liveness?.condition];
 }
 
 export async function describeTask(store: TaskStore, agent: string, id: string): Promise<TaskDetail | undefined> {

@@ -23,7 +23,7 @@ export interface Scan {
   /** Only tasks after this position. */
   readonly after?: string;
   readonly limit: number;
-  readonly matches?: (task: TaskRecord, lifecycle: Lifecycle) => boolean;
+  readonly matches?: (task: TaskRecord, lifecycle: Lifecycle, agent: string) => boolean;
   /** The most records to look at. */
   readonly budget: number;
 }
@@ -43,7 +43,7 @@ export async function scan(store: TaskStore, query: Scan): Promise<{ found: Foun
     const size = examined === 0 ? Math.min(query.limit + 1, FILTERED_BATCH) : FILTERED_BATCH;
     const candidates = await newest(store, query, after, size);
     for (const next of await load(store, candidates)) {
-      if (query.matches && !query.matches(next.task, next.lifecycle)) continue;
+      if (query.matches && !query.matches(next.task, next.lifecycle, next.agent)) continue;
       if (found.length === query.limit) return { found, next: found.at(-1)?.position };
       found.push(next);
     }

@@ -1,33 +1,23 @@
+import { VERDICT_OF } from '../../../model/verdict.js';
+import { bringsBadNews, labelOf } from '../../api/labels.js';
 import type { Call } from '../../api/schemas.js';
-import { dateTime, duration, humanize, plural, type Tone } from '../format.js';
+import { dateTime, duration, humanize, plural, STATE_TONES, type Tone } from '../format.js';
 import { linkTo } from '../route.js';
 import { Badge } from './badges.js';
 import { TraceLink } from './controls.js';
 import { Facts, Prose } from './layout.js';
 
-export const OUTCOMES: Record<Call['outcome'], readonly [string, Tone]> = {
-  ok: ['OK', 'good'],
-  unauthenticated: ['Unauthenticated', 'warn'],
-  forbidden: ['Forbidden', 'warn'],
-  rate_limited: ['Over a limit', 'warn'],
-  invalid: ['Invalid', 'warn'],
-  not_found: ['Not found', 'warn'],
-  caller_error: ['Caller’s mistake', 'warn'],
-  agent_error: ['Agent error', 'bad'],
-  upstream_failure: ['Agent failure', 'bad'],
-  unavailable: ['Unavailable', 'bad'],
-  client_closed: ['Caller left', 'quiet'],
-};
-
 const BINDINGS = { jsonrpc: 'JSON-RPC', rest: 'HTTP+JSON' };
 
 export const nameOf = ({ method, httpMethod, path }: Call) => method ?? `${httpMethod} ${path}`;
 
-export function OutcomeBadge({ call: { outcome, status } }: { call: Call }) {
-  const [label, tone] = OUTCOMES[outcome];
-  // JSON-RPC sends errors with 200, and "200 Not found" would only confuse.
-  return <Badge tone={tone}>{status >= 400 && status !== 499 ? `${status} ${label}` : label}</Badge>;
+function toneOf(call: Call): Tone {
+  if (call.state && bringsBadNews(call)) return STATE_TONES[call.state];
+  if (call.outcome === 'ok') return 'good';
+  return ({ ok: 'quiet', caller_error: 'warn', refused: 'warn', failed: 'bad' } as const)[VERDICT_OF[call.outcome]];
 }
+
+export const OutcomeBadge = ({ call }: { call: Call }) => <Badge tone={toneOf(call)}>{labelOf(call)}</Badge>;
 
 export function CallDetails({ call }: { call: Call }) {
   const { agent, taskId, binding, streamEnd } = call;

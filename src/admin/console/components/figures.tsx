@@ -4,13 +4,15 @@ import { TASK_STATES } from '../../../model/task-state.js';
 import type { TaskCounts, TrafficFigures, TrafficWindow } from '../../api/schemas.js';
 import { duration, humanize, number, percent, perMinute, plural, STATE_TONES, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
-import { linkTo } from '../route.js';
+import { linkTo, type Query } from '../route.js';
 import { Legend } from './badges.js';
 import { Chart, type Series, useUptimeWindow } from './chart.js';
+import { Count, failedTasks, openTasks, recentCalls } from './links.js';
 
+const FAILED: readonly Series[] = [{ color: 'bad-mark', shape: 'bars', value: ({ failed }) => failed }];
 const ERRORS: readonly Series[] = [
   { color: 'warn-mark', shape: 'bars', value: ({ failed, refused }) => failed + refused },
-  { color: 'bad-mark', shape: 'bars', value: ({ failed }) => failed },
+  ...FAILED,
 ];
 const CALLS: readonly Series[] = [{ color: 'chart', shape: 'bars', value: ({ calls }) => calls }];
 const LATENCY: readonly Series[] = [
@@ -19,43 +21,66 @@ const LATENCY: readonly Series[] = [
 ];
 export const CALLS_AND_ERRORS = [...CALLS, ...ERRORS];
 
+export const WINDOW = 'Every figure covers the last five minutes, but for the tasks that are open now.';
+
 export const latency = (milliseconds: number | null) => (milliseconds === null ? '–' : duration(milliseconds));
 
-export const errorShare = ({ calls, failed, refused }: TrafficFigures) =>
-  calls === 0 ? '–' : percent(failed + refused, calls);
+const sum = (counts: Record<string, number>) => Object.values(counts).reduce((total, count) => total + count, 0);
 
-export function openCount({ open }: NonNullable<TaskCounts>): number {
-  return Object.values(open).reduce((sum, count) => sum + count, 0);
-}
+export const openCount = ({ open }: NonNullable<TaskCounts>) => sum(open);
 
-/** The four headline figures of one agent, or of the fleet. */
+/** The headline figures of one agent, or of the fleet. */
 export function Figures({ traffic, tasks, agent }: { traffic: TrafficWindow; tasks: TaskCounts; agent?: string }) {
   const isShared = useGateway().store === 'redis';
-  const scope = isShared ? 'This process' : undefined;
+  const [scope, taskScope] = isShared ? ['This process', 'All gateways'] : [];
+  const noStore = <p class="caption">The store cannot be read.</p>;
+  const callsThat = (outcome?: string) => recentCalls({ agent, outcome });
   return (
     <div class="figures">
       <Figure
-        title="Call rate"
-        href={linkTo(['calls'], { agent })}
-        scope={scope}
-        value={perMinute(traffic.callsPerSecond)}
-        unit="per minute"
+        title="Failed tasks"
+        scope={taskScope}
+        value={
+          tasks ? (
+            <Count of={tasks.failed} href={failedTasks(agent)} tone="bad">
+              {number(tasks.failed)}
+            </Count>
+          ) : (
+            '–'
+          )
+        }
       >
-        <Trend traffic={traffic} series={CALLS} label="Calls" describe={({ calls }) => plural(calls, 'call')} />
+        {tasks ? <EndedTasks tasks={tasks} agent={agent} /> : noStore}
       </Figure>
       <Figure
-        title="Errors"
-        href={linkTo(['calls'], { agent, outcome: 'errors' })}
+        title="Failed calls"
         scope={scope}
-        value={errorShare(traffic)}
+        value={
+          <Count of={traffic.failed} href={callsThat('failed')} tone="bad">
+            {number(traffic.failed)}
+          </Count>
+        }
       >
         <Trend
           traffic={traffic}
-          series={ERRORS}
-          label="Errors"
-          describe={({ failed, refused }) => (
+          series={FAILED}
+          label="Failed calls"
+          describe={({ failed, calls }) => (calls === 0 ? 'No calls' : `${percent(failed, calls)} of calls`)}
+        />
+      </Figure>
+      <Figure title="Call rate" scope={scope} value={perMinute(traffic.callsPerSecond)} unit="per minute">
+        <Trend
+          traffic={traffic}
+          series={CALLS_AND_ERRORS}
+          label="Calls"
+          describe={({ calls, refused }) => (
             <>
-              <Legend tone="warn">{number(refused)} refused</Legend> <Legend tone="bad">{number(failed)} failed</Legend>
+              <Count of={calls} href={callsThat()}>
+                {plural(calls, 'call')}
+              </Count>
+              <Count of={refused} href={callsThat('refused')}>
+                <Legend tone="warn">{number(refused)} refused</Legend>
+              </Count>
             </>
           )}
         />
@@ -84,11 +109,18 @@ export function Figures({ traffic, tasks, agent }: { traffic: TrafficWindow; tas
       </Figure>
       <Figure
         title="Open tasks"
-        href={linkTo(['tasks'], { agent })}
-        scope={isShared ? 'All gateways' : undefined}
-        value={tasks ? number(openCount(tasks)) : '–'}
+        scope={taskScope}
+        value={
+          tasks ? (
+            <Count of={openCount(tasks)} href={openTasks(agent)}>
+              {number(openCount(tasks))}
+            </Count>
+          ) : (
+            '–'
+          )
+        }
       >
-        {tasks ? <OpenTasks tasks={tasks} agent={agent} /> : <p class="caption">The store cannot be read.</p>}
+        {tasks ? <OpenTasks tasks={tasks} agent={agent} /> : noStore}
       </Figure>
     </div>
   );
@@ -96,18 +128,17 @@ export function Figures({ traffic, tasks, agent }: { traffic: TrafficWindow; tas
 
 interface FigureProps {
   title: string;
-  href?: string;
   scope?: string;
-  value: string;
+  value: ComponentChildren;
   unit?: ComponentChildren;
   children: ComponentChildren;
 }
 
-function Figure({ title, href, scope, value, unit, children }: FigureProps) {
+function Figure({ title, scope, value, unit, children }: FigureProps) {
   return (
     <section class="figure" aria-label={title}>
       <header>
-        <h2>{href ? <a href={href}>{title}</a> : title}</h2>
+        <h2>{title}</h2>
         {scope && <span class="tag">{scope}</span>}
       </header>
       <p class="value">
@@ -142,31 +173,55 @@ function Trend({ traffic, series, label, describe }: TrendProps) {
   );
 }
 
-function OpenTasks({ tasks, agent }: { tasks: NonNullable<TaskCounts>; agent?: string }) {
-  const states = TASK_STATES.filter((state) => tasks.open[state]);
+interface TasksProps {
+  tasks: NonNullable<TaskCounts>;
+  agent?: string;
+}
+
+function EndedTasks({ tasks: { failed, completed }, agent }: TasksProps) {
+  const ended = failed + completed;
+  return (
+    <>
+      <p class="caption">{ended === 0 ? 'None completed either' : `${percent(failed, ended)} of those that ran`}</p>
+      <StateShares counts={{ failed, completed }} query={{ agent, recent: 'true' }} />
+    </>
+  );
+}
+
+function OpenTasks({ tasks: { open, stuck, unobserved }, agent }: TasksProps) {
   return (
     <>
       <p class="caption">
-        {tasks.stuck > 0 ? (
-          <a class="toned warn" href={linkTo(['tasks'], { agent, stuck: 'true' })}>
-            {number(tasks.stuck)} stuck
-          </a>
-        ) : (
-          'None stuck'
+        <Count of={stuck} href={linkTo(['tasks'], { agent, stuck: 'true' })} tone="warn">
+          {stuck > 0 ? number(stuck) : 'None'} stuck
+        </Count>
+        {unobserved > 0 && (
+          <Count of={unobserved} href={linkTo(['tasks'], { agent, unobserved: 'true' })}>
+            {number(unobserved)} unobserved
+          </Count>
         )}
-        {tasks.unobserved > 0 && <span>+{number(tasks.unobserved)} unobserved</span>}
       </p>
-      <ul class="shares">
-        {states.map((state) => (
-          <li key={state} class={STATE_TONES[state]}>
-            <a href={linkTo(['tasks'], { agent, state })}>{humanize(state)}</a>
-            <span class="track">
-              <span style={{ width: percent(tasks.open[state] ?? 0, openCount(tasks)) }} />
-            </span>
-            {number(tasks.open[state] ?? 0)}
-          </li>
-        ))}
-      </ul>
+      <StateShares counts={open} query={{ agent }} />
     </>
+  );
+}
+
+/** A bar for each state that has tasks, linked to those that `query` selects in it. */
+function StateShares({ counts, query }: { counts: TasksProps['tasks']['open']; query: Query }) {
+  const total = sum(counts);
+  return (
+    <ul class="shares">
+      {TASK_STATES.filter((state) => counts[state]).map((state) => (
+        <li key={state} class={STATE_TONES[state]}>
+          <a class="count" href={linkTo(['tasks'], { ...query, state })}>
+            {humanize(state)}
+            <span class="track">
+              <span style={{ width: percent(counts[state] ?? 0, total) }} />
+            </span>
+            {number(counts[state] ?? 0)}
+          </a>
+        </li>
+      ))}
+    </ul>
   );
 }

@@ -2,6 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { useEffect } from 'preact/hooks';
 import type { Tone } from '../format.js';
 import type { Live } from '../live.js';
+import { linkBackTo } from '../navigation.js';
 import { Icon } from './icon.js';
 
 interface Parent {
@@ -10,7 +11,7 @@ interface Parent {
 
 interface PageProps extends Parent {
   title: string;
-  up?: { label: string; href: string };
+  up?: { label: string; path: readonly string[] };
   badges?: ComponentChildren;
   lead?: ComponentChildren;
   actions?: ComponentChildren;
@@ -24,7 +25,7 @@ export function Page({ title, up, badges, lead, actions, children }: PageProps) 
     <>
       <header class="page-head">
         <div>
-          {up && <a href={up.href}>← {up.label}</a>}
+          {up && <a {...linkBackTo(up.path)}>← {up.label}</a>}
           <div class="headline">
             <h1>{title}</h1>
             {badges}

@@ -1,17 +1,38 @@
 import type { ComponentChildren } from 'preact';
 import { ANONYMOUS } from '../../history/callers.js';
+import { type Live, useApi } from '../live.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
+const PAGE_SIZE = 25;
+const MAX_NEWER_PAGES = 20;
 const HOLD_AFTER_POINTER_MS = 1_500;
 let pointedAt = Number.NEGATIVE_INFINITY;
 
 /** A list is not refreshed while a row is focused, open or about to be clicked. */
-export function isListInUse(): boolean {
-  const inUse = '.list :is([data-row]:focus-visible, [aria-expanded="true"])';
+function isListInUse(): boolean {
+  const inUse = '.list :is(a[data-row]:focus, [data-row]:focus-visible, [aria-expanded="true"])';
   return performance.now() - pointedAt < HOLD_AFTER_POINTER_MS || document.querySelector(inUse) !== null;
 }
 
-export const hasFilter = ({ cursor: _cursor, ...filters }: Query) => Object.values(filters).some(Boolean);
+/** The page of a list that the URL asks for. */
+export function useList<Page>(section: string, { newer: _newer, ...query }: Query): Live<Page> {
+  return useApi<Page>([section], { ...query, limit: `${PAGE_SIZE}` }, isListInUse);
+}
+
+export const hasFilter = ({ cursor: _cursor, newer: _newer, ...filters }: Query) =>
+  Object.values(filters).some(Boolean);
+
+// A cursor leads only to older pages, so the URL's `newer` keeps those of the pages on the way here.
+
+export function olderPage({ cursor, newer }: Query, next: string): string {
+  const passed = [...(newer?.split('.') ?? []), cursor].filter(Boolean);
+  return linkWith({ cursor: next, newer: passed.slice(-MAX_NEWER_PAGES).join('.') });
+}
+
+function newerPage({ newer }: Query): string {
+  const passed = newer?.split('.') ?? [];
+  return linkWith({ cursor: passed.pop(), newer: passed.join('.') });
+}
 
 interface ListProps {
   section: string;
@@ -39,8 +60,9 @@ export function List({ section, query, next, filters, children }: ListProps) {
       </div>
       {(query.cursor || next) && (
         <nav class="pager" aria-label="Pages">
-          <PageLink href={query.cursor && linkWith({})}>← Newest</PageLink>
-          <PageLink href={next && linkWith({ cursor: next })}>Older →</PageLink>
+          <PageLink href={query.cursor && newerPage(query)}>← Newer</PageLink>
+          {query.newer && <PageLink href={linkWith({})}>Newest</PageLink>}
+          <PageLink href={next && olderPage(query, next)}>Older →</PageLink>
         </nav>
       )}
     </section>
@@ -49,8 +71,10 @@ export function List({ section, query, next, filters, children }: ListProps) {
 
 export function PageLink({ href, children }: { href: string | undefined; children: string }) {
   if (!href) return <span class="button disabled">{children}</span>;
+  // Once the link has been followed, so that Back finds the page before as it was left.
+  const showTop = (panel: Element | null) => requestAnimationFrame(() => panel?.scrollIntoView());
   return (
-    <a class="button" href={href} onClick={({ currentTarget }) => currentTarget.closest('.panel')?.scrollIntoView()}>
+    <a class="button" href={href} onClick={({ currentTarget }) => showTop(currentTarget.closest('.panel'))}>
       {children}
     </a>
   );
@@ -70,8 +94,11 @@ export function Row({ children }: { children: ComponentChildren }) {
     <tr
       class="row"
       onClick={({ target, currentTarget }) => {
-        if ((target as Element).closest('a, button') || getSelection()?.type === 'Range') return;
-        currentTarget.querySelector<HTMLElement>('[data-row]')?.click();
+        if (getSelection()?.type === 'Range') return;
+        const control = currentTarget.querySelector<HTMLElement>('[data-row]');
+        // The focus is how Back finds the row again.
+        control?.focus({ preventScroll: true });
+        if (!(target as Element).closest('a, button')) control?.click();
       }}
     >
       {children}

@@ -1,22 +1,52 @@
+import type { AgentSort } from '../../api/agent-order.js';
 import type { AgentPage, AgentSummary } from '../../api/schemas.js';
 import { Badge, HealthBadge, Tags } from '../components/badges.js';
 import { Chart, useUptimeWindow } from '../components/chart.js';
-import { TextFilter } from '../components/controls.js';
-import { CALLS_AND_ERRORS, errorShare, latency, openCount } from '../components/figures.js';
+import { CALLS_AND_ERRORS, latency, openCount } from '../components/figures.js';
+import { ChoiceFilter, TextFilter } from '../components/filters.js';
 import { Empty, Panel, Pending } from '../components/layout.js';
-import { PageLink, Row, Table } from '../components/list.js';
-import { number, perMinute, plural } from '../format.js';
+import { Count, failedTasks, openTasks, recentCalls } from '../components/links.js';
+import { PageLink, Row } from '../components/list.js';
+import { number, plural, type Tone } from '../format.js';
 import { useApi } from '../live.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
 const PAGE_SIZE = 20;
+const DEFAULT_SORT = 'health';
+
+const COLUMNS: readonly { title: string; sort?: AgentSort; isNumber?: true }[] = [
+  { title: 'Agent', sort: 'name' },
+  { title: 'Health', sort: 'health' },
+  { title: 'Failed tasks', sort: 'failedTasks', isNumber: true },
+  { title: 'Failed calls', sort: 'failedCalls', isNumber: true },
+  { title: 'Refused', sort: 'refused', isNumber: true },
+  { title: 'Calls', sort: 'calls', isNumber: true },
+  { title: 'p95', sort: 'p95', isNumber: true },
+  { title: 'Open tasks', sort: 'openTasks', isNumber: true },
+  { title: 'Traffic' },
+  { title: 'Protocol and auth' },
+];
+
+const SORT_CHOICES = COLUMNS.flatMap(({ title, sort }) =>
+  sort ? [[sort === DEFAULT_SORT ? '' : sort, `By ${title.toLowerCase()}`] as const] : [],
+);
 
 export function AgentTable({ query }: { query: Query }) {
-  const live = useApi<AgentPage>(['agents'], { search: query.search, offset: query.offset, limit: `${PAGE_SIZE}` });
+  const { search, reverse } = query;
+  const sort = query.sort ?? DEFAULT_SORT;
+  const live = useApi<AgentPage>(['agents'], { search, sort, reverse, offset: query.offset, limit: `${PAGE_SIZE}` });
   const { agents = [], total = 0 } = live.data ?? {};
   const offset = Number(query.offset ?? 0);
+  const controls = (
+    <>
+      <span class="narrow-only">
+        <ChoiceFilter name="sort" label="Sort" query={query} choices={SORT_CHOICES} />
+      </span>
+      <TextFilter name="search" label="Find an agent" query={query} />
+    </>
+  );
   return (
-    <Panel title="Agents" aside={<TextFilter name="search" label="Find an agent" query={query} />}>
+    <Panel title="Agents" aside={controls}>
       <Pending live={live} />
       {live.data && agents.length === 0 && (
         <Empty title="No agent matches">
@@ -24,15 +54,14 @@ export function AgentTable({ query }: { query: Query }) {
         </Empty>
       )}
       {agents.length > 0 && (
-        <Table
-          name="agents"
-          columns={['Agent', 'Health', 'Protocol', 'Auth', 'Calls']}
-          numbers={['Per min', 'Errors', 'p95', 'Open tasks']}
-        >
-          {agents.map((agent) => (
-            <AgentRow key={agent.name} agent={agent} />
-          ))}
-        </Table>
+        <table class="agents">
+          <Headings sortedBy={sort} isReversed={reverse === 'true'} />
+          <tbody>
+            {agents.map((agent) => (
+              <AgentRow key={agent.name} agent={agent} />
+            ))}
+          </tbody>
+        </table>
       )}
       {total > PAGE_SIZE && (
         <nav class="pager" aria-label="Pages">
@@ -51,10 +80,31 @@ export function AgentTable({ query }: { query: Query }) {
   );
 }
 
+/** A heading sorts by its column, and a second click reverses the order. */
+function Headings({ sortedBy, isReversed }: { sortedBy: string; isReversed: boolean }) {
+  const direction = (sortedBy === 'name') === isReversed ? 'descending' : 'ascending';
+  return (
+    <thead>
+      <tr>
+        {COLUMNS.map(({ title, sort, isNumber }) => (
+          <th key={title} class={isNumber && 'number'} aria-sort={sort === sortedBy ? direction : undefined}>
+            {sort ? (
+              <a href={linkWith({ sort, reverse: sort === sortedBy && !isReversed ? 'true' : '' })}>{title}</a>
+            ) : (
+              title
+            )}
+          </th>
+        ))}
+      </tr>
+    </thead>
+  );
+}
+
 function AgentRow({ agent }: { agent: AgentSummary }) {
   const { name, traffic, tasks, warnings, replicas } = agent;
   const { steps } = useUptimeWindow(traffic);
   const protocol = [...agent.versions, ...agent.bindings];
+  const callsThat = (outcome?: string) => recentCalls({ agent: name, outcome });
   return (
     <Row>
       <td class="first">
@@ -72,26 +122,40 @@ function AgentRow({ agent }: { agent: AgentSummary }) {
         )}
         {warnings.length > 0 && <span class="sub toned warn">{plural(warnings.length, 'warning')}</span>}
       </td>
-      <td class="whole">{protocol.length > 0 && <Tags names={protocol} />}</td>
-      <td class="whole muted">
-        {agent.public && <Badge tone="warn">Public</Badge>} {agent.auth ?? 'Not known until its card is read.'}
+      <td class="number" data-label="Failed tasks">
+        {countOf(tasks?.failed, failedTasks(name), 'bad')}
+      </td>
+      <td class="number" data-label="Failed calls">
+        {countOf(traffic.failed, callsThat('failed'), 'bad')}
+      </td>
+      <td class="number" data-label="Refused">
+        {countOf(traffic.refused, callsThat('refused'))}
+      </td>
+      <td class="number" data-label="Calls">
+        {countOf(traffic.calls, callsThat())}
+      </td>
+      <td class="number" data-label="p95">
+        <span>{latency(traffic.p95Ms)}</span>
+      </td>
+      <td class="number" data-label="Open tasks">
+        {countOf(tasks && openCount(tasks), openTasks(name))}
+        {tasks && tasks.stuck > 0 && <span class="sub toned warn">{number(tasks.stuck)} stuck</span>}
       </td>
       <td class="whole">
         {traffic.calls > 0 && <Chart steps={steps} series={CALLS_AND_ERRORS} label={`Calls to ${name} over time`} />}
       </td>
-      <td class="number" data-label="Calls/min">
-        {perMinute(traffic.callsPerSecond)}
-      </td>
-      <td class="number" data-label="Errors">
-        {errorShare(traffic)}
-      </td>
-      <td class="number" data-label="p95">
-        {latency(traffic.p95Ms)}
-      </td>
-      <td class="number" data-label="Open tasks">
-        {tasks ? number(openCount(tasks)) : '–'}
-        {tasks && tasks.stuck > 0 && <span class="sub toned warn">{number(tasks.stuck)} stuck</span>}
+      <td class="whole muted">
+        {protocol.length > 0 && <Tags names={protocol} />}
+        <p>
+          {agent.public && <Badge tone="warn">Public</Badge>} {agent.auth ?? 'Not known until its card is read.'}
+        </p>
       </td>
     </Row>
   );
 }
+
+const countOf = (count: number | undefined, href: string, tone?: Tone) => (
+  <Count of={count ?? 0} href={href} tone={tone}>
+    {count === undefined ? '–' : number(count)}
+  </Count>
+);

@@ -1,12 +1,12 @@
 import type { AgentDetail } from '../../api/schemas.js';
 import { Badge, HealthBadge, Tags } from '../components/badges.js';
 import { Snippet } from '../components/controls.js';
-import { Figures } from '../components/figures.js';
+import { Figures, WINDOW } from '../components/figures.js';
 import { Empty, Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
-import { ago, plural } from '../format.js';
-import { useApi, useGateway } from '../live.js';
+import { ago, number, plural } from '../format.js';
+import { useApi } from '../live.js';
 import { linkTo, type Query } from '../route.js';
-import { CallersSince, callsOf } from './caller-map.js';
+import { callsOf } from './caller-map.js';
 import { CardComparison } from './card-comparison.js';
 
 const MAX_CALLERS = 10;
@@ -29,7 +29,7 @@ export function AgentView({ name, query }: { name: string; query: Query }) {
   return (
     <Page
       title={name}
-      up={{ label: 'Fleet', href: '#/' }}
+      up={{ label: 'Fleet', path: [] }}
       badges={
         agent && (
           <>
@@ -64,6 +64,7 @@ export function AgentView({ name, query }: { name: string; query: Query }) {
               <Prose text={advice.remedy} />
             </Notice>
           ))}
+          <p class="caption">{WINDOW}</p>
           <Figures traffic={agent.traffic} tasks={agent.tasks} agent={name} />
           <div class="columns even">
             <div>
@@ -83,7 +84,6 @@ export function AgentView({ name, query }: { name: string; query: Query }) {
 }
 
 function Access({ agent }: { agent: AgentDetail }) {
-  const { now } = useGateway();
   return (
     <Panel title="Give clients this URL">
       <div class="body">
@@ -101,7 +101,7 @@ function Access({ agent }: { agent: AgentDetail }) {
             'Card from': agent.cardSource && (
               <>
                 {agent.cardSource}
-                {agent.cardFetchedAt && <span class="muted"> · {ago(agent.cardFetchedAt, now)}</span>}
+                {agent.cardFetchedAt && <span class="muted"> · {ago(agent.cardFetchedAt, agent.now)}</span>}
               </>
             ),
           }}
@@ -152,7 +152,7 @@ function Replicas({ agent }: { agent: AgentDetail }) {
 
 function Callers({ agent: { name, callers } }: { agent: AgentDetail }) {
   return (
-    <Panel title="Callers" aside={<CallersSince note={callers.length > MAX_CALLERS && `the busiest ${MAX_CALLERS}`} />}>
+    <Panel title="Callers" aside={callers.length > MAX_CALLERS && `The busiest ${MAX_CALLERS}`}>
       {callers.length === 0 && <Empty title="No calls lately">Callers show up here once they use its URL.</Empty>}
       <ul class="items">
         {callers.slice(0, MAX_CALLERS).map(({ caller, calls, errors }) => (
@@ -160,7 +160,7 @@ function Callers({ agent: { name, callers } }: { agent: AgentDetail }) {
             <a href={callsOf(caller, name)}>{caller}</a>
             <span class="muted">
               {plural(calls, 'call')}
-              {errors > 0 && <span class="toned warn"> · {plural(errors, 'error')}</span>}
+              {errors > 0 && <span class="toned warn"> · {number(errors)} refused or failed</span>}
             </span>
           </li>
         ))}

@@ -1,30 +1,26 @@
 import { useState } from 'preact/hooks';
 import type { Fleet } from '../../api/schemas.js';
-import { callersSince, OTHERS } from '../../history/callers.js';
+import { OTHERS } from '../../history/callers.js';
 import { Legend } from '../components/badges.js';
-import { number, plural, timeOfDay } from '../format.js';
+import { recentCalls } from '../components/links.js';
+import { number, plural } from '../format.js';
 import { useGateway } from '../live.js';
 import { linkTo } from '../route.js';
 
 type Use = Fleet['uses'][number];
 type Side = 'caller' | 'agent';
 
-const ROW_HEIGHT = 40;
+const ROW_HEIGHT = 48;
 
+/** No list holds exactly the callers who were counted together. */
 export const callsOf = (caller: string, agent?: string) =>
-  linkTo(['calls'], { agent, caller: caller === OTHERS ? undefined : caller });
-
-export function CallersSince({ note }: { note: string | false }) {
-  const { now, startedAt } = useGateway();
-  const since = `Since ${timeOfDay(Math.max(startedAt, callersSince(now)))}`;
-  return <>{note ? `${since} · ${note}` : since}</>;
-}
+  caller === OTHERS ? undefined : recentCalls({ agent, caller });
 
 /** Callers on the left, agents on the right, and a line as thick as its traffic for each pair. */
 export function CallerMap({ uses }: { uses: readonly Use[] }) {
   const [picked, pick] = useState<{ side: Side; name: string } | undefined>(undefined);
   const { agents } = useGateway();
-  // Not by traffic, so that nothing jumps about as the counts change. Agents are in the order of the table above.
+  // Not by traffic, so that nothing jumps about as the counts change. Agents are in the order of the config.
   const namesOn = (side: Side) => [...new Set(uses.map((use) => use[side]))];
   const names = {
     caller: namesOn('caller').sort(),
@@ -39,6 +35,8 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
     <ul aria-label={`${side}s`}>
       {names[side].map((name) => {
         const own = shown.filter((use) => use[side] === name);
+        // With one name picked, the other side shows its calls with that name alone.
+        const calls = picked && picked.side !== side ? own[0]?.calls : own[0]?.[`${side}Calls`];
         const enter = () => pick({ side, name });
         const leave = () => pick(undefined);
         return (
@@ -47,7 +45,8 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
               href={side === 'agent' ? linkTo(['agents', name]) : callsOf(name)}
               title={own
                 .map(
-                  (use) => `${use.caller} → ${use.agent}: ${plural(use.calls, 'call')}, ${plural(use.errors, 'error')}`,
+                  (use) =>
+                    `${use.caller} → ${use.agent}: ${plural(use.calls, 'call')}, ${number(use.errors)} refused or failed`,
                 )
                 .join('\n')}
               onPointerEnter={enter}
@@ -56,7 +55,7 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
               onBlur={leave}
             >
               <span class="clip">{name}</span>
-              <span class="muted">{number(own.reduce((sum, { calls }) => sum + calls, 0))}</span>
+              <span class="muted">{number(calls ?? 0)}</span>
             </a>
           </li>
         );
@@ -84,7 +83,7 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
         {column('agent')}
       </div>
       <p class="caption centered">
-        <Legend tone="busy">Thicker for more calls</Legend> <Legend tone="warn">Mostly errors</Legend>
+        <Legend tone="busy">Thicker for more calls</Legend> <Legend tone="warn">Mostly refused or failed</Legend>
       </p>
     </div>
   );

@@ -1,21 +1,24 @@
 import { useState } from 'preact/hooks';
+import { OUTCOME_LABELS } from '../../api/labels.js';
 import type { Call, CallPage } from '../../api/schemas.js';
-import { CallDetails, nameOf, OUTCOMES, OutcomeBadge } from '../components/call.js';
-import { AgentFilter, ChoiceFilter, TextFilter } from '../components/controls.js';
+import { CallDetails, nameOf, OutcomeBadge } from '../components/call.js';
+import { AgentFilter, CallerFilter, ChoiceFilter, RecentFilter, TextFilter } from '../components/filters.js';
 import { Empty, Page, Pending } from '../components/layout.js';
-import { CallerCell, hasFilter, isListInUse, List, Row, Table } from '../components/list.js';
-import { duration, timeOfDay } from '../format.js';
-import { useApi, useGateway } from '../live.js';
+import { CallerCell, hasFilter, List, Row, Table, useList } from '../components/list.js';
+import { duration, plural, timeOfDay } from '../format.js';
+import { useGateway } from '../live.js';
 import type { Query } from '../route.js';
 
 const CHOICES = [
   ['', 'All outcomes'] as const,
+  ['failed', 'All failed'] as const,
+  ['refused', 'All refused'] as const,
   ['errors', 'Refused or failed'] as const,
-  ...Object.entries(OUTCOMES).map(([outcome, [label]]) => [outcome, label] as const),
+  ...Object.entries(OUTCOME_LABELS),
 ];
 
 export function CallsView({ query }: { query: Query }) {
-  const live = useApi<CallPage>(['calls'], { ...query, limit: '25' }, isListInUse);
+  const live = useList<CallPage>('calls', query);
   const { store, instance } = useGateway();
   const calls = live.data?.calls;
   const filters = (
@@ -23,7 +26,8 @@ export function CallsView({ query }: { query: Query }) {
       <TextFilter name="search" label="Search by status, id, method or reason" query={query} />
       <AgentFilter query={query} />
       <ChoiceFilter name="outcome" label="Outcome" query={query} choices={CHOICES} />
-      <TextFilter name="caller" label="Caller" query={query} />
+      <CallerFilter query={query} />
+      <RecentFilter query={query} />
     </>
   );
   const lead =
@@ -34,9 +38,19 @@ export function CallsView({ query }: { query: Query }) {
     <Page title="Calls" lead={lead}>
       <List section="calls" query={query} next={live.data?.next} filters={filters}>
         <Pending live={live} />
+        {live.data && live.data.total > 0 && <Total {...live.data} />}
         {calls && (calls.length > 0 ? <CallTable calls={calls} linked={query.search} /> : <NoCalls query={query} />)}
       </List>
     </Page>
+  );
+}
+
+function Total({ total, incomplete }: CallPage) {
+  return (
+    <p class="total">
+      {plural(total, 'call')}
+      {incomplete && '. Earlier ones are counted in the figures but no longer kept; the access log has them.'}
+    </p>
   );
 }
 

@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 import type { CardPair } from '../../api/schemas.js';
-import { ChoiceFilter } from '../components/controls.js';
+import { ChoiceFilter } from '../components/filters.js';
 import { Panel, Pending } from '../components/layout.js';
 import { useApi } from '../live.js';
 import type { Query } from '../route.js';

@@ -1,13 +1,13 @@
 import type { Fleet } from '../../api/schemas.js';
 import { Badge } from '../components/badges.js';
 import { Snippet } from '../components/controls.js';
-import { Figures } from '../components/figures.js';
+import { Figures, WINDOW } from '../components/figures.js';
 import { Empty, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
 import { plural } from '../format.js';
 import { useApi, useGateway } from '../live.js';
 import { linkTo, type Query } from '../route.js';
 import { AgentTable } from './agent-table.js';
-import { CallerMap, CallersSince } from './caller-map.js';
+import { CallerMap } from './caller-map.js';
 
 export function FleetView({ query }: { query: Query }) {
   const live = useApi<Fleet>(['fleet']);
@@ -15,8 +15,8 @@ export function FleetView({ query }: { query: Query }) {
   const fleet = live.data;
   const lead =
     store === 'redis'
-      ? `Tasks are the whole fleet's, from Redis. Calls, errors, latency, health and callers are those of this process alone (${instance}), over the last five minutes.`
-      : 'Traffic over the last five minutes, and the tasks that are open now.';
+      ? `${WINDOW} Tasks are the whole fleet's, from Redis. The rest is of this process alone (${instance}).`
+      : WINDOW;
   return (
     <Page title="Fleet" lead={lead} badges={fleet && <HealthCounts agents={fleet.agents} />}>
       <Pending live={live} />
@@ -41,11 +41,7 @@ export function FleetView({ query }: { query: Query }) {
           {fleet.uses.length > 0 && (
             <Panel
               title="Who calls whom"
-              aside={
-                <CallersSince
-                  note={fleet.omittedUses > 0 && `${plural(fleet.omittedUses, 'quieter pair')} not shown`}
-                />
-              }
+              aside={fleet.omittedUses > 0 && `${plural(fleet.omittedUses, 'quieter pair')} not shown`}
             >
               <CallerMap uses={fleet.uses} />
             </Panel>

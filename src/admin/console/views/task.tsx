@@ -31,7 +31,7 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
   return (
     <Page
       title={`Task on ${agent}`}
-      up={{ label: 'Tasks', href: '#/tasks' }}
+      up={{ label: 'Tasks', path: ['tasks'] }}
       badges={task && <TaskBadges task={task} />}
     >
       <Pending live={live} />
@@ -56,8 +56,7 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
 }
 
 function About({ task }: { task: TaskDetail }) {
-  const { now } = useGateway();
-  const { agent, owner, contextId } = task;
+  const { agent, owner = ANONYMOUS, contextId, now } = task;
   return (
     <Panel title="Details">
       <div class="body">
@@ -65,7 +64,7 @@ function About({ task }: { task: TaskDetail }) {
         <Facts
           of={{
             Agent: <a href={linkTo(['agents', agent])}>{agent}</a>,
-            Caller: owner ? <a href={linkTo(['tasks'], { caller: owner })}>{owner}</a> : ANONYMOUS,
+            Caller: <a href={linkTo(['tasks'], { caller: owner })}>{owner}</a>,
             Context: contextId && (
               <a href={linkTo(['tasks'], { agent, context: contextId })}>
                 <code>{contextId}</code>

@@ -1,35 +1,40 @@
 import { TASK_STATES } from '../../../model/task-state.js';
 import type { TaskPage, TaskSummary } from '../../api/schemas.js';
-import { ANONYMOUS } from '../../history/callers.js';
 import { TaskBadges } from '../components/badges.js';
-import { AgentFilter, ChoiceFilter, TextFilter } from '../components/controls.js';
+import {
+  AgentFilter,
+  CallerFilter,
+  ChoiceFilter,
+  FlagFilter,
+  RecentFilter,
+  TextFilter,
+} from '../components/filters.js';
 import { Empty, Page, Pending } from '../components/layout.js';
-import { CallerCell, hasFilter, isListInUse, List, Row, Table } from '../components/list.js';
+import { CallerCell, hasFilter, List, olderPage, Row, Table, useList } from '../components/list.js';
 import { ago, dateTime, duration, humanize } from '../format.js';
-import { useApi, useGateway } from '../live.js';
-import { linkTo, linkWith, type Query } from '../route.js';
+import { useGateway } from '../live.js';
+import { linkTo, type Query } from '../route.js';
 
 const STATES = [['', 'All states'] as const, ...TASK_STATES.map((state) => [state, humanize(state)] as const)];
+const FLAGS = ['open', 'stuck', 'unobserved', 'abandoned'];
 
 export function TasksView({ query }: { query: Query }) {
-  const live = useApi<TaskPage>(['tasks'], { ...query, limit: '25' }, isListInUse);
+  const live = useList<TaskPage>('tasks', query);
   const { store } = useGateway();
   const page = live.data;
   const filters = (
     <>
-      <TextFilter name="search" label="Search by task id" query={query} />
+      <TextFilter name="search" label="Search by id, state, agent or caller" query={query} />
       <AgentFilter query={query} />
       <ChoiceFilter name="state" label="State" query={query} choices={STATES} />
-      <TextFilter name="caller" label="Caller" query={query} />
+      <CallerFilter query={query} />
       <TextFilter name="context" label="Context id" query={query} />
-      <label>
-        <input
-          type="checkbox"
-          checked={query.stuck === 'true'}
-          onChange={({ currentTarget }) => location.assign(linkWith({ stuck: currentTarget.checked ? 'true' : '' }))}
-        />
-        Stuck
-      </label>
+      <div class="flags">
+        {FLAGS.map((flag) => (
+          <FlagFilter key={flag} name={flag} label={humanize(flag)} query={query} />
+        ))}
+        <RecentFilter query={query} />
+      </div>
     </>
   );
   const source = store === 'redis' ? 'any gateway that shares this Redis' : 'the gateway';
@@ -37,8 +42,7 @@ export function TasksView({ query }: { query: Query }) {
     <Page title="Tasks" lead={`The tasks that have passed through ${source}, latest change first.`}>
       <List section="tasks" query={query} next={page?.next} filters={filters}>
         <Pending live={live} />
-        {page &&
-          (page.tasks.length > 0 ? <TaskTable tasks={page.tasks} /> : <NoTasks query={query} next={page.next} />)}
+        {page && (page.tasks.length > 0 ? <TaskTable {...page} /> : <NoTasks query={query} next={page.next} />)}
       </List>
     </Page>
   );
@@ -48,18 +52,14 @@ function NoTasks({ query, next }: { query: Query; next?: string }) {
   if (next) {
     return (
       <Empty title="No match so far">
-        There are more tasks than one search looks at. <a href={linkWith({ cursor: next })}>Search older tasks</a>
+        There are more tasks than one search looks at. <a href={olderPage(query, next)}>Search older tasks</a>
       </Empty>
     );
   }
   if (hasFilter(query) || query.cursor) {
     return (
       <Empty title="No task matches">
-        {query.caller === ANONYMOUS ? (
-          <p>Tasks with no owner cannot be found by caller. Filter by agent.</p>
-        ) : (
-          (query.caller || query.context) && <p>A caller or a context must be given in full.</p>
-        )}
+        {(query.caller || query.context) && <p>A caller or a context must be given in full.</p>}
         <a href="#/tasks">Show all tasks</a>
       </Empty>
     );
@@ -77,8 +77,7 @@ export function lifetime({ startedAt, finishedAt, abandoned }: TaskSummary, now:
   return abandoned ? '–' : duration((finishedAt ?? now) - startedAt);
 }
 
-function TaskTable({ tasks }: { tasks: readonly TaskSummary[] }) {
-  const { now } = useGateway();
+function TaskTable({ tasks, now }: TaskPage) {
   return (
     <Table name="tasks" columns={['Task', 'State', 'Agent', 'Caller']} numbers={['Duration', 'Changed']}>
       {tasks.map((task) => (

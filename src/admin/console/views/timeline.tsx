@@ -29,11 +29,11 @@ const DELIVERY_TONES: Record<Delivery['result'], Tone> = {
 };
 
 export function Timeline({ task }: { task: TaskDetail }) {
-  const { now, store } = useGateway();
+  const { store } = useGateway();
   const entries = entriesOf(task);
   const start = entries[0]?.at ?? task.startedAt;
   const timeIn = ({ state, at, durationMs }: Step) =>
-    durationMs ?? (isTerminal(state) || task.abandoned ? undefined : now - at);
+    durationMs ?? (isTerminal(state) || task.abandoned ? undefined : task.now - at);
   return (
     <Panel
       title="Timeline"
@@ -107,7 +107,7 @@ function Activity({ entry }: { entry: Exclude<Entry, { type: 'step' }> }) {
     const { kind, state, artifactId } = entry.event;
     return (
       <span class="muted">
-        {[humanize(kind) + repeats(entry.times), state && humanize(state), artifactId, bytes(entry.size)]
+        {[humanize(kind) + repeats(entry.times), state && humanize(state), artifactId, !state && bytes(entry.size)]
           .filter(Boolean)
           .join(' · ')}
       </span>
