@@ -114,6 +114,7 @@ export const agentSchema = z.strictObject({
     .describe('A task that the gateway has never seen is refused (strict) or goes to its first caller (adopt).'),
   seeAllTasks: z.array(callerSelector).prefault([]).describe("Callers who may use every caller's tasks."),
   limits: z.array(rateLimit).prefault([]).describe('Rate limits. All that match a call must pass.'),
+  maxConcurrentCalls: count.optional().describe('Calls and streams in flight to the agent from one gateway.'),
   maxStreamsPerCaller: count.optional().describe('Streams that one caller may have open.'),
   maxOpenTasksPerCaller: count.optional().describe('Unfinished tasks that one caller may have.'),
   maxBodySize: bodySize.prefault('16MiB').describe('The largest request.'),

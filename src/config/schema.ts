@@ -102,15 +102,23 @@ export const configSchema = z.strictObject({
     .prefault({})
     .describe('Calls from browsers.'),
   requestTimeout: duration.prefault('10s').describe('To receive a request, plus a second for each 32 KiB received.'),
+  keepAliveTimeout: duration.prefault('75s').describe("How long a caller's idle connection is kept."),
   overload: z
     .strictObject({
       maxBufferedBytes: sizeUpTo('1024GiB')
         .prefault('512MiB')
         .describe('All requests, replies and events held at once.'),
-      maxEventLoopDelay: durationOrZero.prefault('1s').describe('New calls are shed beyond this. 0s: never.'),
+      maxEventLoopDelay: durationOrZero
+        .prefault('1s')
+        .describe("The heaviest users' calls are shed beyond this. 0s: never."),
+      maxConnections: z
+        .int()
+        .positive()
+        .optional()
+        .describe("Callers' connections. Unset: what the limit on open files allows."),
     })
     .prefault({})
-    .describe('When new calls are answered 503.'),
+    .describe('What callers and agents share.'),
   shutdownDelay: durationOrZero.prefault('0s').describe('After SIGTERM: not ready, still accepting.'),
   drainTimeout: durationOrZero.prefault('20s').describe('How long calls in flight then get to finish.'),
   consumers: z

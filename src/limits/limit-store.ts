@@ -23,4 +23,6 @@ export interface LimitResult {
 export interface LimitStore {
   /** Counts a call against every rate and takes a stream slot, or does none of it. Never rejects. */
   take(rates: readonly Rate[], streams?: Limit): Promise<LimitResult>;
+  /** Takes the latest call off every rate. Never throws. */
+  refund(rates: readonly Rate[]): void;
 }

@@ -11,6 +11,8 @@ export interface Admission {
   readonly headers?: ReplyHeaders;
   /** Frees the call's stream slot. Call it when the call ends, or when a later phase refuses it. */
   release(): void;
+  /** Takes the call off the rates again, when another check has refused it. */
+  refund?(): void;
 }
 
 export interface Limits {
@@ -52,7 +54,7 @@ export function compileLimits(agent: AgentSettings, store: LimitStore): Limits {
 
       const { refusedBy, windows, release = UNLIMITED.release } = await store.take(rates, streams);
       const tightest = tightestOf(rates, windows);
-      if (!refusedBy) return { headers: headersOf(tightest), release };
+      if (!refusedBy) return { headers: headersOf(tightest), release, refund: () => store.refund(rates) };
       throw refusedBy === 'rate' && tightest ? rateLimited(tightest) : tooManyStreams(max, tightest);
     },
 

@@ -4,6 +4,7 @@ import type { PlainReply } from '../model/http.js';
 import type { CallContext } from './context.js';
 import type { Attempt, Filter, FilterFactory } from './filter.js';
 import { accessFilter } from './filters/access.js';
+import { concurrencyFilter } from './filters/concurrency.js';
 import { extendedCardFilter } from './filters/extended-card.js';
 import { limitsFilter } from './filters/limits.js';
 import { pushFilter } from './filters/push.js';
@@ -13,6 +14,7 @@ import { tasksFilter } from './filters/tasks.js';
 /** Every policy, in the order in which its hooks run. */
 const FILTERS: readonly FilterFactory[] = [
   accessFilter, // tenant, allow, require, scopes, revocation
+  concurrencyFilter, // maxConcurrentCalls
   limitsFilter, // rates and stream slots
   tasksFilter, // ownership, affinity, and the record of each task
   taskListFilter, // ListTasks from the ledger
@@ -25,6 +27,7 @@ type Decode = (bytes: Buffer) => Envelope<AgentEvent> | undefined;
 /** Runs the filters of one call. */
 export class FilterChain {
   readonly #filters: Filter[] = [];
+  #isAdmitted = false;
   #requestSent = false;
 
   async admit(context: CallContext): Promise<void> {
@@ -37,6 +40,7 @@ export class FilterChain {
     // The first refusal in the filters' order is the answer, and a later one is never awaited.
     for (const admission of admissions) admission?.catch(ignore);
     for (const admission of admissions) if (admission) await admission;
+    this.#isAdmitted = true;
   }
 
   async answer(): Promise<PlainReply | undefined> {
@@ -90,7 +94,7 @@ export class FilterChain {
   }
 
   finish(): void {
-    for (const filter of this.#filters) filter.onFinish?.(this.#requestSent);
+    for (const filter of this.#filters) filter.onFinish?.(this.#requestSent, this.#isAdmitted);
   }
 }
 

@@ -33,7 +33,7 @@ export interface Filter {
   /** Whether a reply or event that is too large to read must be refused, rather than passed on unread. */
   mustRead?(isStream: boolean): boolean;
   /** Runs once, however the call ends, and never throws. `requestSent`: the agent may have got the request. */
-  onFinish?(requestSent: boolean): void;
+  onFinish?(requestSent: boolean, wasAdmitted: boolean): void;
 }
 
 /** Makes a filter for a call, or none when the policy has no part in it. */

@@ -5,12 +5,11 @@ import * as https from 'node:https';
 import type { SecureContextOptions } from 'node:tls';
 import { type FastifyInstance, fastify } from 'fastify';
 import type { Settings } from '../config/settings.js';
+import type { Connections } from '../shares/connections.js';
 import { type Logger, messageOf } from '../util/logger.js';
+import { answerClientError } from './http1/client-error.js';
 import { registerPassthrough } from './passthrough.js';
 import type { RequestHandler } from './request-handler.js';
-
-/** Longer than the idle timeout of common load balancers, so that they close a connection first. */
-const KEEP_ALIVE_MS = 75_000;
 
 /** The data listener, ready to `listen`. */
 export async function createListener(
@@ -23,6 +22,7 @@ export async function createListener(
     // Routes change with every reload and must see the path as it was sent, so Fastify's router is given just one.
     rewriteUrl: () => '/',
     return503OnClosing: false,
+    clientErrorHandler: answerClientError,
   });
   app.addHook('onRequest', (request, reply, next) => {
     // Only a passthrough request that has passed every check goes on to Fastify's route.
@@ -35,9 +35,21 @@ export async function createListener(
   return app;
 }
 
-function createServer({ tls, requestTimeout }: Settings, handler: http.RequestListener): http.Server {
+/** For a server whose requests do not pass through a RequestHandler. */
+export function limitConnections(server: http.Server, connections: Connections): void {
+  connections.watch(server);
+  server.on('request', (request, response) => {
+    const connection = connections.of(request.socket);
+    if (!connection) return;
+    connection.requests++;
+    connection.usedAt = performance.now();
+    response.once('close', () => connection.requests--);
+  });
+}
+
+function createServer({ tls, requestTimeout, keepAliveTimeout }: Settings, handler: http.RequestListener): http.Server {
   const options = {
-    keepAliveTimeout: KEEP_ALIVE_MS,
+    keepAliveTimeout,
     headersTimeout: requestTimeout,
     // Bodies have their own deadline, which is refused in the caller's dialect.
     requestTimeout: 0,

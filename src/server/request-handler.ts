@@ -54,6 +54,9 @@ export class RequestHandler {
     const context = this.#contextOf(request, response, url);
     const { downstream } = context;
     const place = this.#open.add(downstream);
+    const connection = this.#services.shares.connections.of(request.socket);
+    downstream.connection = connection;
+    if (connection) connection.requests++;
     try {
       // A body that came with its head is parsed by then, and is read in one step.
       await endOfTurn();
@@ -66,6 +69,7 @@ export class RequestHandler {
         );
     } finally {
       this.#open.remove(place);
+      if (connection) connection.requests--;
       if (!response.writableFinished && response.socket?.destroyed === false) {
         this.#unsentReplies++;
         response.once('close', () => this.#unsentReplies--);

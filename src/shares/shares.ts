@@ -1,9 +1,13 @@
 import type { Settings } from '../config/settings.js';
+import { NO_AGENT } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
 import { addressKey, clientKey } from '../model/client-key.js';
 import type { MetricsSink, ShortResource } from '../model/metrics-sink.js';
 import type { Logger } from '../util/logger.js';
 import { BufferBudget, BufferLease, HELD_PER_FREE } from './buffers.js';
+import { CallSlots } from './call-slots.js';
+import { Connections } from './connections.js';
+import { connectionLimits } from './descriptors.js';
 import { Pressure } from './pressure.js';
 import { describeLoad, isMainCaller, Scheduler } from './scheduler.js';
 import { overloaded, Shortages } from './shortages.js';
@@ -25,6 +29,11 @@ export class Shares {
   readonly shortages: Shortages;
   readonly buffers: BufferBudget;
   readonly scheduler: Scheduler;
+  readonly slots: CallSlots;
+  /** Those of every listener that callers reach. */
+  readonly connections: Connections;
+  /** Counted apart, so that probes and metrics always find room. */
+  readonly adminConnections: Connections;
   /** Calls in flight. */
   calls = 0;
   readonly #limits: () => Settings['overload'];
@@ -36,6 +45,11 @@ export class Shares {
     this.shortages = new Shortages(metrics, log);
     this.buffers = new BufferBudget(() => limits().maxBufferedBytes, this.table, this.shortages);
     this.scheduler = new Scheduler(this.shortages);
+    this.slots = new CallSlots(this.shortages);
+    const userAt = (address: string) => this.of(NO_AGENT, undefined, address).user;
+    const { admin } = connectionLimits();
+    this.connections = new Connections(() => this.maxConnections, userAt, this.shortages);
+    this.adminConnections = new Connections(() => admin, userAt, this.shortages);
   }
 
   /** A caller's share at an agent. An anonymous caller is known by its address. */
@@ -93,7 +107,7 @@ export class Shares {
   }
 
   get maxConnections(): number {
-    return Number.POSITIVE_INFINITY;
+    return this.#limits().maxConnections ?? connectionLimits().data;
   }
 }
 

@@ -42,4 +42,9 @@ export class SlidingWindow {
     const earlier = joins ? (groups.splice(-2)[1] ?? 0) : 0;
     groups.push(leavesAt, earlier + 1);
   }
+
+  removeLatest(): void {
+    const [leavesAt, calls] = this.#groups.splice(-2);
+    if (leavesAt !== undefined && calls !== undefined && calls > 1) this.#groups.push(leavesAt, calls - 1);
+  }
 }

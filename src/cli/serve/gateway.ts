@@ -4,11 +4,12 @@ import { createAdminServer } from '../../admin/server.js';
 import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
 import { drain } from '../../server/drain.js';
-import { createListener } from '../../server/listener.js';
+import { createListener, limitConnections } from '../../server/listener.js';
 import { RequestHandler } from '../../server/request-handler.js';
 import type { Log } from '../../telemetry/log/log.js';
 import { messageOf, runLogged } from '../../util/logger.js';
 import { hostAndPort, listenerUrl } from '../../util/url.js';
+import { watchStart } from './readiness.js';
 import { reloader } from './reload.js';
 import { startServices } from './services.js';
 
@@ -33,25 +34,22 @@ export interface Gateway {
 /** Rejects with one line that names the cause, having closed whatever it opened. */
 export async function startGateway(settings: Settings, log: Log): Promise<Gateway> {
   const services = await startServices(settings, log);
-  const { registry, ledger, push, telemetry, history } = services;
+  const { registry, ledger, push, telemetry, history, shares } = services;
   const handler = new RequestHandler(() => registry.current, services);
   const closers: (() => unknown)[] = [services.close];
   const close = async () => {
     for (const closer of closers.splice(0)) await closer();
   };
-  let cardsTried = false;
   let url = '';
 
   try {
     const first = await registry.compile(settings);
-    const ready = runLogged(log, 'starting the agents', async () => {
-      await registry.apply(first);
-      cardsTried = true;
-    });
+    const ready = runLogged(log, 'starting the agents', () => registry.apply(first));
+    const hasStarted = watchStart(() => registry.current, ready);
     const data = await createListener(settings, handler, log);
     const admin = await createAdminServer({
       settings: () => registry.current.settings,
-      isReady: () => cardsTried && !handler.closing,
+      isReady: () => hasStarted() && !handler.closing,
       scrape: (accept) => telemetry.scrape(accept),
       ledger,
       history,
@@ -61,6 +59,8 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       publicRoot: () => registry.current.settings.publicUrl ?? url,
       log,
     });
+    shares.connections.watch(data.server);
+    limitConnections(admin.server, shares.adminConnections);
     closers.unshift(() => data.server.close());
     closers.push(() => admin.close());
     url = await listen(data, settings.listen, settings.tls !== undefined, '`listen` or --listen');

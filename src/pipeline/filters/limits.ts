@@ -8,6 +8,9 @@ export const limitsFilter: FilterFactory = ({ route, call, identity, info, downs
       admission = await route.agent.limits.admit(call.method, identity.caller, info.address);
       if (admission.headers) downstream.addHeaders(admission.headers);
     },
-    onFinish: () => admission?.release(),
+    onFinish(_requestSent, wasAdmitted) {
+      admission?.release();
+      if (!wasAdmitted) admission?.refund?.();
+    },
   };
 };

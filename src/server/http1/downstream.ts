@@ -5,6 +5,7 @@ import type { Refusal } from '../../model/refusal.js';
 import { ClientDisconnected, type Downstream } from '../../pipeline/downstream.js';
 import { withOwnHeaders } from '../../pipeline/reply-headers.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
+import type { Connection } from '../../shares/connections.js';
 import type { Share } from '../../shares/shares.js';
 import { overloaded } from '../../shares/shortages.js';
 import { RequestBody } from './request-body.js';
@@ -20,6 +21,8 @@ export class Http1Downstream implements Downstream {
   /** Called once the reply has been sent or the connection has closed, even if the reply was never its turn. */
   onClosed: (() => void) | undefined;
   outlivesCaller: (() => boolean) | undefined;
+  /** Counted as that of whoever last called on it. */
+  connection: Connection | undefined;
   readonly #response: ServerResponse;
   readonly #aborter = new AbortController();
   readonly #body: RequestBody;
@@ -58,6 +61,9 @@ export class Http1Downstream implements Downstream {
   chargeTo(share: Share): void {
     this.#share = share;
     this.#body.chargeTo(share);
+    if (!this.connection) return;
+    this.connection.user = share.user;
+    this.connection.usedAt = performance.now();
   }
 
   readBody(maxBytes: number, checkStart?: (start: Buffer) => Promise<void>): Promise<Buffer> {

@@ -28,6 +28,10 @@ export class MemoryLimitStore implements LimitStore {
     return { windows: usage(), release: streams && this.holdSlot(streams.key) };
   }
 
+  refund(rates: readonly Rate[]): void {
+    for (const { key } of rates) this.#windows.get(key)?.removeLatest();
+  }
+
   /** Adopts a count made elsewhere, so as to carry on from it if that store fails. Its clock is `performance.now`. */
   remember(key: string, window: SlidingWindow): void {
     this.#windows.set(key, window);

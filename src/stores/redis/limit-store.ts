@@ -58,12 +58,26 @@ for i = 1, rates do
 end
 return reply`;
 
+// KEYS: each rate's window.
+const REFUND = `
+for _, key in ipairs(KEYS) do
+  local packed, left = redis.call('GET', key), redis.call('PTTL', key)
+  local groups = packed and cmsgpack.unpack(packed) or {}
+  local size = #groups
+  if size > 0 and left > 0 then
+    groups[size] = groups[size] - 1
+    if groups[size] == 0 then groups[size], groups[size - 1] = nil, nil end
+    redis.call('SET', key, cmsgpack.pack(groups), 'PX', left)
+  end
+end`;
+
 /** The fleet's counts, in one round trip. While Redis is away, this process counts on from what it last saw. */
 export class RedisLimitStore implements LimitStore {
   readonly #redis: RedisConnection;
   readonly #metrics: Pick<MetricsSink, 'storeError'>;
   readonly #prefix: string;
   readonly #take: RedisScript<TakeReply>;
+  readonly #refund: RedisScript<unknown>;
   readonly #leases: SlotLeases;
   readonly #local = new MemoryLimitStore();
 
@@ -72,6 +86,7 @@ export class RedisLimitStore implements LimitStore {
     this.#metrics = metrics;
     this.#prefix = `${redis.prefix}limit:`;
     this.#take = redis.script(TAKE);
+    this.#refund = redis.script(REFUND);
     this.#leases = new SlotLeases(redis, slotLeaseMs);
   }
 
@@ -94,6 +109,13 @@ export class RedisLimitStore implements LimitStore {
       if (result.refusedBy && slot) this.#leases.free(slot.key, slot.id);
       return this.#leased(result, slot);
     }
+  }
+
+  refund(rates: readonly Rate[]): void {
+    this.#local.refund(rates);
+    if (rates.length === 0 || !this.#redis.available) return;
+    const keys = rates.map(({ key }) => `${this.#prefix}2:${key}`);
+    this.#refund(keys, []).catch(() => this.#metrics.storeError('limit'));
   }
 
   close(): void {
