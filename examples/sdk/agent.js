@@ -9,10 +9,15 @@ const PATHS = { jsonrpc: '/a2a/jsonrpc', rest: '/a2a/rest' };
  * `behave(turn)` handles one message. A turn has `text`, `taskId`, `contextId`, `referenceTaskIds`, `resumed`,
  * `headers` and a `signal` that is aborted on cancel. It answers with `reply(text)`, or runs a task with
  * `status(state, text?)` and `artifact(text, { id, append })`.
+ *
+ * The binding `grpc` is only listed, at `grpcAddress`. Serve it with the app's `locals.requestHandler`.
  */
 export function agentApp({ url, version = '1.0', bindings = ['jsonrpc', 'rest'], behave, onCancel, ...about }) {
   const sdk = SDKS[version];
-  const interfaces = bindings.map((binding) => ({ url: url + PATHS[binding], transport: TRANSPORTS[binding] }));
+  const interfaces = bindings.map((binding) => ({
+    url: binding === 'grpc' ? about.grpcAddress : url + PATHS[binding],
+    transport: TRANSPORTS[binding],
+  }));
   const card = describe(about, interfaces);
   const extended = { ...card, skills: [...card.skills, skill('audit', 'Only on the extended card.')] };
   const requestHandler = sdk.requestHandler(sdk.card(card), sdk.card(extended), executor(sdk, behave, onCancel));
@@ -21,6 +26,7 @@ export function agentApp({ url, version = '1.0', bindings = ['jsonrpc', 'rest'],
   const userBuilder = async ({ headers }) => ({ isAuthenticated: false, userName: '', headers });
   const options = { requestHandler, userBuilder };
   const app = express();
+  app.locals.requestHandler = requestHandler;
   app.use('/.well-known/agent-card.json', sdk.express.agentCardHandler({ agentCardProvider: requestHandler }));
   if (bindings.includes('jsonrpc')) app.use(PATHS.jsonrpc, sdk.express.jsonRpcHandler(options));
   if (bindings.includes('rest')) app.use(PATHS.rest, sdk.express.restHandler(options));

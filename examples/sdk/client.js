@@ -3,8 +3,9 @@ import { SDKS, TRANSPORTS } from './versions.js';
 /**
  * The official client of either version, after it has discovered the agent at `url`.
  * Results are `{ kind, taskId, contextId, state, text, raw }` whatever the version, and `sdk` is the client itself.
+ * For the binding `grpc`, pass the SDK's factory as `transport`.
  */
-export async function connect(url, { version = '1.0', binding = 'jsonrpc', headers = {}, dispatcher } = {}) {
+export async function connect(url, { version = '1.0', binding = 'jsonrpc', headers = {}, dispatcher, transport } = {}) {
   const sdk = SDKS[version];
   const { ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory, RestTransportFactory } = sdk.client;
   const fetchImpl = (input, init) =>
@@ -12,7 +13,7 @@ export async function connect(url, { version = '1.0', binding = 'jsonrpc', heade
   const card = await new DefaultAgentCardResolver({ fetchImpl }).resolve(url);
   const Transport = binding === 'rest' ? RestTransportFactory : JsonRpcTransportFactory;
   const factory = new ClientFactory({
-    transports: [new Transport({ fetchImpl })],
+    transports: [transport ?? new Transport({ fetchImpl })],
     preferredTransports: [TRANSPORTS[binding]],
   });
   const client = await factory.createFromAgentCard(card);

@@ -1,8 +1,13 @@
 import { buffer } from 'node:stream/consumers';
 import { agentApp, skill } from '../../examples/sdk/agent.js';
+import { connect } from '../../examples/sdk/client.js';
 import { sendJson, server } from './http.js';
 
-export { connect as sdkClient } from '../../examples/sdk/client.js';
+/** The official client. Over gRPC, `headers` are sent as metadata, and `tls` is `{ ca, cert, key }`. */
+export async function sdkClient(url, options = {}) {
+  const transport = options.binding === 'grpc' ? (await import('./grpc.js')).grpcTransport(options) : undefined;
+  return connect(url, { ...options, transport });
+}
 
 /** Every dialect that the official SDKs speak, for `describe.each`. */
 export const DIALECTS = ['1.0', '0.3'].flatMap((version) =>
@@ -26,7 +31,8 @@ const ENDINGS = { ask: 'input_required', login: 'auth_required', fail: 'failed',
  * - `hold`: working until `agent.release(taskId)` or a cancel, then as below
  * - anything else: working, an artifact `echo: TEXT`, completed
  *
- * `turns` and `canceled` record what the executor acted on, and `requests` what arrived.
+ * `turns` and `canceled` record what the executor acted on, and `requests` what arrived. With the binding `grpc`, its
+ * calls are in `grpc.calls`.
  */
 export async function sdkAgent({ port, tls, behave, ...options } = {}) {
   const turns = [];
@@ -43,7 +49,11 @@ export async function sdkAgent({ port, tls, behave, ...options } = {}) {
   }
 
   const running = await server((request, response) => app(request, response), { port, tls });
+  const grpc = options.bindings?.includes('grpc')
+    ? await (await import('./grpc.js')).sdkGrpcServer(options.version, tls)
+    : undefined;
   const app = agentApp({
+    grpcAddress: grpc?.address,
     name: 'Echo',
     description: 'Repeats what it is told.',
     skills: [skill('echo', 'Repeats a message.')],
@@ -55,7 +65,8 @@ export async function sdkAgent({ port, tls, behave, ...options } = {}) {
       return (behave ?? obey)(turn);
     },
   });
-  return { ...running, turns, canceled, release: (taskId) => held.get(taskId)(), calls: () => callsTo(running) };
+  grpc?.serve(app.locals.requestHandler);
+  return { ...running, grpc, turns, canceled, release: (taskId) => held.get(taskId)(), calls: () => callsTo(running) };
 }
 
 /**
