@@ -54,6 +54,17 @@ export const listenAddress = textAs((text, refuse) => {
   return refuse('write HOST:PORT, such as 127.0.0.1:8080, 0.0.0.0:8080 or "[::1]:8080"');
 });
 
+export const publicAddress = listenAddress.refine(
+  ({ host, port }) => port > 0 && host !== '0.0.0.0' && host !== '::',
+  'write the HOST:PORT that clients dial, such as grpc.example.com:443',
+);
+
+export const grpcAddress = textAs((text, refuse) => {
+  const [, scheme, host, port] = /^((?:https?|grpcs?):\/\/)?(\[[\da-f:.]+\]|[\w.-]*)(?::(\d+))?\/?$/i.exec(text) ?? [];
+  if (port ? Number(port) > 0 && Number(port) < 65_536 : scheme && host) return text;
+  return refuse('write HOST:PORT, or ":PORT" for each replica\'s own host; put grpcs:// before it for TLS');
+});
+
 /** As it appears in a Host header: lower case, and in Punycode. Empty when it is not a host name. */
 export function hostNameOf(text: string): string {
   const name = /[/:?#@\\]/.test(text) ? '' : domainToASCII(text.trim()).replace(/\.$/, '');

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { OPERATIONS } from '../model/call.js';
-import { agentUrl, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
+import { agentUrl, grpcAddress, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
 import { upstreamAuthSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, filePathOrUrl, longDuration, scopes, sizeUpTo, text } from './values.js';
 
@@ -66,6 +66,9 @@ export const agentSchema = z.strictObject({
     .strictObject({
       jsonrpc: pathOrUrl.optional().describe('The JSON-RPC endpoint.'),
       rest: pathOrUrl.optional().describe('The base of the HTTP+JSON routes.'),
+      grpc: grpcAddress
+        .optional()
+        .describe('HOST:PORT of the gRPC server, or ":PORT" on each replica. With grpcs://, TLS.'),
     })
     .prefault({})
     .describe('Upstream paths or URLs, where the card misstates them.'),

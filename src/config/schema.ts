@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { httpUrl, listenAddress, origin, proxyRange, redisUrl, rootUrl, traceUrl } from './addresses.js';
+import { httpUrl, listenAddress, origin, proxyRange, publicAddress, redisUrl, rootUrl, traceUrl } from './addresses.js';
 import { agentSchema } from './agent-schema.js';
 import { issuerSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, scopes, secret, sizeUpTo, text } from './values.js';
@@ -61,6 +61,15 @@ export const configSchema = z.strictObject({
   $schema: z.string().optional().describe('For editors. The gateway ignores it.'),
   listen: listenAddress.prefault('127.0.0.1:8080').describe('HOST:PORT on which clients reach the agents.'),
   publicUrl: rootUrl.optional().describe("May have a path. Unset: the request's own scheme and Host."),
+  grpc: z
+    .strictObject({
+      listen: listenAddress.describe('HOST:PORT on which clients reach the agents over gRPC. `tls` applies to it too.'),
+      publicAddress: publicAddress
+        .optional()
+        .describe("The HOST:PORT in cards. Unset: the card's own host, and this listener's port."),
+    })
+    .optional()
+    .describe('Serve gRPC. Unset: no gRPC listener.'),
   tls: z
     .strictObject({
       cert: filePath.describe('The certificate chain, in PEM.'),

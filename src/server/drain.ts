@@ -6,7 +6,7 @@ import { Refusal } from '../model/refusal.js';
 import type { RequestHandler } from './request-handler.js';
 
 /** How long the last answers get to leave, after `drainTimeout`. */
-const FLUSH_MS = 2000;
+export const FLUSH_MS = 2000;
 const SWEEP_MS = 50;
 /** How long a connection that has brought no request yet is waited for, once all calls are over. */
 const FIRST_REQUEST_MS = 500;
@@ -39,8 +39,7 @@ export async function drain(
     sweep();
   });
   await within(drainTimeout, finished);
-  const message = 'The gateway is shutting down. The task may still be running: resubscribe to it, or get it.';
-  handler.abortAll(new Refusal('SHUTTING_DOWN', message, { headers: { connection: 'close' } }));
+  handler.abortAll(shuttingDown());
   await within(FLUSH_MS, finished);
   clearInterval(sweeper);
   server.closeAllConnections();
@@ -48,7 +47,12 @@ export async function drain(
   for (let ms = 0; handler.openRequests > 0 && ms < FLUSH_MS; ms += SWEEP_MS) await delay(SWEEP_MS);
 }
 
-async function within(ms: number, work: Promise<unknown>): Promise<void> {
+export function shuttingDown(): Refusal {
+  const message = 'The gateway is shutting down. The task may still be running: resubscribe to it, or get it.';
+  return new Refusal('SHUTTING_DOWN', message, { headers: { connection: 'close' } });
+}
+
+export async function within(ms: number, work: Promise<unknown>): Promise<void> {
   const timer = new AbortController();
   await Promise.race([work, delay(ms, undefined, timer).catch(() => {})]);
   timer.abort();

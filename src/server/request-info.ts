@@ -13,14 +13,20 @@ const MAX_REPORTED_LENGTH = 512;
 /** Who sent a request and to what address, as far as that can be believed. */
 type RequestOrigin = Pick<RequestInfo, 'address' | 'scheme' | 'host' | 'viaTrustedProxy'>;
 
-export function readOrigin(request: IncomingMessage, { trustsProxy }: Snapshot): RequestOrigin {
+/** As HTTP/1 and HTTP/2 both give it. */
+type Head = Pick<IncomingMessage, 'method' | 'httpVersion' | 'headers' | 'socket'>;
+
+export function readOrigin(request: Head, { trustsProxy }: Snapshot): RequestOrigin {
   const { headers, socket } = request;
   const peer = socket.remoteAddress ?? '';
   const scheme = 'encrypted' in socket ? 'https' : 'http';
   const host = hostOr(headers.host) ?? localHost(request);
   if (!trustsProxy?.(peer, 0)) return { address: unmapped(peer), scheme, host, viaTrustedProxy: false };
   // Some load balancers append the client's port.
-  const address = proxyAddress(request, trustsProxy).replace(/^\[(.+)\](?::\d+)?$|^([\d.]+):\d+$/, '$1$2');
+  const address = proxyAddress(request as IncomingMessage, trustsProxy).replace(
+    /^\[(.+)\](?::\d+)?$|^([\d.]+):\d+$/,
+    '$1$2',
+  );
   const forwardedScheme = lastOf(headers['x-forwarded-proto'])?.toLowerCase();
   return {
     address: unmapped(isIP(address) ? address : peer),
@@ -30,7 +36,12 @@ export function readOrigin(request: IncomingMessage, { trustsProxy }: Snapshot):
   };
 }
 
-export function requestInfo(request: IncomingMessage, path: string, origin: RequestOrigin, route: Route): RequestInfo {
+export function requestInfo(
+  request: Head,
+  path: string,
+  origin: RequestOrigin,
+  route: Pick<Route, 'kind' | 'agent'>,
+): RequestInfo {
   const { 'x-request-id': requestId, 'user-agent': userAgent } = request.headers;
   // What follows /push/ is a secret, even in a request that went astray.
   const shownPath = route.kind === 'push' || route.kind === 'none' ? path.replace(/\/push\/.*/s, '/push/') : path;
@@ -49,7 +60,7 @@ export function requestInfo(request: IncomingMessage, path: string, origin: Requ
   };
 }
 
-function localHost({ socket }: IncomingMessage): string {
+function localHost({ socket }: Head): string {
   const address = unmapped(socket.localAddress ?? '');
   return `${address.includes(':') ? `[${address}]` : address}:${socket.localPort}`;
 }

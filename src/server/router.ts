@@ -42,8 +42,8 @@ export function codecOf({ kind }: Route): Codec {
 }
 
 function routeAtRoot(snapshot: Snapshot, httpMethod: string, path: string, origin: Origin): Route {
-  const { agents, hosts } = snapshot;
-  const baseOf = ({ name }: ServedAgent) => publicRootOf(snapshot, origin) + AGENTS + name;
+  const { agents } = snapshot;
+  const baseOf = (agent: ServedAgent) => publicBaseOf(snapshot, origin, agent, false);
   const reads = httpMethod === 'GET' || httpMethod === 'HEAD';
   if (path.startsWith(AGENTS)) {
     const slash = path.indexOf('/', AGENTS.length);
@@ -54,8 +54,8 @@ function routeAtRoot(snapshot: Snapshot, httpMethod: string, path: string, origi
   const page = reads ? GATEWAY_PAGES.get(path) : undefined;
   if (page) return page;
   if (httpMethod === 'POST' && path.startsWith('/push/')) return { kind: 'push', token: path.slice('/push/'.length) };
-  const hosted = hosts.get(origin.host.replace(/\.?(?::\d+)?$/, '').toLowerCase());
-  if (hosted) return routeOnAgent(hosted, httpMethod, path, hostedBaseOf(snapshot, origin, hosted));
+  const hosted = hostedAgent(snapshot, origin.host);
+  if (hosted) return routeOnAgent(hosted, httpMethod, path, publicBaseOf(snapshot, origin, hosted, true));
   const [only] = agents.size === 1 ? agents.values() : [];
   if (only && reads && CARD_PATHS.includes(path)) return { kind: 'card', agent: only, publicBase: baseOf(only) };
   return { kind: 'none', explanation: explainMiss(path) };
@@ -98,8 +98,19 @@ export function publicRootOf({ publicUrl }: Snapshot, { scheme, host }: Origin):
   return publicUrl ? publicUrl.origin + withoutTrailingSlash(publicUrl.pathname) : `${scheme}://${host}`;
 }
 
-/** Where clients reach an agent that has a host name of its own. */
-function hostedBaseOf({ publicUrl }: Snapshot, { scheme, host }: Origin, { settings }: ServedAgent): string {
-  if (!publicUrl) return `${scheme}://${host}`;
+export function hostedAgent({ hosts }: Snapshot, host: string): ServedAgent | undefined {
+  return hosts.get(host.replace(/\.?(?::\d+)?$/, '').toLowerCase());
+}
+
+/** Where clients reach an agent: under the gateway's root, or `byHost` at a host name of its own. */
+export function publicBaseOf(
+  snapshot: Snapshot,
+  origin: Origin,
+  { name, settings }: ServedAgent,
+  byHost: boolean,
+): string {
+  const { publicUrl } = snapshot;
+  if (!byHost) return publicRootOf(snapshot, origin) + AGENTS + name;
+  if (!publicUrl) return `${origin.scheme}://${origin.host}`;
   return `${publicUrl.protocol}//${settings.host}${publicUrl.port && `:${publicUrl.port}`}`;
 }

@@ -11,6 +11,9 @@ export interface Connector {
   /** Equal for two agents only if they can share connections. */
   readonly fingerprint: string;
   readonly options: Client.Options & { readonly connect: buildConnector.connector };
+  /** Offers HTTP/2 in a TLS handshake. */
+  readonly connectHttp2: buildConnector.connector;
+  readonly connectTimeout: number;
 }
 
 /** Certificates are verified whatever NODE_TLS_REJECT_UNAUTHORIZED says. */
@@ -18,12 +21,12 @@ export function connectorFor(agent: AgentSettings): Connector {
   const { connect: timeout, response: headersTimeout, idle: bodyTimeout, keepAlive } = agent.timeouts;
   const { pems, secureContext } = tlsOf(agent);
   const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, keepAlive, pems, agent.proxy]);
-  const connect = (agent.proxy ? outboundConnector : buildConnector)({
-    timeout,
-    rejectUnauthorized: true,
-    secureContext,
-  });
+  const connector = (allowH2: boolean) =>
+    (agent.proxy ? outboundConnector : buildConnector)({ timeout, rejectUnauthorized: true, secureContext, allowH2 });
+  const connect = connector(false);
   return {
+    connectHttp2: connector(true),
+    connectTimeout: timeout,
     fingerprint: createHash('sha256').update(basis).digest('base64'),
     options: { connect, headersTimeout, bodyTimeout, keepAliveTimeout: keepAlive, keepAliveMaxTimeout: keepAlive },
   };

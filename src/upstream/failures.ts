@@ -28,6 +28,10 @@ export function isConnectionReset(error: unknown): boolean {
   return ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'].includes(String((error as NodeJS.ErrnoException | undefined)?.code));
 }
 
+export function deadlineExceeded(): Refusal {
+  return new Refusal('DEADLINE_EXCEEDED', "The call's own deadline passed.");
+}
+
 export function unusableReply(detail: string): Refusal {
   const message = "The agent's reply could not be used. It may have acted on the request; tell the gateway's operator.";
   return new Refusal('AGENT_REPLY_UNUSABLE', message, { detail });

@@ -4,6 +4,7 @@ import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { redactedUrl, withoutTrailingSlash } from '../util/url.js';
 import type { Connector } from './connector.js';
 import { Ejection, type ProbeFailure } from './ejection.js';
+import { GrpcTransport } from './grpc/transport.js';
 import { Health } from './health.js';
 import { type HostLease, Hosts } from './hosts.js';
 import { http1Transport } from './http1-transport.js';
@@ -11,6 +12,7 @@ import type { Transport } from './transport.js';
 
 /** A healthy replica reuses another's connection check of the same host, if it is younger than this part of its interval. */
 const SHARED_CHECK_AGE = 0.1;
+const MAX_GRPC_ORIGINS = 8;
 
 /** The base URL without what may hold a credential. Tasks are pinned to it, so it is a stored format. */
 export const replicaId = (base: URL) => withoutTrailingSlash(redactedUrl(base));
@@ -30,9 +32,13 @@ export class Replica {
   readonly ejection: Ejection;
   /** Why the gateway has no card to go by for this replica. */
   cardProblem: string | undefined;
+  /** The origin of its gRPC server, if that is all that it offers. Health checks then go there. */
+  onlyGrpcAt: string | undefined;
   readonly #agent: AgentSettings;
   readonly #health: Health;
   readonly #leases = new Map<string, HostLease>();
+  readonly #grpcTransports = new Map<string, GrpcTransport>();
+  #isClosed = false;
   #connector: Connector;
   #hosts: Hosts;
   #load = { calls: 0 };
@@ -80,6 +86,7 @@ export class Replica {
     this.#health.inherit(previous.#health);
     this.ejection.inherit(previous.ejection);
     this.cardProblem = previous.cardProblem;
+    this.onlyGrpcAt = previous.onlyGrpcAt;
   }
 
   /** A path or URL from the config. `/x` starts at the replica's root, `x` at its base URL. */
@@ -122,13 +129,15 @@ export class Replica {
     return this.#leaseOf(origin);
   }
 
+  /** A gRPC server's origin has the scheme `grpc` or `grpcs`. */
   transport(origin: string): Transport {
-    return http1Transport(this.#leaseOf(origin));
+    return origin.startsWith('grpc') ? this.#grpcTransportOf(origin) : http1Transport(this.#leaseOf(origin));
   }
 
   /** One health check. Rejects with the cause. */
   check(maxAgeMs = 0): Promise<void> {
     const { path } = this.#agent.health;
+    if (path === undefined && this.onlyGrpcAt) return this.#grpcTransportOf(this.onlyGrpcAt).check();
     return path === undefined ? this.#leaseOf(this.base.origin).host.check(maxAgeMs) : this.#checkPath(path);
   }
 
@@ -149,6 +158,8 @@ export class Replica {
     // A call that began before a reload may be forwarded after it. It is served, but on a socket that is not kept.
     this.#hosts = new Hosts();
     this.#connector = { ...this.#connector, options: { ...this.#connector.options, pipelining: 0 } };
+    this.#isClosed = true;
+    for (const transport of this.#grpcTransports.values()) transport.close();
     const leases = [...this.#leases.values()];
     this.#leases.clear();
     await Promise.all(leases.map((lease) => lease.release()));
@@ -162,6 +173,23 @@ export class Replica {
     });
     this.#leases.set(origin, lease);
     return lease;
+  }
+
+  #grpcTransportOf(origin: string): GrpcTransport {
+    const known = this.#grpcTransports.get(origin);
+    if (known) return known;
+    // A card can name one port after another.
+    for (const [oldest, unused] of this.#grpcTransports) {
+      if (this.#grpcTransports.size < MAX_GRPC_ORIGINS) break;
+      unused.close();
+      this.#grpcTransports.delete(oldest);
+    }
+    const transport = new GrpcTransport(origin.replace('grpc', 'http'), this.#connector, (error) => {
+      if (origin === this.onlyGrpcAt) this.#health.unreachable(messageOf(error));
+    });
+    if (this.#isClosed) transport.close();
+    this.#grpcTransports.set(origin, transport);
+    return transport;
   }
 
   async #checkPath(path: string): Promise<void> {

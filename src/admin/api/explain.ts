@@ -26,6 +26,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   PUSH_NOTIFICATION_NOT_SUPPORTED: "See the agent's `push.mode`.",
   UNSUPPORTED_OPERATION: "The agent's version or binding cannot express this request. Upgrade it, or send less.",
   PUSH_URL_REFUSED: "See the agent's `push.allow` and `push.allowPrivate`.",
+  DEADLINE_EXCEEDED: 'Have the gRPC client set a longer deadline, or send without waiting.',
   AGENT_UNREACHABLE: 'Start the agent, or correct its `url`. `a2a-gateway doctor` tests it.',
   AGENT_REPLY_UNUSABLE: SEE_AGENT_LOG,
   AGENT_TIMEOUT: 'If the agent is this slow by nature, raise its `timeouts`.',

@@ -2,6 +2,7 @@ import { listenAddress } from '../addresses.js';
 import type { Report } from '../problems.js';
 import { at, textsOf } from '../raw.js';
 import { configSchema } from '../schema.js';
+import type { Settings } from '../settings.js';
 
 /** Listeners, card signing and the store. */
 export function checkGateway(config: unknown, report: Report): void {
@@ -16,11 +17,17 @@ function checkListeners(config: unknown, report: Report): void {
   const typedAdmin = at(config, 'admin', 'listen');
   const data = configSchema.shape.listen.safeParse(at(config, 'listen')).data;
   const admin = typedAdmin ? listenAddress.safeParse(typedAdmin).data : configSchema.shape.admin.parse({}).listen;
-  if (!data || !admin || data.port === 0 || data.port !== admin.port) return;
-  if (data.host === admin.host || [data.host, admin.host].some((host) => host === '0.0.0.0' || host === '::')) {
-    const message = `the data and admin listeners would share port ${data.port}; give them one each`;
-    report(typedAdmin ? ['admin', 'listen'] : ['listen'], message);
-  }
+  const grpc = listenAddress.safeParse(at(config, 'grpc', 'listen')).data;
+  const refuse = (path: string[], names: string, port: number) =>
+    report(path, `the ${names} listeners would share port ${port}; give them one each`);
+  if (data && overlap(data, admin)) refuse(typedAdmin ? ['admin', 'listen'] : ['listen'], 'data and admin', data.port);
+  if (grpc && overlap(grpc, data)) refuse(['grpc', 'listen'], 'data and gRPC', grpc.port);
+  if (grpc && overlap(grpc, admin)) refuse(['grpc', 'listen'], 'admin and gRPC', grpc.port);
+}
+
+function overlap(one: Settings['listen'], other: Settings['listen'] | undefined): boolean {
+  if (one.port === 0 || one.port !== other?.port) return false;
+  return one.host === other.host || [one.host, other.host].some((host) => host === '0.0.0.0' || host === '::');
 }
 
 function checkStore(store: unknown, report: Report): void {

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { Refusal } from '../../model/refusal.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
 import type { Share } from '../../shares/shares.js';
@@ -17,9 +18,12 @@ const LINGER_MS = 5000;
 
 type CheckStart = (start: Buffer) => Promise<void>;
 
+/** An HTTP/1 request, or the message of a gRPC one. */
+type Source = Readable & Pick<IncomingMessage, 'headers' | 'complete'>;
+
 /** Receives one request's body within its limits of size and time. */
 export class RequestBody {
-  readonly #request: IncomingMessage;
+  readonly #request: Source;
   readonly #aborter: AbortController;
   readonly #timeoutMs: number;
   #share: Share | undefined;
@@ -27,7 +31,7 @@ export class RequestBody {
   /** The whole body, or its start if it was refused. */
   #received: Buffer | undefined;
 
-  constructor(request: IncomingMessage, aborter: AbortController, timeoutMs: number) {
+  constructor(request: Source, aborter: AbortController, timeoutMs: number) {
     this.#request = request;
     this.#aborter = aborter;
     this.#timeoutMs = timeoutMs;
@@ -79,8 +83,8 @@ export class RequestBody {
       if (request.isPaused()) request.resume();
       return;
     }
-    const { socket } = request;
-    const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
+    // That destroys the socket too.
+    const timer = setTimeout(() => request.destroy(), LINGER_MS).unref();
     request.once('end', () => clearTimeout(timer));
     request.on('data', (chunk: Buffer) => {
       const turn = this.#turnAfter(chunk);
@@ -166,7 +170,7 @@ function tooLarge(maxBytes: number): Refusal {
   return new Refusal('BODY_TOO_LARGE', message);
 }
 
-function tooSlow(): Refusal {
+export function tooSlow(): Refusal {
   return new Refusal('REQUEST_TIMEOUT', 'The request body arrived too slowly. Send it without pausing.', {
     headers: { connection: 'close' },
     detail: 'raise requestTimeout for callers on slow links',
