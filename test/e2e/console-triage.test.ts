@@ -27,7 +27,7 @@ describe.skipIf(!hasChromium)('finding what is wrong in the console', () => {
       consumers: { alice: { apiKeys: [KEY] } },
       agents: {
         // The gateway has no credential with which to ask about its tasks, so they become unobserved.
-        locked: { url: echo.url, security: API_KEY_SECURITY, upstreamAuth: 'forward', tasks: { followUp: '200ms' } },
+        locked: { url: echo.url, security: API_KEY_SECURITY, upstreamAuth: 'forward', tasks: { stuckAfter: '300ms' } },
         busy: { url: echo.url, ...everyone },
         erring: { url: erring.url, ...everyone },
         failing: { url: echo.url, ...everyone },
@@ -118,7 +118,7 @@ describe.skipIf(!hasChromium)('finding what is wrong in the console', () => {
 
   test('typing a caller makes one history entry, and Esc leaves the field and its filter alike', async () => {
     const page = await open('/tasks?open=true');
-    const field = page.getByLabel('Caller');
+    const field = page.getByLabel('Caller', { exact: true });
     await field.pressSequentially('al');
     await isAt(page, '/tasks?open=true&caller=al');
     await page.keyboard.type('ice');
