@@ -13,7 +13,8 @@ const numbered = (count, prefix) => Array.from({ length: count }, (_, index) => 
 /**
  * The built gateway with everything on. `shape` can ask for `redis`, a number of `agents`, of `hosts` to spread them
  * over and of those that are `called`, a number of `consumers` whose API keys replace the JWTs, further `defaults` for
- * the agents and keys for the `issuer`, and the `probe`.
+ * the agents and keys for the `issuer`, and the `probe`. It can `adapt` the whole config, set the `env` and the
+ * number of `descriptors`, and leave the counts `unchecked`.
  */
 export async function startGateway(site, shape) {
   const [port, adminPort] = [await freePort(), await freePort()];
@@ -36,13 +37,15 @@ export async function startGateway(site, shape) {
       defaults: { limits: [{ per: 'caller', requests: 1_000_000_000, window: '1m' }], ...defaults },
       agents: Object.fromEntries(agents.map((name, nth) => [name, { url: urls[nth % urls.length] }])),
     };
-    writeFileSync(`${file}.new`, JSON.stringify(config, null, 1));
+    writeFileSync(`${file}.new`, JSON.stringify(shape.adapt?.(config) ?? config, null, 1));
     renameSync(`${file}.new`, file);
   }
 
   configure(shape.defaults);
   const probe = shape.probe ? ['--import', pathToFileURL(site.script('probe')).href] : [];
-  const program = site.proxy([process.execPath, ...probe, site.binary, '--config', file], { orders: shape.probe });
+  const limit = shape.descriptors ? ['prlimit', `--nofile=${shape.descriptors}`] : [];
+  const command = [...limit, process.execPath, ...probe, site.binary, '--config', file];
+  const program = site.proxy(command, { orders: shape.probe, env: shape.env });
   const adminUrl = `http://127.0.0.1:${adminPort}`;
   await program.ready(async () => (await fetch(`${adminUrl}/readyz`)).ok);
 
@@ -55,6 +58,11 @@ export async function startGateway(site, shape) {
         .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
   }
 
+  async function stop() {
+    await program.stop();
+    await redis?.program.stop();
+  }
+
   /** Every call is one span and one line of the access log, and every task is started and completed once. */
   async function finish({ calls, tasks }) {
     let metric;
@@ -63,8 +71,7 @@ export async function startGateway(site, shape) {
       metric = await metrics();
       return completed() >= tasks;
     }, 20);
-    await program.stop();
-    await redis?.program.stop();
+    await stop();
     const counts = {
       started: metric('tasks_started_total'),
       completed: completed(),
@@ -82,7 +89,15 @@ export async function startGateway(site, shape) {
     paths: agents.slice(0, shape.called).map((name) => `/agents/${name}/`),
     ...(keys.length > 0 && { tokens: keys }),
   };
-  return { program, url: `http://127.0.0.1:${port}`, adminUrl, addressing, configure, metrics, finish };
+  return {
+    program,
+    url: `http://127.0.0.1:${port}`,
+    adminUrl,
+    addressing,
+    configure,
+    metrics,
+    finish: shape.unchecked ? stop : finish,
+  };
 }
 
 /** On the load's core, so that only the gateway's own CPU is on the other. */

@@ -103,6 +103,8 @@ export async function startRig(options) {
   return {
     options,
     agent,
+    helper,
+    tokens,
     verified,
     start,
     finish,

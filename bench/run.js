@@ -7,6 +7,7 @@ import { profile } from './profile.js';
 import { startRig, TARGETS } from './rig.js';
 import { calls } from './scenarios/calls.js';
 import { events } from './scenarios/events.js';
+import { FAIRNESS_PARTS } from './scenarios/fairness.js';
 import { agents, consumers, rules, stored, streams } from './scenarios/growth.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
@@ -17,8 +18,8 @@ import { printMachine, printRatios, printVerified } from './summary.js';
 
 const MAIN = { calls, latency, events, memory };
 const GROWTH = { agents, consumers, rules, streams, stored, sizes, scrape };
-const SCENARIOS = { ...MAIN, ...GROWTH, soak };
-const GROUPS = { main: MAIN, growth: GROWTH, all: SCENARIOS };
+const SCENARIOS = { ...MAIN, ...GROWTH, ...FAIRNESS_PARTS, soak };
+const GROUPS = { main: MAIN, growth: GROWTH, fairness: FAIRNESS_PARTS, all: SCENARIOS };
 const SHARE_PROXIES = ['calls', 'latency', 'events'];
 
 const DEFAULT_TARGETS = Object.keys(TARGETS).filter((name) => name !== 'baseline');
@@ -32,6 +33,7 @@ const QUICK = {
   agents: 50,
   consumers: 200,
   tasks: 2000,
+  silentTasks: 1000,
   minutes: 0.2,
 };
 
@@ -49,7 +51,10 @@ const listOf = (choices) => Object.keys(choices).join(', ');
 
 program
   .name('npm run bench --')
-  .argument('[scenarios...]', `main (${listOf(MAIN)}), growth (${listOf(GROWTH)}), soak, all; main unless named`)
+  .argument(
+    '[scenarios...]',
+    `main (${listOf(MAIN)}), growth (${listOf(GROWTH)}), fairness (${listOf(FAIRNESS_PARTS)}), soak, all; main unless named`,
+  )
   .option('--targets <names>', 'proxies to measure, with commas', (text) => text.split(','), DEFAULT_TARGETS)
   .option('--rounds <count>', 'rounds; latency, memory and sizes take half as many', positive, 5)
   .option('--seconds <seconds>', "one proxy's time in a round", positive, 4)
@@ -59,6 +64,8 @@ program
   .option('--agents <count>', 'for agents and scrape', positive, 1000)
   .option('--consumers <count>', 'for consumers', positive, 10_000)
   .option('--tasks <count>', 'for stored', positive, 1_000_000)
+  .option('--silent-tasks <count>', 'for silent', positive, 50_000)
+  .option('--loads <names>', 'for neighbours: only these of programs/unruly-caller.js', (text) => text.split(','))
   .option('--minutes <minutes>', 'for soak', positive, 10)
   .option('--quick', 'make everything small, to see that it works; the figures mean nothing')
   .option('--profile <file>', 'compare nothing, and write a CPU profile of the gateway under calls, events or agents')
@@ -97,7 +104,7 @@ async function run() {
     if (!SHARE_PROXIES.includes(name) || !SHARE_PROXIES.includes(chosen[index + 1])) await rig.finishAll();
   }
   printRatios(results);
-  printVerified(rig.verified);
+  if (rig.verified.length > 0) printVerified(rig.verified);
 }
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));

@@ -16,7 +16,7 @@ import {
   processRegistry,
 } from './exposition.js';
 
-const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|push_notifications)$/;
+const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|shortages|push_notifications)$/;
 const TASK_GAUGE = /_tasks_(open|stuck|unobserved|waiting)$/;
 
 /** Where gauges are read at scrape time. */
