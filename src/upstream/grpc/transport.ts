@@ -176,8 +176,8 @@ class GrpcResponse implements TransportResponse {
     if (this.#end || chunk.length === 0) return;
     const plain = this.#cursor.passMessages(chunk);
     if (plain > 0) this.#unread.add(chunk.subarray(0, plain));
-    if (plain < chunk.length) return this.fail(unusableReply('a gRPC message is compressed, which was not asked for'));
-    if (this.#wake) this.#notify(200);
+    if (plain < chunk.length) this.fail(unusableReply('a gRPC message is compressed, which was not asked for'));
+    else if (this.#wake) this.#notify(200);
     else if (this.#unread.size >= HIGH_WATER_MARK) this.#stream?.pause();
   }
 
@@ -190,7 +190,8 @@ class GrpcResponse implements TransportResponse {
       const cause = Object.assign(new Error(error?.message ?? 'the gRPC call ended with no status'), {
         code: 'ECONNRESET',
       });
-      return this.#finish(agentFailure(cause, !isRefused));
+      this.#finish(agentFailure(cause, !isRefused));
+      return;
     }
     this.status ||= statusOf(trailers).httpStatus;
     this.#unread.add(trailerFrame(trailers));
