@@ -23,6 +23,8 @@ export interface AgentEvent {
   readonly final?: boolean;
   /** On errors: the JSON-RPC code, else the HTTP status. */
   readonly errorCode?: number;
+  /** On errors: A2A's name for it, such as TASK_NOT_CANCELABLE. */
+  readonly errorReason?: string;
   /** On errors: the agent says that it has no such task. */
   readonly taskNotFound?: boolean;
   /** On errors: the message names a mistake of the caller's, though the code says that the agent failed. */

@@ -68,6 +68,9 @@ export interface CallReport {
   readonly refusal?: Refusal;
   /** The code of the agent's own error. */
   readonly errorCode?: number;
+  readonly errorReason?: string;
+  /** What the agent's card says of it. */
+  readonly card?: { readonly version: string; readonly description: string };
   readonly durationMs: number;
   /** The part of a forwarded unary call spent neither receiving the request nor waiting for the agent. */
   readonly addedMs?: number;

@@ -8,7 +8,7 @@ import { type AgentError, isCallerError, VERDICT_OF } from '../model/verdict.js'
 import type { CallObserver } from '../telemetry/call-observer.js';
 
 const CLIENT_CLOSED_STATUS = 499;
-const NO_ERROR: AgentError = {};
+const NO_ERROR: AgentError & Pick<AgentEvent, 'errorReason'> = {};
 
 /** The console's record of recent calls. */
 export interface CallHistory {
@@ -26,7 +26,8 @@ export class CallStats {
   #caller: Caller | undefined;
   #outcome: Outcome = 'ok';
   #refusal: Refusal | undefined;
-  #error: AgentError = NO_ERROR;
+  #error = NO_ERROR;
+  #card: CallReport['card'];
   #replica: string | undefined;
   #taskId: string | undefined;
   #contextId: string | undefined;
@@ -41,6 +42,10 @@ export class CallStats {
     this.#call = guess;
     this.#observer = observer;
     this.#history = history;
+  }
+
+  cardFound(summary: CallReport['card']): void {
+    this.#card = summary;
   }
 
   authenticated(caller: Caller | undefined): void {
@@ -126,6 +131,8 @@ export class CallStats {
       verdict: VERDICT_OF[outcome],
       refusal: this.#refusal,
       errorCode: this.#error.errorCode,
+      errorReason: this.#error.errorReason,
+      card: this.#card,
       durationMs,
       addedMs: wasRelayed && !this.#stream ? durationMs - this.#waitedMs : undefined,
       replica: this.#replica,

@@ -10,6 +10,7 @@ import { TaskAdmission } from './admission.js';
 import type { BackgroundDeps } from './background/follow-ups.js';
 import { Sweeper } from './background/sweeper.js';
 import { DetachedSends } from './detached-sends.js';
+import { FailureReasons } from './failure-reasons.js';
 import { type ObservationSource, observationOf } from './lifecycle/observation.js';
 import {
   newOwnerOf,
@@ -20,7 +21,7 @@ import {
   wouldBeShown,
 } from './ownership.js';
 import { listTasks, unsettledTasks } from './queries/lists.js';
-import { countTasks, describeTask, findTasks, overviewOf } from './queries/reports.js';
+import { countTasks, describeTask, fetchTask, findTasks, overviewOf } from './queries/reports.js';
 import { LocalSlots } from './quota.js';
 import { MAX_OWNER_RECORDS } from './storage/owner-records.js';
 import { Recorder } from './storage/recorder.js';
@@ -44,6 +45,7 @@ export class Ledger {
   readonly #agents: LedgerOptions['agents'];
   readonly #deps: TrackerDeps;
   readonly #sweeper: Sweeper;
+  readonly #reasons: FailureReasons;
   #timer: NodeJS.Timeout | undefined;
 
   constructor({ store, metrics, log, agents, poll, maxOwnerRecords = MAX_OWNER_RECORDS }: LedgerOptions) {
@@ -52,6 +54,7 @@ export class Ledger {
     const report = (error: unknown) => log.error({ error: messageOf(error) }, 'background work on tasks failed');
     const pendingWrites = new Slab<Promise<unknown>>();
     this.#store = store;
+    this.#reasons = new FailureReasons(poll);
     this.#agents = agents;
     this.#deps = {
       repository,
@@ -124,11 +127,9 @@ export class Ledger {
     const transaction = settings && (await this.#tryRead(name, taskId));
     const task = transaction?.task;
     if (!settings || !task) return;
-    // The task's own headers and caller's name replaced those of the list.
+    // The task's own headers replaced those of the list.
     const scope = task.scope && { headers: task.scope.headers, rest: requester.scope?.rest };
-    const caller =
-      requester.pollable && task.pollable ? (task.owner ? { id: task.owner } : undefined) : requester.caller;
-    if (!wouldBeShown(task, { ...requester, caller, scope })) return;
+    if (!wouldBeShown(task, { ...requester, scope })) return;
     await this.#deps.recorder.recordNotFound(settings, transaction);
   }
 
@@ -147,8 +148,11 @@ export class Ledger {
     return this.#reading(() => findTasks(this.#store, agents, filter, page));
   }
 
-  async get(agent: string, id: string): Promise<TaskDetail | undefined> {
-    return this.#agents().has(agent) ? this.#reading(() => describeTask(this.#store, agent, id)) : undefined;
+  /** With `asksWhy`, the agent is asked for a failure's reason that is not stored. */
+  async get(agent: string, id: string, asksWhy = false): Promise<TaskDetail | undefined> {
+    const task = this.#agents().has(agent) ? await this.#reading(() => fetchTask(this.#store, agent, id)) : undefined;
+    if (!task?.lifecycle) return undefined;
+    return { ...describeTask(agent, task, task.lifecycle), ...(asksWhy && (await this.#reasons.of(agent, task))) };
   }
 
   async #tick(): Promise<void> {
@@ -177,8 +181,17 @@ function sourceOf(settings: AgentSettings, { call, requestedAt, replica, trace }
   const via = call || requestedAt === undefined ? 'webhook' : 'list';
   const source = { via, requestedAt: call?.sentAt ?? requestedAt ?? Date.now(), replica, trace } as const;
   if (!call) return source;
-  const { caller, hasOwnership, askable: pollable, dialect, tenant, sentAt } = call;
+  const { caller, hasOwnership, askable: pollable, dialect, tenant, scope, sentAt } = call;
   const agent = { name: settings.name, settings, hasOwnership };
   const newOwner = newOwnerOf(agent, caller, sentAt !== undefined);
-  return { ...source, newOwner, mustOwn: requiredOwner(agent, caller), pollable, dialect, tenant };
+  return {
+    ...source,
+    newOwner,
+    mustOwn: requiredOwner(agent, caller),
+    pollable,
+    dialect,
+    tenant,
+    scope,
+    callerId: caller?.id,
+  };
 }

@@ -6,6 +6,7 @@ import type { TaskRecord } from './lifecycle/records.js';
 import type { TaskRepository } from './storage/repository.js';
 import { TaskTransaction } from './storage/transaction.js';
 
+export const SEND_ID_PREFIX = 'send:';
 /** A quicker send is over before anyone could look, and costs no write. */
 export const SHOW_SEND_AFTER_MS = 500;
 /** How long the record outlives a gateway that died. */
@@ -20,7 +21,7 @@ function stuckAfter({ tasks, timeouts }: AgentSettings): number {
 
 /** A record that stands for a blocking send's task until the agent names it, so that gauges and lists show the work. */
 export class RunningSend {
-  readonly #id = `send:${randomUUID()}`;
+  readonly #id = SEND_ID_PREFIX + randomUUID();
   readonly #transaction = new TaskTransaction(this.#id);
   readonly #repository: TaskRepository;
   readonly #request: TaskCall;

@@ -2,23 +2,22 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
+import type { TaskScope } from '../model/task-scope.js';
 import type { TaskState } from '../model/task-state.js';
+import type { TaskAddress } from './address.js';
 import type { Via } from './lifecycle/records.js';
 
-/** What a GetTask request of the gateway's own needs. */
-export interface TaskAddress {
-  readonly id: string;
-  readonly replica?: string;
-  readonly dialect: Dialect;
-  readonly tenant?: string;
-  readonly ownerName?: string;
-}
+export type { TaskAddress };
 
 /** Fetches tasks and reports them to the ledger, as far as it can. */
 export type Refresh = (tasks: readonly TaskAddress[]) => Promise<void>;
 
 /** Rejects when the agent could not be reached. */
-export type PollAgent = (agent: string, task: TaskAddress) => Promise<AgentEvent | 'gone' | 'cannot_ask'>;
+export type PollAgent = (
+  agent: string,
+  task: TaskAddress,
+  decoding?: { recordContent: true },
+) => Promise<AgentEvent | 'gone' | 'cannot_ask'>;
 
 /** Where an event came from that is no reply to a call on its task: a webhook, or a list. */
 export interface EventOrigin {
@@ -34,6 +33,7 @@ export interface EventOrigin {
     readonly askable: boolean;
     readonly dialect: Dialect;
     readonly tenant?: string;
+    readonly scope?: TaskScope;
     /** Set when the call was a send that started the task. */
     readonly sentAt?: number;
   };
@@ -94,6 +94,8 @@ export interface TaskSummary {
   readonly stuck: boolean;
   readonly unobserved: boolean;
   readonly abandoned: boolean;
+  /** A blocking send whose task the agent has not named yet. Its id is the gateway's own. */
+  readonly unnamed?: true;
 }
 
 export interface TimelineEntry {
@@ -106,7 +108,13 @@ export interface TimelineEntry {
   readonly traceId?: string;
 }
 
-export interface TaskDetail extends TaskSummary {
+/** Why a task failed or was rejected, in the agent's words, or else why that is not known. */
+export interface FailureReason {
+  readonly reason?: string;
+  readonly noReason?: string;
+}
+
+export interface TaskDetail extends TaskSummary, FailureReason {
   readonly timeline: readonly TimelineEntry[];
   /** Entries dropped from the middle of a long timeline. */
   readonly omittedSteps: number;

@@ -60,6 +60,7 @@ export class CallObserver {
   /** A stream's event after `streamOpened`, and otherwise a unary reply. */
   event(event: AgentEvent): void {
     const span = this.#started?.span;
+    if (span) set(span, ATTRIBUTE.failureReason, copyOf(event.reason));
     if (!this.#streaming) {
       if (span) set(span, ATTRIBUTE.replyContent, copyOf(event.content));
       return;

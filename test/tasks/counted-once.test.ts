@@ -34,14 +34,18 @@ async function turns(count) {
   for (let turn = 0; turn < count; turn++) await nextTurn();
 }
 
-async function observe(gw, kind, [seen, ...later], run) {
-  const last = later.at(-1) ?? seen;
-  // A send that is made after the ending and shows an earlier state is another run.
-  if (run.hasEnded && METHODS[kind] === 'SendMessage') seen = last;
-  run.hasEnded ||= seen === last || kind === 'stream';
+/** A reply shows no state older than one that was reported before its request, but may take long to arrive. */
+async function observe(gw, { kind, sees, startsAfter }, events, run) {
+  const fields = kind === 'send' ? {} : { taskId: events[0].taskId };
+  const tracker =
+    kind === 'webhook' || kind === 'list' ? undefined : await gw.call(METHODS[kind] ?? 'SubscribeToTask', fields);
+  const requestedAt = Date.now();
+  const first = Math.max(sees % events.length, kind === 'webhook' ? 0 : run.reported);
+  const [seen, ...later] = events.slice(first);
+  await turns(startsAfter);
+  run.reported = Math.max(run.reported, kind === 'stream' ? events.length - 1 : first);
   if (kind === 'webhook') return gw.ledger.observe('echo', { ...seen, kind: 'status' });
-  if (kind === 'list') return gw.ledger.observe('echo', seen, { requestedAt: Date.now() });
-  const tracker = await gw.call(METHODS[kind] ?? 'SubscribeToTask', kind === 'send' ? {} : { taskId: seen.taskId });
+  if (kind === 'list') return gw.ledger.observe('echo', seen, { requestedAt });
   const updates = kind === 'stream' ? later : [];
   await gw.answer(tracker, seen, ...updates.map((update) => ({ ...update, kind: 'status' })));
 }
@@ -62,15 +66,15 @@ onEachStore(
         let requests = 0;
         delay = () => delays[requests++ % delays.length];
         const events = states.map((state, nth) => task(id, state, stamped ? { statusAt: Date.now() + nth } : {}));
-        const run = { hasEnded: false };
+        const run = { reported: 0 };
         const [first, second] = observers;
         const everyone = [{ ...first, kind: 'send', copies: 1 }, { ...second, sees: states.length - 1 }, ...observers];
         const copies = everyone.flatMap((each) => Array(each.copies).fill(each));
         await Promise.all(
-          copies.map(async ({ kind, gateway, sees, startsAfter }) => {
-            await turns(startsAfter);
+          copies.map(async (each) => {
+            await turns(each.startsAfter);
             clock.pass(1);
-            await observe(gateways[gateway], kind, events.slice(sees % states.length), run);
+            await observe(gateways[each.gateway], each, events, run);
           }),
         );
         // Closing waits for the writes that no call waits for.

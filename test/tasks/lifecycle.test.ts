@@ -100,6 +100,82 @@ describe('a stale reply', () => {
   });
 });
 
+describe("a change that the agent's clock dates before the known state", () => {
+  beforeEach(async () => {
+    await gw.send(task('t', 'input_required', stamped(0)));
+    clock.pass(5_000);
+    await gw.send(task('t', 'working', stamped(5)), { taskId: 't' });
+    clock.pass(1_000);
+  });
+
+  it('is believed from a fresh poll', async () => {
+    await gw.poll(task('t', 'input_required', stamped(4)));
+    expect((await gw.get('t')).state).toBe('input_required');
+  });
+
+  it('is believed from the stream that showed the known state', async () => {
+    const stream = await gw.call('SubscribeToTask', { taskId: 't' });
+    await gw.answer(stream, task('t', 'working', stamped(5)), {
+      ...task('t', 'auth_required', stamped(4)),
+      kind: 'status',
+    });
+    await expect.poll(async () => (await gw.get('t')).state).toBe('auth_required');
+  });
+
+  it('is taken for a lagging read if it repeats the status before, until polls have long said nothing else', async () => {
+    await gw.poll(task('t', 'input_required', stamped(0)));
+    expect((await gw.get('t')).state).toBe('working');
+    clock.pass(30_000);
+    await gw.poll(task('t', 'input_required', stamped(0)));
+    expect((await gw.get('t')).state).toBe('input_required');
+  });
+});
+
+describe('a finished id that runs again', () => {
+  it.each([
+    ['a send that names it', { taskId: 't' }, true],
+    ['a send that names it, with no timestamps', { taskId: 't' }, false],
+    ['a new send', {}, true],
+  ])('is a second run after %s', async (_, fields, stamps) => {
+    await gw.send(task('t', 'completed', stamps && stamped(0)));
+    clock.pass(5_000);
+    const again = await gw.call('SendMessage', fields);
+    clock.pass(2_000);
+    await gw.answer(again, task('t', 'failed', stamps && stamped(7)));
+    await expect
+      .poll(() => gw.seen.finished)
+      .toEqual([
+        ['completed', 0],
+        ['failed', 2],
+      ]);
+    expect(gw.seen.started).toHaveLength(2);
+  });
+
+  it('is a second run when the send returns at once and a poll shows the change', async () => {
+    await gw.send(task('t', 'completed', stamped(0)));
+    clock.pass(5_000);
+    await gw.send(task('t', 'completed', stamped(0)), { taskId: 't' });
+    clock.pass(5_000);
+    await gw.poll(task('t', 'failed', stamped(8)));
+    await expect
+      .poll(() => gw.seen.finished)
+      .toEqual([
+        ['completed', 0],
+        ['failed', 3],
+      ]);
+  });
+
+  it('is not a send that only gets the task back', async () => {
+    await gw.send(task('t', 'completed'));
+    for (const fields of [{ taskId: 't' }, {}]) {
+      clock.pass(1_000);
+      await gw.send(task('t', 'completed'), fields);
+    }
+    await gw.poll(task('t', 'completed'));
+    expect([gw.seen.started.length, gw.seen.finished.length]).toEqual([1, 1]);
+  });
+});
+
 describe('a terminal state', () => {
   it('is final, whatever polls say later', async () => {
     await gw.send(task('t', 'canceled', stamped(0)));

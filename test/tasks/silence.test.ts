@@ -83,6 +83,20 @@ describe('stuck', () => {
     expect(await gw.gauges()).toMatchObject({ stuck, unobserved: 0, open: { [state]: 1 } });
   });
 
+  it.each([
+    [undefined, 0],
+    ['10m', 1],
+  ])('under maxAge %s counts a task that reports progress for ever %i times', async (maxAge, stuck) => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const progress = async () => task('t', 'working', { statusAt: Date.now() });
+    const gw = gateway({ poll: progress, tasks: { maxAge } });
+    await gw.send(await progress());
+    await pass(MINUTE, 9);
+    expect((await gw.gauges()).stuck).toBe(0);
+    await pass(MINUTE, 2);
+    expect((await gw.gauges()).stuck).toBe(stuck);
+  });
+
   it('is confirmed by an agent that stores its timestamps more coarsely than it sends them', async () => {
     const { gateway, pass, start } = onFakeClock(embeddedStore());
     const gw = gateway({ poll: async () => task('t', 'working', { statusAt: start - 400 }) });
@@ -183,6 +197,17 @@ describe('abandoned', () => {
     await gw.poll(task('t', 'completed'), { caller: alice });
     await pass(8 * DAY);
     expect(seen).toMatchObject({ followedUp: ['gone'], abandoned: ['echo'], finished: [['completed', 300]] });
+  });
+
+  it('is not a task stored with no headers, unless the agent has answered for it without them', async () => {
+    const { gateway, pass, seen } = onFakeClock(embeddedStore());
+    const known = new Set(['answered']);
+    const gw = gateway({ poll: async (_, { id }) => (known.delete(id) ? task(id, 'working') : 'gone') });
+    for (const id of ['hidden', 'answered']) await gw.send(task(id, 'working'), { scope: null });
+    await pass(MINUTE, 5);
+    expect(await gw.get('hidden')).toMatchObject({ abandoned: false, unobserved: true });
+    expect(await gw.get('answered')).toMatchObject({ abandoned: true });
+    expect(seen.abandoned).toHaveLength(1);
   });
 
   it('is not a task that its agent hides from a stranger', async () => {

@@ -182,9 +182,15 @@ const taskSummary = z.object({
   startedAt: time('When it was first seen'),
   changedAt: time('When it entered its state'),
   finishedAt: time('When it finished').optional(),
-  stuck: z.boolean().describe('The agent has shown no progress for `tasks.stuckAfter`.'),
+  stuck: z
+    .boolean()
+    .describe('The agent has shown no progress for `tasks.stuckAfter`, or has worked for `tasks.maxAge`.'),
   unobserved: z.boolean().describe('It has gone quiet, and the gateway cannot ask the agent about it.'),
   abandoned: z.boolean().describe('It never finished: the agent lost it, or its retention ran out.'),
+  unnamed: z
+    .literal(true)
+    .optional()
+    .describe("A blocking send that is running. The agent has not named its task, so `id` is the gateway's own."),
 });
 
 export const taskPage = z.object({
@@ -226,6 +232,8 @@ const delivery = z.object({
 
 export const taskDetail = taskSummary.extend({
   now,
+  reason: z.string().optional().describe("Why it failed or was rejected, in the agent's words."),
+  noReason: z.string().optional().describe('Why the agent gave no `reason` when it was asked.'),
   timeline: list(step).describe('Its states, oldest first.'),
   omittedSteps: count.describe('Steps dropped from the middle of a long timeline.'),
   traceIds: list(z.string()).describe('The trace that started it comes first.'),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { SEND_ID_PREFIX } from '../../tasks/running-send.js';
 import { ANONYMOUS } from '../history/callers.js';
 import { windowStart } from '../history/window.js';
 import type { AdminSources } from '../sources.js';
@@ -33,6 +34,12 @@ const detailSchema = {
   operationId: 'getTask',
   summary: 'One task, with all that is known to have touched it',
   params: z.object({ agent: z.string(), id: z.string() }),
+  querystring: z.object({
+    reason: z
+      .enum(['ask', 'stored'])
+      .default('ask')
+      .describe("ask: get a failure's reason from the agent, unless it is stored."),
+  }),
   response: replies(taskDetail),
 };
 
@@ -57,8 +64,11 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
     return { ...(await ledger.find(wanted, { limit, cursor })), now: Date.now() };
   });
 
-  api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id } }) => {
-    const found = await ledger.get(agent, id);
+  api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id }, query }) => {
+    const found = await ledger.get(agent, id, query.reason === 'ask');
+    if (!found && id.startsWith(SEND_ID_PREFIX)) {
+      throw new NotFound('This blocking send has ended. If it started a task, that is listed under its own id.');
+    }
     if (!found) {
       throw new NotFound('The gateway knows no such task. It did not pass through here, or its retention ran out.');
     }

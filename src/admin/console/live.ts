@@ -100,6 +100,20 @@ export function useApi<Data>(path: readonly string[], query?: Query, isHeld?: ()
   return known ? { data: known } : live;
 }
 
+/** The answer of an API route that is asked only once, and a function that asks again. */
+export function useOnce<Data>(path: readonly string[]): [Live<Data>, () => void] {
+  const url = urlOf(['api', ...path]);
+  const [live, setLive] = useState<Live<Data>>({});
+  const [tries, setTries] = useState(0);
+  useLayoutEffect(() => {
+    const stopped = new AbortController();
+    setLive({});
+    void fetchApi<Data>(url, stopped.signal).then((answer) => stopped.signal.aborted || setLive(answer));
+    return () => stopped.abort();
+  }, [url, tries]);
+  return [live, () => setTries(tries + 1)];
+}
+
 function remember(url: string, data: unknown): void {
   remembered.delete(url);
   remembered.set(url, data);

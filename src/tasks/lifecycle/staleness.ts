@@ -76,7 +76,9 @@ export function rerunTime(finished: Lifecycle, observation: Observation, state: 
   if (isAnswer || reusesId) return respondsToAnswer(finished, observation, state) ? source.requestedAt : undefined;
   if (resentAt === undefined || state === 'unknown') return undefined;
   const order = stampOrder(finished, observation);
-  return order > 0 || (order === 0 && state !== current.state && source.requestedAt >= resentAt) ? resentAt : undefined;
+  // With no timestamps, an unfinished state could be a read that lags.
+  const endsOtherwise = isTerminal(state) && state !== current.state && source.requestedAt >= resentAt;
+  return order > 0 || (order === 0 && endsOtherwise) ? resentAt : undefined;
 }
 
 function rank(state: TaskState): number {

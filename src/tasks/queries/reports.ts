@@ -10,6 +10,7 @@ import {
   indexesOfStates,
   OPEN_STATES,
   ownerIndex,
+  SENDS,
   STUCK,
   taskName,
   timeKey,
@@ -54,12 +55,14 @@ export async function overviewOf(
 
 async function countOpen(store: TaskStore, agent: string) {
   const [stuck = 0, ...sizes] = await store.count(agent, GAUGE_INDEXES);
+  const sends = sizes.pop() ?? 0;
   const observed: TaskOverview['open'] = {};
   const open: TaskOverview['open'] = {};
   let unobserved = 0;
   let waiting = 0;
   for (const [nth, state] of OPEN_STATES.entries()) {
-    const [followed = 0, silent = 0] = [sizes[nth], sizes[OPEN_STATES.length + nth]];
+    const followed = (sizes[nth] ?? 0) + (state === 'working' ? sends : 0);
+    const silent = sizes[OPEN_STATES.length + nth] ?? 0;
     observed[state] = followed;
     open[state] = followed + silent;
     unobserved += silent;
@@ -89,7 +92,7 @@ export async function findTasks(
   }
   const { found, next } = await scan(store, {
     agents,
-    indexes: indexesFor(filter),
+    indexes: mayBeSend(filter) ? [...indexesFor(filter), SENDS] : indexesFor(filter),
     from: filter.since === undefined ? undefined : timeKey(filter.since),
     after,
     limit,
@@ -102,7 +105,12 @@ export async function findTasks(
   };
 }
 
-/** The narrowest indexes that hold every match. */
+/** Whether running blocking sends can match, and are not found among the stuck already. */
+function mayBeSend({ state = 'working', stuck, unobserved, abandoned, contextId }: TaskFilter): boolean {
+  return state === 'working' && !unobserved && !abandoned && (!stuck || Boolean(contextId));
+}
+
+/** The narrowest indexes that hold every match among tasks. */
 function indexesFor({ contextId, open, stuck, unobserved, abandoned, state, callerId }: TaskFilter): string[] {
   if (contextId) return [contextName(contextId)];
   if (stuck) return [STUCK];
@@ -128,14 +136,16 @@ function passes(filter: TaskFilter, task: TaskRecord, lifecycle: Lifecycle): boo
 }
 
 /** The words that the console shows of a task. */
-function textsOf(agent: string, { id, contextId, ownerName }: TaskRecord, { current: { state }, liveness }: Lifecycle) {
-  return [id, contextId, agent, ownerName ?? '(anonymous)', state, liveness?.condition];
+function textsOf(
+  agent: string,
+  { id, contextId, ownerName, unnamed }: TaskRecord,
+  { current: { state }, liveness }: Lifecycle,
+) {
+  return [unnamed ? 'Blocking send' : id, contextId, agent, ownerName ?? '(anonymous)', state, liveness?.condition];
 }
 
-export async function describeTask(store: TaskStore, agent: string, id: string): Promise<TaskDetail | undefined> {
-  const task = await fetchTask(store, agent, id);
-  if (!task?.lifecycle) return undefined;
-  const { lifecycle, origin } = task;
+export function describeTask(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskDetail {
+  const { origin } = task;
   const transitions = [...(lifecycle.earlier ?? []), lifecycle.current];
   const timeline = transitions.map(({ state, at, via = 'call', traceId }, nth) => {
     const next = transitions[nth + 1];
@@ -154,10 +164,11 @@ export async function describeTask(store: TaskStore, agent: string, id: string):
     omittedSteps: lifecycle.omitted ?? 0,
     traceIds: [...new Set(traceIds)],
     origin,
+    reason: lifecycle.reason,
   };
 }
 
-async function fetchTask(store: TaskStore, agent: string, id: string): Promise<TaskRecord | undefined> {
+export async function fetchTask(store: TaskStore, agent: string, id: string): Promise<TaskRecord | undefined> {
   const [text] = await store.read(agent, [taskName(id)]);
   return readTask(text);
 }
@@ -177,5 +188,6 @@ function summarize(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskS
     stuck: condition === 'stuck',
     unobserved: condition === 'unobserved',
     abandoned: condition === 'abandoned',
+    unnamed: task.unnamed,
   };
 }

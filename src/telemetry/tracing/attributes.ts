@@ -9,6 +9,8 @@ export const ATTRIBUTE = {
   taskState: 'a2a.task.state',
   contextId: 'gen_ai.conversation.id',
   agent: 'gen_ai.agent.name',
+  agentVersion: 'gen_ai.agent.version',
+  agentDescription: 'gen_ai.agent.description',
   errorType: 'error.type',
   rpcId: 'jsonrpc.request.id',
 
@@ -29,6 +31,7 @@ export const ATTRIBUTE = {
   replica: 'a2a_gateway.replica',
   requestContent: 'a2a_gateway.request.content',
   replyContent: 'a2a_gateway.reply.content',
+  failureReason: 'a2a_gateway.task.reason',
   streamEvents: 'a2a_gateway.stream.events',
   streamEventsOmitted: 'a2a_gateway.stream.events_omitted',
   streamFirstEvent: 'a2a_gateway.stream.first_event_seconds',

@@ -45,7 +45,7 @@ export class EventSample {
       const attributes: Record<string, string | number | undefined> = { [ATTRIBUTE.eventSize]: event.size };
       if (event.state) attributes[ATTRIBUTE.taskState] = STATE_NAME[event.state];
       if (event.artifactId) attributes[ATTRIBUTE.artifactId] = clip(event.artifactId);
-      if (event.errorCode !== undefined) attributes[ATTRIBUTE.errorType] = String(event.errorCode);
+      if (event.errorCode !== undefined) attributes[ATTRIBUTE.errorType] = event.errorReason ?? String(event.errorCode);
       if (event.content) attributes[ATTRIBUTE.replyContent] = copyOf(event.content);
       span.addEvent(event.kind, attributes, Math.min(at, endedAt));
     }

@@ -12,6 +12,8 @@ const MAX_REFERENCES = 16;
 export function describeCall(span: Span, report: CallReport): void {
   const { info, call, dialect, state } = report;
   set(span, ATTRIBUTE.agent, info.agent);
+  set(span, ATTRIBUTE.agentVersion, clip(report.card?.version || undefined));
+  set(span, ATTRIBUTE.agentDescription, clip(report.card?.description || undefined));
   if (dialect.binding !== 'http') {
     set(span, ATTRIBUTE.method, call?.method ?? '_OTHER');
     set(span, ATTRIBUTE.version, dialect.version);
@@ -76,9 +78,17 @@ function describeStream(span: Span, { events, firstEventMs, end }: StreamReport)
 }
 
 /** A caller that leaves, or cancels its task, is no error. */
-function errorTypeOf({ refusal, errorCode, outcome, status, state, stream }: CallReport): string | undefined {
+function errorTypeOf({
+  refusal,
+  errorReason,
+  errorCode,
+  outcome,
+  status,
+  state,
+  stream,
+}: CallReport): string | undefined {
   if (refusal) return refusal.reason;
-  if (errorCode !== undefined) return String(errorCode);
+  if (errorCode !== undefined) return errorReason ?? String(errorCode);
   if (state === 'failed') return 'TASK_FAILED';
   if (state === 'rejected') return 'TASK_REJECTED';
   if (stream?.end === 'closed_early') return 'STREAM_CLOSED_EARLY';

@@ -6,11 +6,23 @@ import { Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout
 import { dateTime } from '../format.js';
 import { useApi, useGateway } from '../live.js';
 import { linkTo } from '../route.js';
+import { FailureReason } from './failure-reason.js';
 import { lifetime } from './tasks.js';
 import { Timeline } from './timeline.js';
 
 const CONDITIONS = [
-  ['stuck', 'warn', 'This task is stuck', 'The agent has shown no progress for longer than `tasks.stuckAfter`.'],
+  [
+    'unnamed',
+    'quiet',
+    'This is a blocking send',
+    'The agent names its task only when it answers. Until then the id is one of the gateway’s own.',
+  ],
+  [
+    'stuck',
+    'warn',
+    'This task is stuck',
+    'The agent has shown no progress for longer than `tasks.stuckAfter`, or has worked on it for longer than `tasks.maxAge`.',
+  ],
   [
     'unobserved',
     'quiet',
@@ -26,15 +38,16 @@ const CONDITIONS = [
 ] as const;
 
 export function TaskView({ agent, id }: { agent: string; id: string }) {
-  const live = useApi<TaskDetail>(['tasks', agent, id]);
-  const task = live.data;
+  const live = useApi<TaskDetail>(['tasks', agent, id], { reason: 'stored' });
+  // A blocking send's record goes when the agent answers, and must not be shown as still running.
+  const task = live.status === 404 && live.data?.unnamed ? undefined : live.data;
   return (
     <Page
       title={`Task on ${agent}`}
       up={{ label: 'Tasks', path: ['tasks'] }}
       badges={task && <TaskBadges task={task} />}
     >
-      <Pending live={live} />
+      <Pending live={{ ...live, data: task }} />
       {task && (
         <>
           {CONDITIONS.filter(([condition]) => task[condition]).map(([condition, tone, title, text]) => (
@@ -42,6 +55,7 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
               <Prose text={text} />
             </Notice>
           ))}
+          <FailureReason task={task} />
           <div class="columns">
             <Timeline task={task} />
             <div>

@@ -84,7 +84,7 @@ function TaskTable({ tasks, now }: TaskPage) {
         <Row key={`${task.agent} ${task.id}`}>
           <td class="first">
             <a class="clip" href={linkTo(['tasks', task.agent, task.id])} data-row>
-              <code>{task.id}</code>
+              {task.unnamed ? 'Blocking send' : <code>{task.id}</code>}
             </a>
           </td>
           <td class="status">

@@ -1,0 +1,27 @@
+import type { TaskDetail } from '../../api/schemas.js';
+import { Notice, Prose } from '../components/layout.js';
+import { useOnce } from '../live.js';
+
+/** The agent's own words. Unless they are stored, it is asked once, and not with every refresh of the page. */
+export function FailureReason({ task }: { task: TaskDetail }) {
+  if (task.state !== 'failed' && task.state !== 'rejected') return null;
+  return (
+    <Notice tone="bad" title={task.state === 'failed' ? 'Why it failed' : 'Why it was rejected'}>
+      {task.reason === undefined ? <Asked key={task.finishedAt} task={task} /> : <p class="reason">{task.reason}</p>}
+    </Notice>
+  );
+}
+
+function Asked({ task: { agent, id } }: { task: TaskDetail }) {
+  const [{ data, error }, askAgain] = useOnce<TaskDetail>(['tasks', agent, id]);
+  if (data?.reason !== undefined) return <p class="reason">{data.reason}</p>;
+  if (!data && !error) return <p>Asking the agent…</p>;
+  return (
+    <p>
+      <Prose text={data?.noReason ?? error ?? ''} />{' '}
+      <button type="button" onClick={askAgain}>
+        Ask again
+      </button>
+    </p>
+  );
+}

@@ -1,0 +1,117 @@
+import { describe, expect, it } from 'vitest';
+import { MAX_DETACHED_SENDS } from '../../../src/tasks/detached-sends.js';
+import { answerTo, as, consumersNamed, saying, sharedStore, times } from '../../support/fleet.js';
+import { gateway } from '../../support/gateway.js';
+import { rpc } from '../../support/http.js';
+import { hasRedis, startRedis } from '../../support/redis.js';
+import { AT_ONCE, scopingAgent } from './scoping-agent.js';
+import { KEY_CARD, taskMetrics } from './support.js';
+
+const eventually = (read) => expect.poll(read, { timeout: 20_000 });
+
+async function setUp(settings = {}, top = {}) {
+  const agent = await scopingAgent([], KEY_CARD);
+  const config = { consumers: consumersNamed('alice', 'bob'), agents: { a: { url: agent.url, ...settings } }, ...top };
+  const gw = await gateway(config);
+  const call = (method, params, caller = 'alice') => answerTo(gw.agentUrl('a'), method, params, as(caller));
+  /** Sends, and hangs up once the agent has the request. */
+  async function sendAndLeave(id, caller = 'alice', method = 'SendMessage') {
+    const hangUp = new AbortController();
+    const sent = rpc(gw.agentUrl('a'), method, saying(id), { ...as(caller), signal: hangUp.signal }).catch(() => {});
+    await eventually(() => agent.tasks.has(id)).toBe(true);
+    hangUp.abort();
+    await sent;
+  }
+  return { agent, gw, config, call, sendAndLeave, metrics: () => eventually(() => taskMetrics(gw, 'a')) };
+}
+
+describe('a blocking send', () => {
+  it('is open work while it runs, gets stuck, and leaves only its task', async () => {
+    const { agent, gw, call, metrics } = await setUp({ tasks: { stuckAfter: '1s' } });
+    const reply = call('SendMessage', saying('t'));
+    await metrics().toEqual({ 'open working': 1, stuck: 1 });
+    for (const query of ['', 'stuck=true', 'state=working', 'caller=alice']) {
+      expect((await gw.admin(`/api/tasks?${query}`)).tasks).toMatchObject([
+        { owner: 'alice', state: 'working', stuck: true, unnamed: true },
+      ]);
+    }
+    expect((await gw.admin('/api/tasks?caller=bob')).tasks).toEqual([]);
+    expect((await call('ListTasks', {})).result).toMatchObject({ tasks: [], totalSize: 0 });
+    agent.finish('t', 'COMPLETED');
+    await reply;
+    expect(await taskMetrics(gw, 'a')).toEqual({ started: 1, 'finished completed': 1 });
+    expect((await gw.admin('/api/tasks')).tasks).toMatchObject([{ id: 't' }]);
+  });
+
+  it('puts the task that it answers to work, and back if the agent declines', async () => {
+    const { agent, call, metrics } = await setUp({ tasks: { stuckAfter: '1h', maxAge: '1s' } });
+    await call('SendMessage', { ...saying('t'), ...AT_ONCE });
+    agent.finish('t', 'INPUT_REQUIRED');
+    await call('GetTask', { id: 't' });
+    const reply = call('SendMessage', saying('yes', { taskId: 't' }));
+    await metrics().toEqual({ started: 1, 'open working': 1, stuck: 1 });
+    agent.tasks.get('t').decline(-32602);
+    await reply;
+    await metrics().toEqual({ started: 1, 'open input_required': 1, waiting: 1 });
+  });
+
+  it.skipIf(!hasRedis)('is shown by every gateway on one Redis', async () => {
+    const { agent, call, config } = await setUp({}, { store: sharedStore(await startRedis()) });
+    const other = await gateway(config);
+    const reply = call('SendMessage', saying('t'));
+    await eventually(() => taskMetrics(other, 'a')).toEqual({ 'open working': 1 });
+    agent.finish('t', 'FAILED');
+    await reply;
+    expect(await taskMetrics(other, 'a')).toEqual({});
+  });
+});
+
+describe('a caller that leaves', () => {
+  it("still has its blocking send's task recorded, as its own, and holds its quota until then", async () => {
+    const { agent, gw, call, sendAndLeave, metrics } = await setUp({ maxOpenTasksPerCaller: 1 });
+    await sendAndLeave('t');
+    await metrics().toEqual({ 'open working': 1 });
+    expect((await call('SendMessage', saying('more'))).verdict).toBe('TOO_MANY_OPEN_TASKS');
+    agent.finish('t', 'FAILED');
+    await metrics().toEqual({ started: 1, 'finished failed': 1 });
+    expect((await call('GetTask', { id: 't' })).verdict).toBe('ok');
+    expect((await call('GetTask', { id: 't' }, 'bob')).verdict).toBe('TASK_NOT_FOUND');
+    expect(await gw.metric('requests_total', { outcome: 'client_closed' })).toBe(1);
+  });
+
+  it('is waited for at shutdown', async () => {
+    const { agent, gw, sendAndLeave, metrics } = await setUp({}, { drainTimeout: '20s' });
+    await sendAndLeave('t');
+    await metrics().toEqual({ 'open working': 1 });
+    const restarted = gw.restart();
+    await eventually(() =>
+      fetch(gw.url).then(
+        () => 'open',
+        () => 'closed',
+      ),
+    ).toBe('closed');
+    agent.finish('t', 'COMPLETED');
+    await restarted;
+    expect((await gw.admin('/api/tasks')).tasks).toMatchObject([{ id: 't', state: 'completed', owner: 'alice' }]);
+  });
+
+  it('is waited for no longer than timeouts.response', async () => {
+    const { agent, sendAndLeave, metrics } = await setUp({ timeouts: { response: '1s' } });
+    await sendAndLeave('t');
+    await eventually(() => agent.calls().find(({ body }) => body.includes('SendMessage')).closed).toBe(true);
+    await metrics().toEqual({});
+  });
+
+  it('has its stream aborted, and its sends past its own share', async () => {
+    const { agent, sendAndLeave, metrics } = await setUp();
+    const sends = () => agent.calls().filter(({ body }) => body.includes('"Send'));
+    await sendAndLeave('stream', 'alice', 'SendStreamingMessage');
+    await eventually(() => sends()[0].closed).toBe(true);
+    await times(MAX_DETACHED_SENDS.caller + 3, (nth) => sendAndLeave(`t${nth}`));
+    await eventually(() => sends().filter(({ closed }) => closed).length).toBe(1 + 3);
+    await sendAndLeave('of-bob', 'bob');
+    for (const id of agent.tasks.keys())
+      if (id !== 'stream') agent.finish(id, id === 'of-bob' ? 'FAILED' : 'COMPLETED');
+    await metrics().toMatchObject({ 'finished completed': MAX_DETACHED_SENDS.caller, 'finished failed': 1 });
+  });
+});
