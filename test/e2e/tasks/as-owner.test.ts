@@ -10,7 +10,7 @@ import { KEY_CARD, taskMetrics } from './support.js';
 const SESSION = 'x-amzn-bedrock-agentcore-runtime-session-id';
 const PATIENCE = { timeout: 20_000 };
 
-async function before(agent, { tasks, ...settings } = {}) {
+async function gatewayFor(agent, { tasks, ...settings } = {}) {
   const config = { url: agent.url, seeAllTasks: ['support'], tasks: { followUp: '100ms', ...tasks }, ...settings };
   const gw = await gateway({ consumers: consumersNamed('alice', 'support'), agents: { a: config } });
   const call = (method, params, headers = {}, caller = 'alice') =>
@@ -38,7 +38,7 @@ describe('an agent that keeps tasks apart', () => {
 
   it('has its silent task followed to the end, after a restart too, and is shown no credential', async () => {
     const agent = await scopingAgent(scopedBy, KEY_CARD);
-    const { gw, start, followUps, metrics } = await before(agent, { maxOpenTasksPerCaller: 1 });
+    const { gw, start, followUps, metrics } = await gatewayFor(agent, { maxOpenTasksPerCaller: 1 });
     await start('t', { ...context, cookie: 'login=secret' });
     await gw.restart();
     await expect.poll(() => followUps('answered'), PATIENCE).toBeGreaterThan(0);
@@ -50,7 +50,7 @@ describe('an agent that keeps tasks apart', () => {
 
   it('lists each task with its own headers, to its owner in another session and to whoever sees all', async () => {
     const agent = await scopingAgent(['x-a2a-gateway-caller', SESSION], KEY_CARD);
-    const { call, start } = await before(agent, { tasks: { followUp: '1h' } });
+    const { call, start } = await gatewayFor(agent, { tasks: { followUp: '1h' } });
     await start('one', { [SESSION]: 's-1' });
     await start('two', { [SESSION]: 's-2' });
     await start('none');
@@ -63,7 +63,7 @@ describe('an agent that keeps tasks apart', () => {
 
   it("is not believed when it tells the owner's other session that there is no such task", async () => {
     const agent = await scopingAgent([SESSION], KEY_CARD);
-    const { call, start, metrics } = await before(agent, { tasks: { followUp: '1h' } });
+    const { call, start, metrics } = await gatewayFor(agent, { tasks: { followUp: '1h' } });
     for (const id of ['kept', 'lost']) await start(id, { [SESSION]: 's-1', 'x-source': 'app' });
     expect((await call('GetTask', { id: 'kept' }, { [SESSION]: 's-2', 'x-source': 'app' })).verdict).toBe(-32001);
     agent.forget('lost');
@@ -76,7 +76,7 @@ describe('an agent that keeps tasks apart', () => {
     ['a header too large to keep', SESSION, 's'.repeat(3000)],
   ])('has a task that it scopes by %s unobserved, and never abandoned', async (_, name, value) => {
     const agent = await scopingAgent([name], KEY_CARD);
-    const { call, start, metrics } = await before(agent);
+    const { call, start, metrics } = await gatewayFor(agent);
     await start('t', { [name]: value });
     await metrics().toEqual({ started: 1, unobserved: 1 });
     agent.finish('t', 'FAILED');
@@ -90,8 +90,8 @@ describe('tasks.headers', () => {
     const securitySchemes = { key: { apiKeySecurityScheme: { location: 'header', name: 'X-Pass' } } };
     const agent = await scopingAgent(['x-workspace'], { ...KEY_CARD, securitySchemes });
     const tasks = { headers: ['X-Workspace', 'X-Pass'] };
-    const { start, followUps } = await before(agent, { tasks, upstreamAuth: 'declared', seeAllTasks: [] });
-    const plain = await before(agent, { tasks });
+    const { start, followUps } = await gatewayFor(agent, { tasks, upstreamAuth: 'declared', seeAllTasks: [] });
+    const plain = await gatewayFor(agent, { tasks });
     await start('forwarded', { 'x-workspace': 'w', 'x-pass': keyOf('alice') });
     await plain.start('t', { 'x-workspace': 'w', 'x-pass': keyOf('alice') });
     await expect.poll(() => plain.followUps('answered'), PATIENCE).toBeGreaterThan(0);
@@ -110,7 +110,7 @@ it('asks again in 1.0 when an agent answers a 0.3 question with an internal erro
     if (method === 'message/send') return result({ kind: 'task', id: 't', status: { state: 'working' } });
     sendJson(response, { jsonrpc: '2.0', id, error: { code: method === 'GetTask' ? -32001 : -32603, message: 'No' } });
   }, KEY_CARD);
-  const { call, metrics } = await before(agent);
+  const { call, metrics } = await gatewayFor(agent);
   const message = { messageId: 'm', role: 'user', parts: [{ kind: 'text', text: 'hi' }] };
   await call('message/send', { message }, { 'x-a2a-extensions': 'urn:ext' });
   await metrics().toEqual({ started: 1, abandoned: 1 });
