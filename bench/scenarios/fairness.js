@@ -1,3 +1,4 @@
+import { setPriority } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Caller } from '../caller.js';
 import { atRate, eventually, nowMs } from '../clock.js';
@@ -38,6 +39,8 @@ async function withSite(rig, { agent, config, replicas = 1, ...shape }, work) {
   const agents = Array.from({ length: replicas }, () => rig.helper('unruly-agent'));
   const urls = await Promise.all(agents.map((each) => each.order('start')));
   const unruly = rig.helper('unruly-caller');
+  // It shares its core with the measured caller, who must not wait for it there.
+  setPriority(unruly.child.pid, 19);
   const target = await rig.start(rig.soleGateway, {
     ...shape,
     unchecked: true,

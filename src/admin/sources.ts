@@ -3,6 +3,7 @@ import type { AgentCards } from '../cards/agent-cards.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Delivery } from '../model/delivery.js';
 import type { DeclaredSecurity } from '../model/security.js';
+import type { Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { History } from './history/history.js';
@@ -38,6 +39,7 @@ export interface AdminSources {
   scrape(accept?: string): Promise<{ contentType: string; body: string | Readable }>;
   readonly ledger: Pick<Ledger, 'overview' | 'find' | 'get'>;
   readonly history: History;
+  readonly shares: Shares;
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;
   agents(): ReadonlyMap<string, AdminAgent>;
   /** The id under which a caller's tasks are stored. */

@@ -8,11 +8,13 @@ const HEAVY_LOAD = 0.15;
 /** What all heavy users together get of one turn of the event loop: beside light users, and alone. */
 const SLICE_MS = 1;
 const SLICE_ALONE_MS = 10;
-/** A step this long could not be sliced, so heavy users then pause for a multiple of it. */
+/** A step this long is bulk work. Slices cannot bound that, so it is followed by a multiple of its time in pause. */
 const LONG_STEP_MS = 8;
 const PAUSE_PER_STEP = 3;
 const MAX_PAUSE_MS = 2000;
-/** How long after a light user's last step the slices stay short, and the pauses go on. */
+/** A pause is slept in parts, because a waiter that it does not hold may come meanwhile. */
+const PAUSE_PART_MS = 2;
+/** How long after another user's last step the slices stay short, and the pauses go on. */
 const SHORT_SLICES_MS = 1000;
 const PAUSES_MS = 10_000;
 /** A shorter wait is not worth reporting. */
@@ -23,40 +25,58 @@ interface Waiter {
   readonly resume: () => void;
 }
 
+/** When someone last took a step, other than the user who asks: nobody is slowed for its own sake. */
+class LastSeen {
+  #user: Usage | undefined;
+  #at = Number.NEGATIVE_INFINITY;
+  #otherAt = Number.NEGATIVE_INFINITY;
+
+  saw(usage: Usage, now: number): void {
+    if (usage !== this.#user) this.#otherAt = this.#at;
+    this.#user = usage;
+    this.#at = now;
+  }
+
+  msAgo(asker: Usage, now: number): number {
+    return now - (asker === this.#user ? this.#otherAt : this.#at);
+  }
+}
+
 /** Shares the event loop. Light users never wait. Heavy ones take turns, in slices that leave the loop responsive. */
 export class Scheduler {
   readonly #shortages: Shortages;
   /** In the order of their next turns. */
   readonly #queues = new Map<Usage, Waiter[]>();
+  readonly #light = new LastSeen();
+  readonly #notBulk = new LastSeen();
   #isRunning = false;
   #turnBegan: number | undefined;
-  #lightAt = Number.NEGATIVE_INFINITY;
-  #lightUser: Usage | undefined;
-  /** When a light user other than `#lightUser` last took a step. */
-  #otherLightAt = Number.NEGATIVE_INFINITY;
+  /** One pause for all who do bulk work, or enough of them would fill each other's. */
   #pausedUntil = 0;
 
   constructor(shortages: Shortages) {
     this.#shortages = shortages;
   }
 
-  spend(usage: Usage, ms: number): void {
+  spend(usage: Usage, ms: number, isBulk = ms > LONG_STEP_MS): void {
     const now = performance.now();
     usage.spend(ms, now);
-    if (ms > LONG_STEP_MS && isHeavy(usage, now) && this.#sinceLight(usage, now) < PAUSES_MS) {
-      this.#pausedUntil = now + Math.min(ms * PAUSE_PER_STEP, MAX_PAUSE_MS);
-    }
+    if (!isBulk || !isHeavy(usage, now)) return;
+    usage.bulkAt = now;
+    if (this.#notBulk.msAgo(usage, now) > PAUSES_MS) return;
+    this.#pausedUntil = Math.min(Math.max(this.#pausedUntil, now) + ms * PAUSE_PER_STEP, now + MAX_PAUSE_MS);
   }
 
   turn(usage: Usage, isCall: boolean, signal?: AbortSignal): Promise<void> | undefined {
     const now = performance.now();
-    if (!isHeavy(usage, now)) {
-      if (isCall) this.#sawLight(usage, now);
-      return undefined;
+    const isLight = !isHeavy(usage, now);
+    if (isCall && !doesBulk(usage, now)) {
+      this.#notBulk.saw(usage, now);
+      if (isLight) this.#light.saw(usage, now);
     }
-    if (!this.#isRunning && now >= this.#pausedUntil && this.#turnAge(now) < this.#sliceMs(usage, now))
-      return undefined;
-    if (signal?.aborted) return undefined;
+    if (isLight || signal?.aborted) return undefined;
+    const mustQueue = this.#queues.has(usage) || this.#isPaused(usage, now);
+    if (!mustQueue && this.#turnAge(now) < this.#sliceMs(usage, now)) return undefined;
     return new Promise((resolve) => {
       const resume = () => {
         signal?.removeEventListener('abort', resume);
@@ -78,17 +98,19 @@ export class Scheduler {
 
   async #run(): Promise<void> {
     this.#isRunning = true;
-    while (this.#queues.size > 0) {
-      const pauseMs = this.#pausedUntil - performance.now();
-      await (pauseMs > 0 ? delay(pauseMs) : nextTurn());
+    for (let steps = 1; this.#queues.size > 0; ) {
+      await (steps > 0 ? nextTurn() : delay(PAUSE_PART_MS));
+      steps = 0;
       const began = performance.now();
       for (const [usage, queue] of this.#queues) {
         const now = performance.now();
-        if (now - began >= this.#sliceMs(usage, now) || now < this.#pausedUntil) break;
+        if (this.#isPaused(usage, now)) continue;
+        if (steps++ > 0 && now - began >= this.#sliceMs(usage, now)) break;
         const waiter = queue.shift();
         this.#queues.delete(usage);
         if (queue.length > 0) this.#queues.set(usage, queue);
-        if (waiter && now - waiter.since > SLOWED_MS && this.#sinceLight(usage, now) < PAUSES_MS) {
+        const others = doesBulk(usage, now) ? this.#notBulk : this.#light;
+        if (waiter && now - waiter.since > SLOWED_MS && others.msAgo(usage, now) < PAUSES_MS) {
           this.#shortages.report(usage.user, 'time', 'slowed', describeLoad(usage, now));
         }
         waiter?.resume();
@@ -99,19 +121,13 @@ export class Scheduler {
     this.#isRunning = false;
   }
 
-  #sawLight(usage: Usage, now: number): void {
-    if (usage !== this.#lightUser) this.#otherLightAt = this.#lightAt;
-    this.#lightUser = usage;
-    this.#lightAt = now;
-  }
-
-  /** Every heavy user starts light, and must not be slowed for its own sake. */
-  #sinceLight(usage: Usage, now: number): number {
-    return now - (usage === this.#lightUser ? this.#otherLightAt : this.#lightAt);
+  #isPaused(usage: Usage, now: number): boolean {
+    return now + PAUSE_PART_MS < this.#pausedUntil && doesBulk(usage, now);
   }
 
   #sliceMs(usage: Usage, now: number): number {
-    return this.#sinceLight(usage, now) < SHORT_SLICES_MS ? SLICE_MS : SLICE_ALONE_MS;
+    const others = doesBulk(usage, now) ? this.#notBulk : this.#light;
+    return others.msAgo(usage, now) < SHORT_SLICES_MS ? SLICE_MS : SLICE_ALONE_MS;
   }
 
   #turnAge(now: number): number {
@@ -127,12 +143,11 @@ export class Scheduler {
   };
 }
 
+const doesBulk = ({ bulkAt }: Usage, now: number) => now - bulkAt < MAX_PAUSE_MS;
+
 /** At a heavy agent, only its main callers are heavy. */
 function isHeavy(usage: Usage, now: number): boolean {
-  const { caller, agent } = usage;
-  if (caller.load(now) > HEAVY_LOAD) return true;
-  const agentLoad = agent.load(now);
-  return agentLoad > HEAVY_LOAD && isMainCaller(usage, now);
+  return usage.caller.load(now) > HEAVY_LOAD || (usage.agent.load(now) > HEAVY_LOAD && isMainCaller(usage, now));
 }
 
 export function isMainCaller(usage: Usage, now: number): boolean {

@@ -18,7 +18,9 @@ const GATEWAY = '_GATEWAY';
 const SAMPLE_INTERVAL_MS = 500;
 /** About what a call costs, and moving a byte, in the steps that are too small to time. */
 const CALL_MS = 0.25;
-const BYTE_MS = 2 / 2 ** 20;
+const BYTE_MS = 4 / 2 ** 20;
+/** Moving this much at once is bulk work: most of its cost, in copies and garbage collection, comes later. */
+const BULK_BYTES = 16 * 1024;
 /** Of the calls that filled the heap: the part from which heavy users are refused, and from which everyone is. */
 const HEAP_SHEDS_HEAVY = 0.9;
 const HEAP_SHEDS_ALL = 1.05;
@@ -155,7 +157,7 @@ export class Share {
 
   /** Charges the time that it takes to receive or send so many bytes. */
   moved(bytes: number): void {
-    this.usage.spend(bytes * BYTE_MS, performance.now());
+    this.#shares.scheduler.spend(this.usage, bytes * BYTE_MS, bytes >= BULK_BYTES);
   }
 
   /** Counts a request as in flight until `end`, and charges what any request costs. */

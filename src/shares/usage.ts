@@ -63,6 +63,8 @@ export class Usage extends Totals {
   /** Calls that count against the agent's `maxConcurrentCalls`. */
   slots = 0;
   usedAt = performance.now();
+  /** When it last moved many bytes, or took a long step, while heavy. */
+  bulkAt = Number.NEGATIVE_INFINITY;
   isForgotten = false;
 
   constructor(

@@ -6,6 +6,7 @@ import { agentRoutes } from './agent-routes.js';
 import { callRoutes } from './call-routes.js';
 import { fleetRoutes } from './fleet-routes.js';
 import { toJsonSchemas, withZodSchemas } from './routing.js';
+import { shareRoutes } from './share-routes.js';
 import { taskRoutes } from './task-routes.js';
 
 export async function serveApi(app: FastifyInstance, { sources }: { sources: AdminSources }): Promise<void> {
@@ -28,6 +29,6 @@ export async function serveApi(app: FastifyInstance, { sources }: { sources: Adm
     transform: ({ schema, url }) => ({ url, schema: toJsonSchemas(schema) }),
   });
   const api = withZodSchemas(app);
-  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes]) addRoutes(api, sources);
+  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes]) addRoutes(api, sources);
   app.get('/api/openapi.json', { schema: { hide: true } }, async () => app.swagger());
 }

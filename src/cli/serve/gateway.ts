@@ -53,6 +53,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       scrape: (accept) => telemetry.scrape(accept),
       ledger,
       history,
+      shares,
       callerId: (name) => callerIdOf(name, registry.current.settings),
       deliveries: (agent, taskId) => push.deliveries(agent, taskId),
       agents: () => registry.current.agents,

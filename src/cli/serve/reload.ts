@@ -42,6 +42,7 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
       Object.assign(server, { requestCert: settings.tls.clientCa !== undefined });
     }
     server.headersTimeout = settings.requestTimeout;
+    server.keepAliveTimeout = settings.keepAliveTimeout;
     log.level = settings.log.level;
     telemetry.configure(settings);
     history.keepOnly(next.agents);
