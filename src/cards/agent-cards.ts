@@ -1,6 +1,9 @@
 import { openExtendedReply } from '../a2a/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../a2a/card/security.js';
-import { type Generation, requestedGeneration } from '../a2a/card/shape.js';
+import { assertCard, type Generation, requestedGeneration } from '../a2a/card/shape.js';
+import { shapeFor } from '../a2a/card/translate.js';
+import { writeJson } from '../a2a/json/raw/write.js';
+import type { Losses } from '../a2a/translate/losses.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Dialect } from '../model/call.js';
 import type { PlainReply, RequestHeaders } from '../model/http.js';
@@ -21,6 +24,8 @@ import type { CardSigner } from './signer.js';
 import { CardSnapshot } from './snapshot.js';
 import { CardVerifier } from './verifier.js';
 import { warningsFor } from './warnings.js';
+
+type Publish = (...card: Parameters<CardSnapshot['publish']>) => Promise<JsonObject>;
 
 interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly upstream: Upstream;
@@ -126,15 +131,34 @@ export class AgentCards {
   }
 
   /** Rewrites the card in a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
-  async rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
+  rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
+    return this.#withExtended(reply, async (text, publish) => {
+      const opened = openExtendedReply(text, dialect);
+      return opened ? Buffer.from(opened.wrap(await publish(opened.card, publicBase, shapeFor(dialect)))) : reply;
+    });
+  }
+
+  /** The same for an extended card that came in another dialect than the caller's. */
+  translateExtended(card: JsonObject, dialect: Dialect, publicBase: string, losses: Losses): Promise<JsonObject> {
+    return this.#withExtended(writeJson(card), (text, publish) => {
+      const whole: unknown = JSON.parse(text);
+      assertCard(whole);
+      return publish(whole, publicBase, shapeFor(dialect), losses);
+    });
+  }
+
+  async #withExtended<Result>(
+    bytes: Buffer,
+    use: (text: string, publish: Publish) => Promise<Result>,
+  ): Promise<Result> {
     const snapshot = await this.ensure();
     try {
-      if (reply.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
-      const opened = openExtendedReply(decodeText(reply), dialect);
-      if (!opened) return reply;
-      await this.#verifier?.verify(opened.card);
-      const card = snapshot.rewrite(opened.card, publicBase, opened.protobuf);
-      return Buffer.from(opened.wrap((await this.#options.signer()?.sign(card)) ?? card));
+      if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
+      return await use(decodeText(bytes), async (own, ...target) => {
+        await this.#verifier?.verify(own);
+        const card = snapshot.publish(own, ...target);
+        return (await this.#options.signer()?.sign(card)) ?? card;
+      });
     } catch (error) {
       const why =
         error instanceof CardError ? `${error.summary}. For the operator: ${error.remedy}` : 'It is not an Agent Card.';

@@ -1,7 +1,8 @@
 import { BINDING_LABELS, type CardInterface, SERVED_BINDINGS, type ServedBinding } from '../a2a/card/interfaces.js';
 import { type Generation, generationOf } from '../a2a/card/shape.js';
+import { DIALECTS } from '../a2a/dialects.js';
 import type { AgentSettings } from '../config/settings.js';
-import type { Dialect } from '../model/call.js';
+import type { Call, Dialect } from '../model/call.js';
 import type { Replica } from '../upstream/upstream.js';
 import { withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
@@ -83,11 +84,20 @@ function toTarget(
   return { binding, generation, tenant, endpoints: new Map(endpoints), warning: locate ? undefined : warning };
 }
 
+/** 1.0 can say all that 0.3 can, and 0.3's protobuf less than its JSON. JSON keeps large numbers, where gRPC rounds them. */
+function lossOf({ binding, generation }: InterfaceTarget): number {
+  return (generation === 'modern' ? 0 : SERVED_BINDINGS.length) + SERVED_BINDINGS.indexOf(binding);
+}
+
 /** From each public endpoint to the upstream path behind it. */
 export class EndpointTable {
   readonly targets: readonly InterfaceTarget[];
   readonly bindings: readonly ServedBinding[];
   readonly tenants: ReadonlySet<string>;
+  /** Whether callers of the dialects that the agent lacks are served. An agent on 0.1 is only passed through to. */
+  readonly translates: boolean;
+  /** The targets in the order in which they lose the least. */
+  readonly #byFidelity: readonly InterfaceTarget[];
   /** Best first. */
   readonly #choices: Record<ServedBinding, Record<Generation, readonly InterfaceTarget[]>>;
 
@@ -115,6 +125,9 @@ export class EndpointTable {
     this.targets = targets;
     this.bindings = SERVED_BINDINGS.filter(isOffered);
     this.tenants = new Set(targets.flatMap(({ tenant }) => tenant ?? []));
+    const is01 = ({ version = '' }: CardInterface) => /^0\.1\b/.test(version);
+    this.translates = location.settings.translate && !interfaces.some(is01);
+    this.#byFidelity = targets.toSorted((a, b) => lossOf(a) - lossOf(b));
     this.#choices = { jsonrpc: this.#rank('jsonrpc'), rest: this.#rank('rest') };
   }
 
@@ -124,6 +137,26 @@ export class EndpointTable {
     const targets = this.#choices[binding][generationOf(version)];
     const exact = this.tenants.size > 0 ? targets.find((target) => target.tenant === tenant) : undefined;
     return (exact ?? targets[0])?.endpoints.get(replica);
+  }
+
+  /** The dialect in which the agent is asked, when that is not the call's own. */
+  translationFor(call: Pick<Call, 'dialect' | 'tenant'>): Dialect | undefined {
+    const target = this.#translatedTarget(call);
+    return target && DIALECTS[target.binding][target.generation === 'modern' ? '1.0' : '0.3'];
+  }
+
+  /** Before 1.0 a caller cannot name a tenant, so a translated call gets the one of the agent's interface. */
+  tenantFor(call: Pick<Call, 'dialect' | 'tenant'>): string | undefined {
+    if (this.tenants.size === 0 || call.dialect.version === '1.0') return call.tenant;
+    return call.tenant ?? this.#translatedTarget(call)?.tenant;
+  }
+
+  #translatedTarget({ dialect: { binding, version }, tenant }: Pick<Call, 'dialect' | 'tenant'>) {
+    if (!this.translates || binding === 'http' || version === '0.1') return undefined;
+    const generation = version === '1.0' ? 'modern' : 'legacy';
+    for (const target of this.targets)
+      if (target.binding === binding && target.generation === generation) return undefined;
+    return this.#byFidelity.find((target) => target.tenant === tenant) ?? this.#byFidelity[0];
   }
 
   #rank(binding: ServedBinding): Record<Generation, InterfaceTarget[]> {

@@ -50,7 +50,11 @@ export class Publisher {
     const entry = this.#entries.get(key);
     if (entry?.snapshot === snapshot && entry.signerId === signer?.id) return entry.publication;
 
-    const card = snapshot.rewrite(snapshot.originals[generation], publicBase);
+    const card = snapshot.publish(
+      snapshot.originals[generation],
+      publicBase,
+      generation === 'modern' ? 'modern' : 'both',
+    );
     const before = Promise.resolve(entry?.publication).catch(() => undefined);
     const publication = before.then((earlier) => publish(card, signer, earlier));
     this.#entries.set(key, { snapshot, signerId: signer?.id, publication });

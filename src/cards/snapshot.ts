@@ -1,12 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Declaration, readDeclarations } from '../a2a/card/declaration.js';
 import { BINDING_LABELS, mayBeVersion01, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
-import { disablePush, rewriteEndpoints } from '../a2a/card/rewrite.js';
+import { disablePush, publicUrl, rewriteEndpoints } from '../a2a/card/rewrite.js';
 import { normalizeSchemes } from '../a2a/card/schemes.js';
 import { admitSameCallers, resolveSecurity, writeSecurity } from '../a2a/card/security.js';
 import type { Generation } from '../a2a/card/shape.js';
 import { entriesFor, without } from '../a2a/card/spelling.js';
 import { type CardSummary, summarize } from '../a2a/card/summary.js';
+import { type CardShape, type OfferedInterface, translateCard } from '../a2a/card/translate.js';
+import { DIALECTS } from '../a2a/dialects.js';
+import type { Losses } from '../a2a/translate/losses.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Replica } from '../upstream/upstream.js';
@@ -104,7 +107,46 @@ export class CardSnapshot {
     return own instanceof CardError ? own.message : undefined;
   }
 
-  /** One of the agent's cards as the gateway publishes it, before the gateway signs it. */
+  /** The dialects that the gateway serves by translation, each with the one in which the agent is asked. */
+  get translations(): { readonly from: Dialect; readonly to: Dialect }[] {
+    return SERVED_BINDINGS.flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']]).flatMap(
+      (from) => {
+        const to = this.table.translationFor({ dialect: from });
+        return to ? [{ from, to }] : [];
+      },
+    );
+  }
+
+  /**
+   * One of the agent's cards as the gateway publishes it, before the gateway signs it. `converts` is for a card that
+   * came in another dialect than its reader's.
+   */
+  publish(card: JsonObject, publicBase: string, shape: CardShape, converts?: Losses): JsonObject {
+    const rewritten = this.rewrite(card, publicBase, shape === 'protobuf');
+    const isSigned = entriesFor(rewritten, 'signatures').length > 0;
+    // The agent's own signature holds only for the card as it is.
+    if (!this.table.translates || (isSigned && !converts)) return rewritten;
+    if (isSigned) converts?.add('card_field');
+    const unsigned = isSigned ? without(rewritten, 'signatures') : rewritten;
+    return translateCard(unsigned, this.#offered(publicBase), shape, converts);
+  }
+
+  #offered(publicBase: string): OfferedInterface[] {
+    const tenants = this.table.targets.filter(({ generation }) => generation === 'modern').map(({ tenant }) => tenant);
+    return SERVED_BINDINGS.flatMap((binding) => {
+      const entry = { url: publicUrl(publicBase, binding), protocolBinding: BINDING_LABELS[binding] };
+      const own = this.table.targets.filter((target) => target.binding === binding && target.generation === 'modern');
+      const reached = own.length > 0 ? own.map(({ tenant }) => tenant) : tenants.length > 0 ? tenants : [undefined];
+      const modern = [...new Set(reached)].map((tenant) => ({
+        ...entry,
+        protocolVersion: '1.0',
+        ...(tenant && { tenant }),
+      }));
+      return [...modern, { ...entry, protocolVersion: '0.3' }];
+    });
+  }
+
+  /** The card with the gateway's endpoints and requirements in place of the agent's. */
   rewrite(card: JsonObject, publicBase: string, protobuf = false): JsonObject {
     const { endpoints, push } = this.location.settings;
     const added = SERVED_BINDINGS.filter((binding) => endpoints[binding] !== undefined);

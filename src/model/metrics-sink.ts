@@ -1,3 +1,4 @@
+import type { Dialect } from './call.js';
 import type { TraceRef } from './call-report.js';
 import type { TaskState } from './task-state.js';
 
@@ -27,6 +28,9 @@ export interface MetricsSink {
   pushNotification(agent: string, result: PushResult): void;
   /** `account` is unset for an anonymous caller. */
   shortage(agent: string, account: string | undefined, resource: ShortResource, action: ShortageAction): void;
+  callTranslated(agent: string, from: Dialect, to: Dialect): void;
+  /** `what` is one of a fixed few words. */
+  translationDropped(agent: string, what: string, count: number): void;
   reloaded(ok: boolean): void;
 }
 

@@ -2,8 +2,9 @@ import type { Codec, Envelope } from '../a2a/codec.js';
 import type { Authenticator, Identity } from '../auth/authenticator.js';
 import type { Forwarding } from '../auth/forwarding.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
-import type { Call } from '../model/call.js';
+import type { Call, Dialect } from '../model/call.js';
 import type { RequestInfo, TraceRef } from '../model/call-report.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushService } from '../push/service.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
 import type { Share, Shares } from '../shares/shares.js';
@@ -19,6 +20,7 @@ export interface Services {
   readonly push: PushService;
   readonly shares: Shares;
   readonly admittedCalls: AdmittedCalls;
+  readonly metrics: MetricsSink;
   readonly log: Logger;
 }
 
@@ -59,6 +61,8 @@ export interface CallContext extends RequestContext, Access {
   readonly share: Share;
   /** The pipeline empties it as its parts stop being needed, because a call can last for hours. */
   request: Envelope<Call>;
+  /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
+  translation?: Dialect;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
   task?: { readonly replica?: string; readonly origin?: TraceRef };
 }

@@ -1,11 +1,15 @@
-import type { Method } from '../model/call.js';
+import type { Envelope } from '../a2a/codec.js';
+import { requireCheckedIds } from '../a2a/translate/envelope.js';
+import type { Call, Method } from '../model/call.js';
 import { clientKey } from '../model/client-key.js';
 import { type AgentResponse, send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import type { CallContext } from './context.js';
 import type { FilterChain } from './filter-chain.js';
 import { upstreamHeaders } from './request-headers.js';
-import { targetOf } from './targets.js';
+import { targetOf, translationOf } from './targets.js';
+import { translateResponse } from './translation/response.js';
+import { Translation } from './translation/translation.js';
 
 const NO_BYTES = Buffer.alloc(0);
 
@@ -13,7 +17,7 @@ const NO_BYTES = Buffer.alloc(0);
 export async function forward(context: CallContext, filters: FilterChain): Promise<AgentResponse> {
   const { route, head, info, card, call, identity, downstream, stats } = context;
   const { headers, trace } = await upstreamHeaders(context);
-  context.request = { facts: call, bytes: context.request.bytes, value: undefined };
+  let translation: Translation | undefined;
   const response = await send(route.agent, {
     replica: context.task?.replica,
     among: card.replicasFor(call),
@@ -22,10 +26,15 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
     subjectToken: identity.subjectToken,
     signal: downstream.signal,
     async prepare(replica) {
-      const { origin, path } = targetOf(context, replica);
+      context.translation = translationOf(context, replica);
+      translation = context.translation && new Translation(context, context.translation, headers);
+      // Before the filters, so that a binding which the agent lacks leaves nothing behind.
+      const target = translation ?? targetOf(context, replica);
       stats.sending(replica.id);
-      const body = await filters.onSend(context.request.bytes, { replica: replica.id, trace });
-      return { method: head.method, origin, path, headers, body };
+      const bytes = await filters.onSend(context.request.bytes, { replica: replica.id, trace });
+      const request = bytes === context.request.bytes ? context.request : await checkedAgain(context, bytes);
+      if (target instanceof Translation) return target.upstreamRequest(request, replica);
+      return { method: head.method, origin: target.origin, path: target.path, headers, body: bytes };
     },
     onSent: () => filters.requestSent(),
   });
@@ -33,10 +42,20 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
   downstream.releaseBody();
 
   const { status } = response;
-  if (status < 300 || status >= 400 || status === 304) return response;
+  if (status < 300 || status >= 400 || status === 304) {
+    return translation ? translateResponse(translation, response) : response;
+  }
   response.close();
   const place = String(response.headers.location).replace(/\?.*/s, '');
   throw unusableReply(`the agent redirected (${status}) to ${place}; correct its url or endpoints`);
+}
+
+/** Reads a request that a filter has changed, as the agent will. */
+async function checkedAgain({ codec, head, call, route, share }: CallContext, bytes: Buffer): Promise<Envelope<Call>> {
+  await codec.readAhead?.(bytes);
+  const request = share.timed(() => codec.decodeRequest(head, bytes, route.agent.settings));
+  requireCheckedIds(request.facts, call);
+  return request;
 }
 
 /** Whether sending the call twice does no more than sending it once. */

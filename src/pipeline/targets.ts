@@ -1,9 +1,10 @@
 import { unescape as decodePath } from 'node:querystring';
 import { passthroughRefused } from '../a2a/bindings/passthrough.js';
 import { decodeSegment, isA2aPath } from '../a2a/bindings/rest-routes.js';
+import type { RequestHead } from '../a2a/codec.js';
 import { DIALECTS } from '../a2a/dialects.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
-import type { Call } from '../model/call.js';
+import type { Call, Dialect } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
 import type { Replica } from '../upstream/upstream.js';
 import { withoutTrailingSlash } from '../util/url.js';
@@ -25,6 +26,25 @@ export function targetOf(context: CallContext, replica: Replica): Target {
   if (route.kind === 'passthrough') return passthroughTarget(context, replica);
   if (route.kind === 'extended-card') return extendedCardTarget(card, replica, forwarding.query);
   return endpointTarget(card, call, replica, head.path, forwarding.query);
+}
+
+/** The dialect in which a replica is asked, when that is not the caller's. Methods outside A2A are never translated. */
+export function translationOf({ route, card, call }: CallContext, replica: Replica): Dialect | undefined {
+  if (call.method === '_OTHER') return undefined;
+  const asked = route.kind === 'extended-card' ? { ...call, dialect: DIALECTS.jsonrpc['0.2'] } : call;
+  const dialect = card.tableOf(replica).translationFor(asked);
+  const isPlainGet = dialect && call.method === 'GetExtendedAgentCard' && card.summary.versions[0] === '0.2';
+  return isPlainGet ? DIALECTS.rest['0.2'] : dialect;
+}
+
+export function translatedTarget(
+  card: CardSnapshot,
+  call: Call,
+  replica: Replica,
+  { path, query }: RequestHead,
+): Target {
+  if (call.dialect.version === '0.2') return extendedCardTarget(card, replica, query);
+  return endpointTarget(card, call, replica, path, query);
 }
 
 export function endpointTarget(

@@ -85,7 +85,11 @@ export class CallbackReceiver {
     try {
       await this.#checkTask(webhook, event);
       await this.#runtime.ledger.observe(agent.name, event, { replica, trace, call: webhook.registration });
-      await this.#enqueue(webhook.id, agent, event, { body, headers, trace: span.trace });
+      const shown = await this.#runtime.translate(agent.name, webhook.registration, event.taskId ?? '', {
+        body,
+        headers,
+      });
+      await this.#enqueue(webhook.id, agent, { ...event, size: shown.body.length }, { ...shown, trace: span.trace });
       span.end({ status: 200 });
     } catch (error) {
       const refusal = error instanceof Refusal ? error : undefined;

@@ -4,9 +4,19 @@ import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushTracer } from '../model/push-span.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
-import type { PushStore, WebhookRepository } from './store.js';
+import type { Notification, PushStore, WebhookRepository } from './store.js';
+import type { Registration } from './webhook.js';
+
+/** Resolves to the notification in the version of the call that set its webhook. */
+export type TranslateNotification = (
+  agent: string,
+  registration: Registration,
+  taskId: string,
+  notification: Notification,
+) => Promise<Notification>;
 
 export interface PushDeps {
+  readonly translate: TranslateNotification;
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
   readonly metrics: MetricsSink;

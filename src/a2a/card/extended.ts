@@ -5,18 +5,16 @@ import { assertCard } from './shape.js';
 
 interface ExtendedReply {
   readonly card: JsonObject;
-  /** The card has 0.3's keys with protobuf values. */
-  readonly protobuf: boolean;
   /** The same reply with another card in it. */
   wrap(card: JsonObject): string;
 }
 
 /** Finds the card in a reply to GetExtendedAgentCard. Undefined for the agent's own error; throws on anything else. */
-export function openExtendedReply(text: string, { binding, version }: Dialect): ExtendedReply | undefined {
+export function openExtendedReply(text: string, { binding }: Dialect): ExtendedReply | undefined {
   const json: unknown = JSON.parse(text);
   if (binding !== 'jsonrpc') {
     assertCard(json);
-    return { card: json, protobuf: binding === 'rest' && version === '0.3', wrap: (card) => JSON.stringify(card) };
+    return { card: json, wrap: (card) => JSON.stringify(card) };
   }
   if (!isObject(json)) throw new Error('it is not a JSON-RPC response');
   if (json.error && !json.result) return undefined;
@@ -26,5 +24,5 @@ export function openExtendedReply(text: string, { binding, version }: Dialect): 
   const node = tree && findNodeAtLocation(tree, ['id']);
   const id = node ? text.slice(node.offset, node.offset + node.length) : 'null';
   const wrap = (card: JsonObject) => `{"jsonrpc":"2.0","id":${id},"result":${JSON.stringify(card)}}`;
-  return { card: json.result, protobuf: false, wrap };
+  return { card: json.result, wrap };
 }

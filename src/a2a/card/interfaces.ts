@@ -1,6 +1,6 @@
 import type { JsonObject } from '../../util/json.js';
 import { type Generation, generationOf, hasModernShape } from './shape.js';
-import { entriesFor, fold, textFor } from './spelling.js';
+import { entriesFor, fold, textFor, valuesFor } from './spelling.js';
 
 /** The bindings that the gateway serves, with the names that cards give them. */
 export const BINDING_LABELS = { jsonrpc: 'JSONRPC', rest: 'HTTP+JSON' } as const;
@@ -54,7 +54,9 @@ function readLists(card: JsonObject): CardInterface[] {
 /** The interface behind the top-level `url`. A card that names no endpoint at all is taken to speak JSON-RPC. */
 export function readMainInterface(card: JsonObject): CardInterface | undefined {
   const listed = readLists(card);
-  const main = readEntry(card, 'legacy', textFor(card, 'protocolVersion'));
+  // `authentication` went out with 0.1, which had no label.
+  const is01 = !hasModernShape(card) && valuesFor(card, 'authentication').length > 0;
+  const main = readEntry(card, 'legacy', textFor(card, 'protocolVersion') ?? (is01 ? '0.1' : undefined));
   if (listed.length > 0 && main.url === '') return undefined;
   if (textFor(card, 'preferredTransport')) return main;
   // Unlabelled, it would pass for JSON-RPC even where the lists show it to be the gRPC address.

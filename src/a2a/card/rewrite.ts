@@ -12,7 +12,7 @@ interface PublicEndpoints {
   readonly added: readonly ServedBinding[];
 }
 
-function publicUrl(base: string, binding: ServedBinding): string {
+export function publicUrl(base: string, binding: ServedBinding): string {
   return binding === 'rest' ? `${base}/rest` : `${base}/`;
 }
 

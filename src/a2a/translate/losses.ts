@@ -3,6 +3,7 @@ import { Refusal } from '../../model/refusal.js';
 /** What a translation can leave out. docs/translation.md says when. */
 export const LOSSES = [
   'unknown_field',
+  'unknown_event',
   'part_metadata',
   'filename',
   'media_type',

@@ -3,6 +3,7 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
 import { agentPoller } from '../../pipeline/get-task.js';
+import { notificationTranslator } from '../../pipeline/translation/notification.js';
 import { PushService } from '../../push/service.js';
 import { AgentRegistry } from '../../registry/registry.js';
 import type { Snapshot } from '../../registry/snapshot.js';
@@ -42,6 +43,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     pushTracer,
     log,
     settings: () => registry.current.settings,
+    translate: notificationTranslator(() => registry.current, metrics),
     stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),
   });
   const admittedCalls = new AdmittedCalls(() => registry.current);
@@ -56,7 +58,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     shares.stop();
     await Promise.all([stores.close(), telemetry.shutdown()]);
   }
-  return { registry, ledger, push, shares, admittedCalls, telemetry, history: new History(), log, close };
+  return { registry, ledger, push, shares, admittedCalls, metrics, telemetry, history: new History(), log, close };
 }
 
 /** A view of the current snapshot that is made once for each. */

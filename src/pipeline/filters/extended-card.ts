@@ -1,11 +1,14 @@
 import type { FilterFactory } from '../filter.js';
 
-/** The extended card is rewritten like the public one. */
-export const extendedCardFilter: FilterFactory = ({ call, route }) => {
+/** The extended card is rewritten like the public one. A translation has done that already, since only it sees the card as signed. */
+export const extendedCardFilter: FilterFactory = (context) => {
+  const { call, route } = context;
   if (call.method !== 'GetExtendedAgentCard') return undefined;
   return {
     onReply: async ({ facts, bytes }) =>
-      facts.kind === 'error' ? undefined : route.agent.cards.rewriteExtended(bytes, call.dialect, route.publicBase),
+      facts.kind === 'error' || context.translation
+        ? undefined
+        : route.agent.cards.rewriteExtended(bytes, call.dialect, route.publicBase),
     mustRead: () => true,
   };
 };

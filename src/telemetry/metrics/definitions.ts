@@ -97,6 +97,8 @@ export const AGENT_METRICS = {
   cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),
   cardFetches: counter('card_fetches_total', "Fetches of the agent's card.", 'result'),
   securityChanges: counter('security_changes_total', "Changes in the requirements of the agent's card.", 'result'),
+  translated: counter('translated_requests_total', 'Calls sent to the agent in another dialect.', 'from', 'to'),
+  translationDrops: counter('translation_drops_total', 'What a translation could not carry.', 'what'),
   push: counter('push_notifications_total', 'Relayed push notifications, at each step.', 'result'),
 };
 

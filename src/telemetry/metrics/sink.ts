@@ -27,6 +27,9 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
     securityChanged: (agent, result) => of(agent).securityChanges.inc({ result }),
     pushNotification: (agent, result) => of(agent).push.inc({ result }),
     shortage: (agent, account, resource, action) => metrics.of(agent).countShortage(account, resource, action),
+    callTranslated: (agent, from, to) =>
+      of(agent).translated.inc({ from: `${from.binding} ${from.version}`, to: `${to.binding} ${to.version}` }),
+    translationDropped: (agent, what, count) => of(agent).translationDrops.inc({ what }, count),
     reloaded(ok) {
       metrics.gateway.reloads.inc({ result: ok ? 'ok' : 'failed' });
       metrics.gateway.lastReloadOk.set(ok ? 1 : 0);

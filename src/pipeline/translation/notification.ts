@@ -1,0 +1,57 @@
+import { DIALECTS } from '../../a2a/dialects.js';
+import { writeJson } from '../../a2a/json/raw/write.js';
+import { parseReply, resultOf } from '../../a2a/json/reply.js';
+import { taskAfter } from '../../a2a/translate/events.js';
+import { readResult, writeResult } from '../../a2a/translate/forms.js';
+import { translatedHeaders } from '../../a2a/translate/headers.js';
+import { Losses } from '../../a2a/translate/losses.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
+import { Refusal } from '../../model/refusal.js';
+import type { TranslateNotification } from '../../push/deps.js';
+import type { Snapshot } from '../../registry/snapshot.js';
+import { fetchTask } from './fetch-task.js';
+import { countLosses } from './translation.js';
+
+/** Less than agents wait for a webhook's answer. */
+const FETCH_TIMEOUT_MS = 3_000;
+
+/** A webhook's body depends on the version alone: a whole Task in 0.3's JSON, or one of 1.0's wrapped events. */
+export function notificationTranslator(current: () => Snapshot, metrics: MetricsSink): TranslateNotification {
+  return async (name, registration, taskId, notification) => {
+    const agent = current().agents.get(name);
+    if (!agent?.settings.translate) return notification;
+    const card = await agent.cards.ensure();
+    const replica = registration.replica === undefined ? undefined : agent.upstream.byId(registration.replica);
+    const spoken = (replica ? card.tableOf(replica) : card.table).translationFor(registration);
+    const toModern = registration.dialect.version === '1.0';
+    if (!spoken || (spoken.version === '1.0') === toModern) return notification;
+
+    const losses = new Losses();
+    const version = toModern ? '1.0' : '0.3';
+    const method = 'SendStreamingMessage';
+    const json = resultOf(parseReply(notification.body));
+    let event = readResult(json, { method, dialect: DIALECTS.jsonrpc[spoken.version] }, losses);
+    if (!event) throw new Refusal('INVALID_REQUEST', 'A notification must be a Task or a StreamResponse.');
+    if (!toModern && !event.task) {
+      const address = { ...registration, id: taskId, dialect: spoken, ownerName: registration.caller?.name };
+      // Not askable: the agent shows the task only for its caller's own credential.
+      const own = registration.askable && (await agent.credentials.own().catch(() => undefined));
+      const options = {
+        headers: { ...own, 'user-agent': 'a2a-gateway' },
+        signal: AbortSignal.timeout(FETCH_TIMEOUT_MS),
+      };
+      const task = registration.askable ? await fetchTask(agent, card, address, options, losses) : undefined;
+      if (!task) losses.add('task_snapshot');
+      event = { task: taskAfter(event, taskId, task) };
+    }
+    const body = writeJson(writeResult(event, { method, dialect: DIALECTS.jsonrpc[version] }, losses));
+    countLosses(metrics, name, losses);
+    const own: Record<string, string> = toModern
+      ? { 'content-type': 'application/a2a+json', 'a2a-version': version }
+      : { 'content-type': 'application/json' };
+    return {
+      body,
+      headers: { ...(translatedHeaders(notification.headers, version) as Record<string, string>), ...own },
+    };
+  };
+}
