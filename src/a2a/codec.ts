@@ -2,6 +2,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { HeaderMap, PlainReply, ReplyHeaders, RequestHeaders } from '../model/http.js';
 import type { Refusal } from '../model/refusal.js';
+import type { Meter } from '../util/turns.js';
 import type { Losses } from './translate/losses.js';
 import type { A2aReply, A2aRequest } from './translate/model.js';
 
@@ -60,11 +61,11 @@ export interface Splitter {
 export interface StreamFormat {
   /** Added to the agent's reply headers. */
   readonly headers: Readonly<Record<string, string>>;
-  /** Keeps a quiet stream open, and means nothing to a client. */
+  /** Keeps a quiet stream open, and means nothing to a client. Empty where nothing would. */
   readonly heartbeat: Buffer;
   splitter(): Splitter;
   /** The same as a codec's `readAhead`, for a frame. */
-  readAhead?(frame: Buffer): Promise<void> | undefined;
+  readAhead?(frame: Buffer, meter?: Meter): Promise<void> | undefined;
   /** Undefined for padding. */
   decodeEvent(frame: Buffer, options: DecodeOptions): Envelope<AgentEvent> | undefined;
   /** The last event of a stream that cannot go on. `midEvent`: part of another event has been written. */
@@ -97,11 +98,13 @@ export interface Codec extends ModelCodec {
   /** Runs before the body is read. */
   checkHead(head: RequestHead): void;
   /** Await it before decoding a body, which then takes no time. Undefined for a small one. Never rejects. */
-  readAhead?(body: Buffer): Promise<void> | undefined;
+  readAhead?(body: Buffer, meter?: Meter): Promise<void> | undefined;
   /** Refuses whatever two agents could read differently. */
   decodeRequest(head: RequestHead, body: Buffer, options: DecodeOptions): Envelope<Call>;
   /** Undefined when a reply with these headers is no stream. */
   streamFormat(headers: HeaderMap): StreamFormat | undefined;
+  /** The same by the start of a reply whose headers named no stream. `isAll`: no more will be shown. */
+  streamFormatOf?(headers: HeaderMap, start: Buffer, isAll: boolean): StreamFormat | undefined;
   /** Never throws: what cannot be read is an event of the kind `unknown`. */
   decodeReply(status: number, body: Buffer, options: DecodeOptions): Envelope<AgentEvent>;
   encodeRefusal(refusal: Refusal, call: Call): PlainReply;

@@ -1,4 +1,6 @@
 import { type Binding, type Dialect, isStreaming, type Method, type Version } from '../model/call.js';
+import { Refusal } from '../model/refusal.js';
+import type { RequestHead } from './codec.js';
 
 function dialectsOf(binding: Binding): Record<Version, Dialect> {
   return {
@@ -17,6 +19,14 @@ export function namedVersion(named: unknown): Version {
   if (named.startsWith('1')) return '1.0';
   if (named.startsWith('0.1')) return '0.1';
   return named.startsWith('0.2') ? '0.2' : '0.3';
+}
+
+/** For a call that the gateway may answer itself. In any other, the agent decides. A new minor version only adds. */
+export function requireKnownVersion({ headers, query }: RequestHead): void {
+  const inQuery = [...new URLSearchParams(query)].find(([name]) => name.toLowerCase() === 'a2a-version')?.[1];
+  const named = String(headers['a2a-version'] ?? inQuery ?? '').trim();
+  if (named === '' || /^[01](?:\.|$)/.test(named)) return;
+  throw new Refusal('VERSION_NOT_SUPPORTED', 'Tasks are listed in A2A 0.x and 1.x only. Send A2A-Version: 1.0.');
 }
 
 /** For a request of the gateway's own. */

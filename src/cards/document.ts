@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import type { Dispatcher } from 'undici';
+import { parseCardJson } from '../a2a/card/parse.js';
 import { assertCard, type Generation } from '../a2a/card/shape.js';
 import { ByteList } from '../util/byte-list.js';
 import type { JsonObject } from '../util/json.js';
-import { messageOf } from '../util/logger.js';
 
 export const MAX_CARD_BYTES = 2 ** 20;
 const TIMEOUT_MS = 10_000;
@@ -49,12 +49,7 @@ export function toDocument(
   if (same) return same;
   if (sameText[0]) return { ...sameText[0], ...origin };
 
-  let card: unknown;
-  try {
-    card = JSON.parse(text);
-  } catch (error) {
-    throw new Error(`it is not JSON: ${messageOf(error)}`);
-  }
+  const card = parseCardJson(text);
   assertCard(card);
   return { card, text, ...origin };
 }

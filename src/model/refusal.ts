@@ -24,6 +24,7 @@ export const REASONS = {
   INVALID_PARAMS: [400, 'invalid'],
   PUSH_NOTIFICATION_NOT_SUPPORTED: [400, 'invalid'],
   UNSUPPORTED_OPERATION: [400, 'invalid'],
+  VERSION_NOT_SUPPORTED: [400, 'invalid'],
   PUSH_URL_REFUSED: [400, 'invalid'],
   REQUEST_TIMEOUT: [408, 'invalid'],
   BODY_TOO_LARGE: [413, 'invalid'],

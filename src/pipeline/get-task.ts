@@ -72,7 +72,9 @@ export async function callAsOwner(
       options.onBytes?.(chunk.length);
     }
     const { status, replica } = response;
-    return { status, replica: replica.id, reply: codec.decodeReply(status, body.take(), decoding) };
+    const bytes = body.take();
+    await codec.readAhead?.(bytes);
+    return { status, replica: replica.id, reply: codec.decodeReply(status, bytes, decoding) };
   } finally {
     response.close();
   }

@@ -88,6 +88,8 @@ async function decode(context: RequestContext, access: Access, share: Share): Pr
   const { info, head, route, codec, downstream, stats, snapshot, services } = context;
   const { card, authenticator, identity, forwarding } = access;
   const body = await receive(context, access, share);
+  const reading = codec.readAhead?.(body, share);
+  if (reading) await reading;
   const request = share.timed(() => codec.decodeRequest(head, body, route.agent.settings));
   const call = request.facts;
   stats.decoded(call);

@@ -8,6 +8,7 @@ import { ByteList } from '../util/byte-list.js';
 import { endOfTurn } from '../util/end-of-turn.js';
 import type { CallContext } from './context.js';
 import type { FilterChain } from './filter-chain.js';
+import { findStream } from './find-stream.js';
 import { callerHeaders } from './reply-headers.js';
 import { StreamRelay } from './stream-relay.js';
 
@@ -21,9 +22,10 @@ export async function relay(context: CallContext, filters: FilterChain, response
     const headers = callerHeaders(context, response);
     const mayStream =
       response.status < 300 && (isStreaming(call.method) || isSend(call.method) || call.method === '_OTHER');
-    const format = mayStream && codec.streamFormat(response.headers);
-    if (format) await new StreamRelay(context, filters, format, lease).run(response, headers);
-    else await relayUnary(context, filters, response, headers, lease);
+    let found = { format: mayStream ? codec.streamFormat(response.headers) : undefined, response };
+    if (mayStream && !found.format && isStreaming(call.method)) found = await findStream(codec, response);
+    if (found.format) await new StreamRelay(context, filters, found.format, lease).run(found.response, headers);
+    else await relayUnary(context, filters, found.response, headers, lease);
   } finally {
     response.close();
     lease.resize(0);
@@ -64,8 +66,11 @@ async function relayUnary(
   if (downstream.status !== undefined) return downstream.end();
 
   await (body.size > SMALL_BODY_BYTES ? share.turn(downstream.signal) : endOfTurn());
+  const whole = body.take();
+  const reading = codec.readAhead?.(whole, share);
+  if (reading) await reading;
   // What the agent said is recorded even if the caller has left since.
-  const reply = share.timed(() => codec.decodeReply(status, body.take(), settings));
+  const reply = share.timed(() => codec.decodeReply(status, whole, settings));
   stats.event(reply.facts);
   if (reply.value === undefined && reply.bytes.length > 0) stats.agentError();
   const bytes = await filters.onReply(reply, status, (changed) => codec.decodeReply(status, changed, settings));

@@ -84,7 +84,9 @@ export class StreamRelay {
   /** Some agents close without ending their last event. */
   async #passRest(): Promise<void> {
     const bytes = this.#splitter.takeHeld();
-    if (this.#midEvent || (bytes && this.#format.decodeEvent(bytes, {})?.facts.kind === 'unknown')) {
+    if (bytes) await this.#format.readAhead?.(bytes, this.#context.share);
+    const last = bytes && this.#format.decodeEvent(bytes, {});
+    if (this.#midEvent || (last?.facts.kind === 'unknown' && last.value === undefined)) {
       throw agentFailure(new Error('the stream ended in the middle of an event'), true);
     }
     if (bytes) await this.#passFrames([{ bytes, part: 'whole' }]);
@@ -97,6 +99,11 @@ export class StreamRelay {
     let began = performance.now();
     try {
       for (const frame of frames) {
+        const reading = frame.part === 'whole' && this.#format.readAhead?.(frame.bytes, share);
+        if (reading) {
+          await reading;
+          began = performance.now();
+        }
         const event = this.#decode(frame);
         if (!event) {
           ready.push(frame);
@@ -152,7 +159,8 @@ export class StreamRelay {
 
   #beat(): void {
     const { downstream } = this.#context;
-    if (!this.#midEvent && !downstream.isBehind) downstream.write(this.#format.heartbeat);
+    const { heartbeat } = this.#format;
+    if (heartbeat.length > 0 && !this.#midEvent && !downstream.isBehind) downstream.write(heartbeat);
   }
 
   #fail(error: unknown): void {

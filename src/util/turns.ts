@@ -1,6 +1,11 @@
 /** Work that can stop at each `yield` and go on later. */
 export type Steps<T> = Generator<void, T, void>;
 
+/** Charges the time of each step to someone. */
+export interface Meter {
+  timed<Result>(step: () => Result): Result;
+}
+
 const waiting: (() => void)[] = [];
 
 /** Resolves in a later turn of the event loop. One waiter goes on in each turn, however many there are. */
@@ -22,9 +27,9 @@ export function runAtOnce<T>(steps: Steps<T>): T {
   }
 }
 
-export async function runInTurns<T>(steps: Steps<T>): Promise<T> {
+export async function runInTurns<T>(steps: Steps<T>, meter?: Meter): Promise<T> {
   for (;;) {
-    const step = steps.next();
+    const step = meter ? meter.timed(() => steps.next()) : steps.next();
     if (step.done) return step.value;
     await nextTurn();
   }

@@ -2,8 +2,9 @@ import { STATUS_CODES } from 'node:http';
 import { type Call, type Dialect, isStreaming } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import { isObject, type RawJson } from '../../util/json.js';
+import { runAtOnce } from '../../util/turns.js';
 import type { Codec, RequestHead } from '../codec.js';
-import { DIALECTS, namedVersion, versionHeaders } from '../dialects.js';
+import { DIALECTS, namedVersion, requireKnownVersion, versionHeaders } from '../dialects.js';
 import { parseBody, refuseRepeatedKey, requireJsonEncoding } from '../json/body.js';
 import { readCall } from '../json/call-params.js';
 import { jsonReply, RPC_CODES, rpcError } from '../json/errors.js';
@@ -12,27 +13,23 @@ import { RPC_METHODS, type RpcMethod } from '../json/methods.js';
 import { readAhead } from '../json/raw/read.js';
 import { rawJson, writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
-import { parseJson, scanJson } from '../json/scan.js';
+import { MAX_RPC_ID_BYTES, scanEnvelope } from '../json/scan.js';
+import { jsonStreams } from './json-stream.js';
 import { jsonRpcModel } from './jsonrpc-model.js';
-import { errorEvent, sseFormat } from './sse.js';
-
-const MAX_RPC_ID_BYTES = 4096;
+import { errorEvent } from './sse.js';
 
 export const jsonRpcCodec: Codec = {
   ...jsonRpcModel,
   checkHead: requireJsonEncoding,
-  streamFormat: sseFormat(errorJson),
+  ...jsonStreams(errorJson),
   decodeReply,
   readAhead,
 
   guessCall: (head) => ({ method: '_OTHER', dialect: dialectOf(undefined, head) }),
 
   guessFromBody(head, start) {
-    const { methods, idToken, envelopeCollision } = scanJson(start.toString());
-    const method = RPC_METHODS.get(methods[0] ?? '');
-    const isOneId = idToken !== undefined && envelopeCollision !== 'id' && parseJson(idToken) !== undefined;
-    const isBatch = /^\s*\[/.test(start.toString('latin1', 0, 64));
-    const rpcId = isOneId && !isBatch ? Buffer.from(idToken).toString() : undefined;
+    const { method: name = '', idToken: rpcId } = runAtOnce(scanEnvelope(start));
+    const method = RPC_METHODS.get(name);
     return { method: method?.operation ?? '_OTHER', dialect: dialectOf(method, head), rpcId };
   },
 
@@ -51,6 +48,7 @@ export const jsonRpcCodec: Codec = {
       throw new Refusal('METHOD_NOT_FOUND', "This is no A2A method, and it is not among the agent's extraMethods.");
     }
     refuseRepeatedKey(innerCollision);
+    if (method.operation === 'ListTasks') requireKnownVersion(head);
     const facts = readCall({ operation: method.operation, dialect, rpcId, json: value, query: head.query });
     return { facts, bytes, value };
   },

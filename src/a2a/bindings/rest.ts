@@ -1,22 +1,22 @@
 import type { Call } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import type { Codec, Envelope, RequestHead } from '../codec.js';
-import { DIALECTS, versionHeaders } from '../dialects.js';
+import { DIALECTS, requireKnownVersion, versionHeaders } from '../dialects.js';
 import { parseBody, refuseRepeatedKey, requireJsonEncoding } from '../json/body.js';
 import { readCall } from '../json/call-params.js';
 import { jsonReply, rpcError, statusError } from '../json/errors.js';
 import { readAhead } from '../json/raw/read.js';
 import { writeJson } from '../json/raw/write.js';
 import { decodeReply } from '../json/reply.js';
+import { jsonStreams } from './json-stream.js';
 import { restModel } from './rest-model.js';
 import { guessRestCall, matchRestRoute, type RestRoute } from './rest-routes.js';
-import { sseFormat } from './sse.js';
 
 /** HTTP+JSON. */
 export const restCodec: Codec = {
   ...restModel,
   checkHead: requireJsonEncoding,
-  streamFormat: sseFormat(errorJson),
+  ...jsonStreams(errorJson),
   decodeReply,
   readAhead,
   guessCall: ({ method, path }) => guessRestCall(method, path),
@@ -24,6 +24,7 @@ export const restCodec: Codec = {
   decodeRequest(head, bytes) {
     const route = matchRestRoute(head.method, head.path);
     if (!route) throw new Refusal('METHOD_NOT_FOUND', 'No A2A operation has this HTTP method and path.');
+    if (route.operation === 'ListTasks') requireKnownVersion(head);
     return decodeRoute(route, head, bytes);
   },
 

@@ -1,4 +1,4 @@
-import { runAtOnce, runInTurns, type Steps } from '../../util/turns.js';
+import { type Meter, runAtOnce, runInTurns, type Steps } from '../../util/turns.js';
 import { spells } from '../json/raw/keys.js';
 import { readAhead, SLICE_BYTES } from '../json/raw/read.js';
 import { afterBom } from '../json/raw/tokens.js';
@@ -20,11 +20,11 @@ export function readFrame(frame: Buffer): FrameFields {
   return (frame.length > SLICE_BYTES && readEarlier.get(frame)) || runAtOnce(readLines(frame));
 }
 
-export function readFrameAhead(frame: Buffer): Promise<void> | undefined {
-  if (frame.length <= SLICE_BYTES) return undefined;
-  return runInTurns(readLines(frame)).then((fields) => {
+export function readFrameAhead(frame: Buffer, meter?: Meter): Promise<void> | undefined {
+  if (frame.length <= SLICE_BYTES || readEarlier.has(frame)) return undefined;
+  return runInTurns(readLines(frame), meter).then((fields) => {
     readEarlier.set(frame, fields);
-    return readAhead(fields.data);
+    return readAhead(fields.data, meter);
   });
 }
 

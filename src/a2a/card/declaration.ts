@@ -1,4 +1,5 @@
 import { asText, isObject, type JsonObject } from '../../util/json.js';
+import { parseCardJson } from './parse.js';
 import { flattenScheme, readSchemes } from './schemes.js';
 import { entriesFor, fold, mapValues, textFor, valuesFor, without } from './spelling.js';
 
@@ -61,7 +62,7 @@ function readSchemeMaps(card: JsonObject): Record<string, JsonObject> {
 function readLegacyDetails(authentication: JsonObject): JsonObject {
   let details: unknown = authentication.credentials;
   try {
-    if (typeof details === 'string') details = JSON.parse(details);
+    if (typeof details === 'string') details = parseCardJson(details);
   } catch {
     // Free text is allowed there.
   }

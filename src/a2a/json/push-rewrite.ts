@@ -1,12 +1,18 @@
 import { applyEdits, type Edit, parseTree, visit } from 'jsonc-parser';
 import type { Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
+import { isObject } from '../../util/json.js';
 import { foldKey } from './fields.js';
 import { type PushConfig, readPushConfig } from './push-config.js';
+import { readJson } from './raw/read.js';
 
 // Configs are cut out of the text and spliced back in, so that no other byte changes: parsing rounds large numbers.
 
 const MAX_CONFIG_BYTES = 32 * 1024;
+// An agent knows only a config's ids and callback URL, so these leave room for a thousand configs.
+const MAX_REPLY_BYTES = 512 * 1024;
+const MAX_REPLY_DEPTH = 16;
+const MAX_QUOTES = 1000;
 
 /** Slashes come plain, escaped by some JSON writers, or percent-encoded inside another URL. */
 const TOKEN_IN_TEXT = /(?:\/|%2F)push(?:\\?\/|%2F)([\w-]{43})/g;
@@ -51,20 +57,17 @@ type Range = Pick<Edit, 'offset' | 'length'>;
  * Refusal if the config is too large to keep.
  */
 export function swapPushConfig(body: Buffer, path: readonly string[], url: string) {
-  const text = body.toString();
-  let range: Range | undefined;
-  eachObject(text, (found, _, parents) => {
-    if (parents.length === path.length && parents.every(({ key }, depth) => key === path[depth])) range = found;
-  });
-  if (!range) throw new Refusal('INVALID_REQUEST', 'The push notification config could not be read. Send plain JSON.');
-  const config = textAt(text, range);
-  if (Buffer.byteLength(config) > MAX_CONFIG_BYTES) {
+  const { value, withUrl } = readJson(body);
+  const config = withUrl?.get(path.reduce((object, key) => (isObject(object) ? object[key] : undefined), value));
+  if (!config) throw new Refusal('INVALID_REQUEST', 'The push notification config could not be read. Send plain JSON.');
+  if (config.size > MAX_CONFIG_BYTES) {
     throw new Refusal('INVALID_PARAMS', `A push notification config may be at most ${MAX_CONFIG_BYTES} bytes long.`);
   }
-  const members = membersOf(config);
+  const members = membersOf(config.toString());
   const shared = members.filter(({ name }) => SHARED.has(name));
+  const swapped = Buffer.from(objectOf([...shared, member('url', url)]));
   return {
-    body: Buffer.from(applyEdits(text, [{ ...range, content: objectOf([...shared, member('url', url)]) }])),
+    body: Buffer.concat([body.subarray(0, config.start), swapped, body.subarray(config.end)]),
     withheld: objectOf(members.filter(({ name }) => !SHARED.has(name))),
   };
 }
@@ -76,9 +79,11 @@ export function restorePushConfigs(
   withheldFrom: (echoed: EchoedConfig) => WithheldConfig | undefined,
 ): string {
   let edits: Edit[] = [];
+  let count = 0;
   eachObject(text, (range, { url, id }) => {
     const withheld = url && withheldFrom({ url, id });
     if (!withheld) return;
+    if (++count > MAX_QUOTES) throw tooManyConfigs();
     const own = callerMembers(withheld, version);
     const replaced = new Set([...SECRET, ...own.map(({ name }) => name)]);
     const kept = membersOf(textAt(text, range)).filter(({ name }) => !replaced.has(name));
@@ -91,8 +96,8 @@ export function restorePushConfigs(
   return applyEdits(text, edits);
 }
 
-/** Reports each object as it closes. It builds no tree, which for a large message takes a gigabyte and many seconds. */
-function eachObject(text: string, report: (range: Range, object: OpenNode, parents: OpenNode[]) => void): void {
+/** Reports each object as it closes. */
+function eachObject(text: string, report: (range: Range, object: OpenNode) => void): void {
   const open: OpenNode[] = [];
   const enter = (offset: number) => void open.push({ offset });
   visit(text, {
@@ -111,7 +116,7 @@ function eachObject(text: string, report: (range: Range, object: OpenNode, paren
     },
     onObjectEnd(end) {
       const object = open.pop();
-      if (object) report({ offset: object.offset, length: end + 1 - object.offset }, object, open);
+      if (object) report({ offset: object.offset, length: end + 1 - object.offset }, object);
     },
   });
 }
@@ -153,6 +158,10 @@ export function readWithheld(withheld: string): PushConfig {
 
 /** The tokens of the gateway's callback URLs, wherever a message quotes them. */
 export function callbackTokensIn(message: Buffer | string): string[] {
+  if (message.length > MAX_REPLY_BYTES) {
+    if (['/push/', '/push\\/', '%2Fpush%2F'].some((start) => message.includes(start))) throw tooManyConfigs();
+    return [];
+  }
   return [...new Set(Array.from(message.toString().matchAll(TOKEN_IN_TEXT), ([, token = '']) => token))];
 }
 
@@ -162,6 +171,7 @@ export function restoreCallerConfigs(
   version: Version,
   withheldFor: (token: string, id: string | undefined) => WithheldConfig | undefined,
 ): Buffer {
+  if (readJson(reply).depth > MAX_REPLY_DEPTH) return reply;
   return Buffer.from(
     restorePushConfigs(reply.toString(), version, ({ url, id }) => withheldFor(callbackTokensIn(url)[0] ?? '', id)),
   );
@@ -172,14 +182,27 @@ export function restoreCallerConfigs(
  * for a callback that no longer works.
  */
 export function replaceCallbackUrls(message: Buffer, base: string, urls: ReadonlyMap<string, string>): Buffer {
-  if (![...urls.keys()].some((token) => message.includes(token))) return message;
-  const text = message.toString();
+  const quotes: { at: number; token: string; url: string }[] = [];
+  for (const [token, url] of urls) {
+    for (let at = message.indexOf(token); at !== -1; at = message.indexOf(token, at + token.length)) {
+      if (quotes.push({ at, token, url }) > MAX_QUOTES) throw tooManyConfigs();
+    }
+  }
+  if (quotes.length === 0) return message;
   const encoded = encodeURIComponent(base);
-  const spellings = [base, base.replaceAll('/', '\\/'), encoded].map((it) => it.replace(/[^\w]/g, '\\$&'));
-  let result = text.replace(new RegExp(`(${spellings.join('|')})([\\w-]{43})`, 'g'), (quoted, spelling, token) => {
-    const url = urls.get(token);
-    return url === undefined ? quoted : spelling === encoded ? encodeURIComponent(url) : url;
-  });
-  for (const [token, url] of urls) if (url) result = result.replaceAll(token, 'redacted');
-  return Buffer.from(result);
+  const spellings = [base, base.replaceAll('/', '\\/'), encoded];
+  const pieces: Buffer[] = [];
+  let copied = 0;
+  for (const { at, token, url } of quotes.sort((one, other) => one.at - other.at)) {
+    const spelling = spellings.find((it) => message.toString('utf8', at - Buffer.byteLength(it), at) === it) ?? '';
+    if (!spelling && !url) continue;
+    const shown = !spelling ? 'redacted' : spelling === encoded ? encodeURIComponent(url) : url;
+    pieces.push(message.subarray(copied, at - Buffer.byteLength(spelling)), Buffer.from(shown));
+    copied = at + token.length;
+  }
+  return Buffer.concat([...pieces, message.subarray(copied)]);
+}
+
+function tooManyConfigs(): Refusal {
+  return new Refusal('AGENT_REPLY_UNUSABLE', 'The agent quoted too many push notification configs. Ask for a page.');
 }

@@ -3,9 +3,9 @@ import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { DecodeOptions, Envelope } from '../codec.js';
 import { isUsableId } from './ids.js';
 import { messageText } from './message-text.js';
-import { lastItemOf, plain } from './raw/open.js';
+import { lastItemOf, memberOf, plain, startOf } from './raw/open.js';
 import { readJson } from './raw/read.js';
-import { readTaskState } from './task-states.js';
+import { readReportedState } from './task-states.js';
 
 const TASK_NOT_FOUND_CODE = -32001;
 /** Some SDKs send these as internal errors. */
@@ -46,7 +46,23 @@ export function readReply(json: unknown, size: number, options?: DecodeOptions):
     const wrapped = result[key];
     if (isObject(wrapped)) return readEvent(wrappedKind, wrapped, size, options);
   }
-  return { kind: 'unknown', size };
+  const looseKind = kindOfLooseShape(result);
+  return looseKind ? readEvent(looseKind, result, size, options) : { kind: 'unknown', size };
+}
+
+/** Some agents give the state as a bare string. An envelope's `id` is the request's, and names no task. */
+function kindOfLooseShape(result: JsonObject): EventKind | undefined {
+  if (typeof (result.status ?? result.state) !== 'string') return undefined;
+  if (result.taskId !== undefined || result.task_id !== undefined) return 'status';
+  return result.id !== undefined && result.jsonrpc === undefined ? 'task' : undefined;
+}
+
+/** The task that an event of a later version names, as in `{"someUpdate": {"taskId": "t"}}`. */
+export function taskOfUnknownEvent(json: unknown): string | undefined {
+  const result = resultOf(json);
+  const wrapped = isObject(result) ? Object.values(result) : [];
+  const event = startOf(wrapped.length === 1 && typeof wrapped[0] === 'object' ? wrapped[0] : result);
+  return idOf(memberOf(event, 'taskId') ?? memberOf(event, 'task_id'));
 }
 
 /** An error, known to be one from its HTTP status or SSE event name. The body may be anything. */
@@ -85,7 +101,10 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
   const status = isObject(source.status) ? source.status : undefined;
   const artifact = isObject(source.artifact) ? source.artifact : undefined;
   const namedTask = source.taskId ?? source.task_id;
-  const state = kind === 'task' || kind === 'status' ? (readTaskState(status?.state) ?? 'unknown') : undefined;
+  const state =
+    kind === 'task' || kind === 'status'
+      ? readReportedState(status ? status.state : (source.status ?? source.state))
+      : undefined;
   return {
     kind,
     size,

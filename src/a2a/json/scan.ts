@@ -1,92 +1,100 @@
-import { foldKey } from './fields.js';
+import type { Steps } from '../../util/turns.js';
+import { isA2aMethod } from './methods.js';
+import { readKey } from './raw/keys.js';
+import { MAX_KEY_BYTES } from './raw/parser.js';
+import {
+  afterPlainText,
+  afterScalar,
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  isSpace,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+} from './raw/tokens.js';
 
 export const MAX_DEPTH = 200;
+export const MAX_RPC_ID_BYTES = 4096;
 
-/** What is under these keys is the user's, so any keys may appear there. */
-const USER_OWNED = new Set(['metadata', 'parts', 'content', 'data']);
-const ID_TOKEN = /\s*:\s*("(?:[^"\\]|\\.){0,4096}"|-?\d[\d.eE+-]{0,4096}(?=[\s,}]))/y;
-const METHOD_TOKEN = /\s*:\s*("(?:[^"\\]|\\.){0,1024}")/y;
-const [QUOTE, COMMA, BACKSLASH] = [0x22, 0x2c, 0x5c];
-const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+const STEP_BYTES = 32 * 1024;
+const MAX_METHOD_BYTES = 6 * 1024;
 
-/** Facts about a JSON text that `JSON.parse` loses, or that are needed before parsing. */
-export interface JsonScan {
+/** What the envelope of a JSON-RPC request says, or the envelopes of a batch. */
+export interface EnvelopeScan {
   tooDeep: boolean;
-  /** A key of the outermost object that is repeated, in any spelling. */
-  envelopeCollision?: string;
-  /** The same, in a protocol object further in. */
-  innerCollision?: string;
-  /** The envelope's string or number `id`, as it was written. */
+  /** The first `method` string. */
+  method?: string;
+  /** Some agent might take one of the `method` strings for an A2A operation. */
+  namesA2aMethod: boolean;
+  /** The string or number `id` as it was written, if there is exactly one. */
   idToken?: string;
-  /** Every `method` string of the envelope, or of a batch's envelopes. */
-  methods: string[];
 }
 
-/** Walks the structure of a JSON text in one pass. The text may be cut short or malformed. */
-export function scanJson(text: string): JsonScan {
-  const scan: JsonScan = { tooDeep: false, methods: [] };
-  // One entry for each open container: the keys of a protocol object, else nothing.
-  const open: (Set<string> | undefined)[] = [];
-  let envelopeDepth = 1;
-  let userDepth = Number.POSITIVE_INFINITY;
-  let key = '';
-  let atKey = false;
-
-  for (let at = 0; at < text.length; at++) {
-    const char = text.charCodeAt(at);
-    if (char === QUOTE) {
-      const start = at;
-      at = closingQuote(text, at);
-      const keys = atKey ? open[open.length - 1] : undefined;
-      atKey = false;
-      if (!keys) continue;
-      key = foldKey(textOf(text.slice(start, at + 1)));
-      const inEnvelope = open.length === envelopeDepth;
-      if (keys.has(key)) scan[inEnvelope ? 'envelopeCollision' : 'innerCollision'] ??= key;
-      keys.add(key);
-      if (inEnvelope && key === 'id') scan.idToken = tokenAt(ID_TOKEN, text, at + 1);
-      if (inEnvelope && key === 'method') scan.methods.push(textOf(tokenAt(METHOD_TOKEN, text, at + 1) ?? '""'));
-    } else if (char === OPEN_OBJECT || char === OPEN_ARRAY) {
-      if (open.length === MAX_DEPTH) return { ...scan, tooDeep: true };
-      if (open.length === 0 && char === OPEN_ARRAY) envelopeDepth = 2;
-      if (open.length < userDepth && USER_OWNED.has(key)) userDepth = open.length;
-      open.push(char === OPEN_OBJECT && open.length < userDepth ? new Set() : undefined);
+/** For a body that need not be valid JSON: one that was cut short or refused, or that a lenient agent might read. */
+export function* scanEnvelope(bytes: Buffer): Steps<EnvelopeScan> {
+  const scan: EnvelopeScan = { tooDeep: false, namesA2aMethod: false };
+  let [depth, envelopeDepth, ids] = [0, 1, 0];
+  /** Undefined while a key is expected. */
+  let key: string | undefined;
+  let pauseAt = STEP_BYTES;
+  for (let at = 0; at < bytes.length; at++) {
+    if (at >= pauseAt) {
+      yield;
+      pauseAt = at + STEP_BYTES;
+    }
+    const byte = bytes[at];
+    const isAtId = key === 'id' && ids === 1 && depth === 1 && envelopeDepth === 1;
+    if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+      if (depth === 0 && byte === OPEN_ARRAY) envelopeDepth = 2;
+      if (++depth > MAX_DEPTH) return { ...scan, tooDeep: true };
+      if (depth === envelopeDepth) key = undefined;
+    } else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) depth = Math.max(depth - 1, 0);
+    else if (byte === COMMA) key = undefined;
+    else if (byte === QUOTE) {
+      const start = at++;
+      while (at < bytes.length && bytes[at] !== QUOTE) {
+        if (at >= pauseAt) {
+          yield;
+          pauseAt = at + STEP_BYTES;
+        }
+        at = bytes[at] === BACKSLASH ? at + 2 : afterPlainText(bytes, at + 1, Math.min(pauseAt, bytes.length));
+      }
+      if (depth !== envelopeDepth || at >= bytes.length) continue;
+      if (key === undefined) {
+        key = foldedKey(bytes, start, at + 1);
+        if (key === 'id' && ++ids > 1) scan.idToken = undefined;
+      } else if (key === 'method') {
+        const method = stringAt(bytes, start, at + 1, MAX_METHOD_BYTES) ?? '';
+        scan.method ??= method;
+        scan.namesA2aMethod ||= isA2aMethod(method);
+      } else if (isAtId && stringAt(bytes, start, at + 1, MAX_RPC_ID_BYTES) !== undefined) {
+        scan.idToken = bytes.toString('utf8', start, at + 1);
+      }
+    } else if (isAtId && byte !== COLON && !isSpace(byte)) {
+      const end = afterScalar(bytes, at, Math.min(bytes.length, at + MAX_RPC_ID_BYTES));
+      const token = bytes.toString('latin1', at, Math.max(at, end + 1));
+      if (/^[\d-].*[\s,}]$/.test(token)) scan.idToken = token.slice(0, -1);
       key = '';
-      atKey = true;
-    } else if (char === CLOSE_OBJECT || char === CLOSE_ARRAY) {
-      open.pop();
-      if (open.length <= userDepth) userDepth = Number.POSITIVE_INFINITY;
-    } else if (char === COMMA) {
-      key = '';
-      atKey = true;
     }
   }
   return scan;
 }
 
-function closingQuote(text: string, opening: number): number {
-  for (let at = text.indexOf('"', opening + 1); at !== -1; at = text.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++;
-    if (backslashes % 2 === 0) return at;
-  }
-  return text.length;
+/** A key too long to fold might be any key, and `method` is the one that matters. */
+function foldedKey(bytes: Buffer, start: number, end: number): string {
+  if (end - start > MAX_KEY_BYTES) return 'method';
+  let hasEscape = false;
+  for (let at = start; at < end; at++) hasEscape ||= bytes[at] === BACKSLASH;
+  if (hasEscape && stringAt(bytes, start, end, MAX_KEY_BYTES) === undefined) return '';
+  return readKey(bytes, start, end, hasEscape).folded;
 }
 
-function tokenAt(pattern: RegExp, text: string, at: number): string | undefined {
-  pattern.lastIndex = at;
-  return pattern.exec(text)?.[1];
-}
-
-function textOf(stringToken: string): string {
-  return stringToken.includes('\\') ? String(parseJson(stringToken)) : stringToken.slice(1, -1);
-}
-
-/** `undefined` when the text is not JSON. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+function stringAt(bytes: Buffer, start: number, end: number, maxBytes: number): string | undefined {
+  if (end - start - 2 > maxBytes) return undefined;
+  // Checked first, because a flood of exceptions is slow.
+  const text = bytes.toString('utf8', start, end);
+  return /^"(?:[ !#-[\]-\uffff]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*"$/.test(text) ? JSON.parse(text) : undefined;
 }

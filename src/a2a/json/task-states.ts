@@ -30,6 +30,20 @@ function spellingsOf(name: string, state: TaskState): [string, TaskState][] {
   return [name, name.replace('_', '-'), upper, `TASK_STATE_${upper}`].map((spelling) => [spelling, state]);
 }
 
+/** What agents written without an SDK call their states. */
+const LOOSE_NAMES = new Map<string, TaskState>([
+  ...['complete', 'done', 'finished', 'ok', 'success', 'succeeded'].map((name) => [name, 'completed'] as const),
+  ...['error', 'failure'].map((name) => [name, 'failed'] as const),
+  ...['in_progress', 'in-progress', 'processing', 'running'].map((name) => [name, 'working'] as const),
+  ...['accepted', 'pending', 'queued'].map((name) => [name, 'submitted'] as const),
+]);
+
+/** A state as an agent reports it. */
+export function readReportedState(value: unknown): TaskState {
+  const name = typeof value === 'string' && value.length <= 64 ? value : '';
+  return SPELLINGS.get(value) ?? SPELLINGS.get(name.toLowerCase()) ?? LOOSE_NAMES.get(name.toLowerCase()) ?? 'unknown';
+}
+
 /** `undefined` for a value that is no state in any version. */
 export function readTaskState(value: unknown): TaskState | undefined {
   return SPELLINGS.get(value);

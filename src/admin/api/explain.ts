@@ -23,6 +23,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   METHOD_NOT_FOUND: 'If it is an extension method, name it in `extraMethods`.',
   BODY_TOO_LARGE: 'Send large files by URL, or raise `maxBodySize`.',
   REQUEST_TIMEOUT: 'For clients on slow links, raise `requestTimeout`.',
+  VERSION_NOT_SUPPORTED: 'The caller must list tasks in A2A 0.x or 1.x.',
   PUSH_NOTIFICATION_NOT_SUPPORTED: "See the agent's `push.mode`.",
   UNSUPPORTED_OPERATION: "The agent's version or binding cannot express this request. Upgrade it, or send less.",
   PUSH_URL_REFUSED: "See the agent's `push.allow` and `push.allowPrivate`.",

@@ -23,6 +23,7 @@ const MALFORMED = 9;
 /** A protocol object that is being built. */
 interface Frame {
   readonly object: JsonObject;
+  readonly start: number;
   readonly foldedKeys: string[];
   readonly parent: Frame | undefined;
   key: Key | undefined;
@@ -35,6 +36,7 @@ export class Parser {
   value: unknown;
   /** The deepest nesting. */
   depth = 0;
+  tokens = 0;
   /** A limit on keys was passed, so `value` is raw. */
   tooManyKeys = false;
   /** A key of the outermost object that is repeated, in any spelling. */
@@ -43,6 +45,7 @@ export class Parser {
   innerCollision: string | undefined;
   /** The outermost object's `id`, as it was written. */
   id: RawJson | undefined;
+  withUrl: Map<unknown, RawJson> | undefined;
 
   readonly #bytes: Buffer;
   readonly #end: number;
@@ -115,8 +118,7 @@ export class Parser {
             break;
           }
           if (level-- === this.#built) {
-            this.#built--;
-            this.#frame = this.#frame?.parent;
+            this.#close(at);
             state = level === 0 ? DONE : SEPARATOR;
             continue;
           }
@@ -124,6 +126,7 @@ export class Parser {
           state = MALFORMED;
           break;
         } else {
+          this.tokens++;
           if (level === this.#built) this.#begin(at - 1, level, byte);
           if (byte === 0x22) {
             state = state >= KEY ? IN_KEY : IN_STRING;
@@ -175,8 +178,18 @@ export class Parser {
     if (byte !== 0x7b || !(level === 0 ? this.#buildsRoot : this.#frame?.key?.holdsProtocolObject)) return;
     const object = {};
     this.#put(object);
-    this.#frame = { object, foldedKeys: [], parent: this.#frame, key: undefined };
+    this.#frame = { object, start, foldedKeys: [], parent: this.#frame, key: undefined };
     this.#built++;
+  }
+
+  #close(end: number): void {
+    const { object, start, foldedKeys, parent } = this.#frame as Frame;
+    if (foldedKeys.includes('url')) {
+      this.withUrl ??= new Map();
+      this.withUrl.set(object, new RawJson(this.#bytes, start, end));
+    }
+    this.#built--;
+    this.#frame = parent;
   }
 
   #takeKey(end: number): void {

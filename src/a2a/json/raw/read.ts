@@ -1,5 +1,5 @@
 import type { RawJson } from '../../../util/json.js';
-import { runInTurns, type Steps } from '../../../util/turns.js';
+import { type Meter, runInTurns, type Steps } from '../../../util/turns.js';
 import { Parser } from './parser.js';
 import { afterBom, isSpace } from './tokens.js';
 
@@ -14,12 +14,16 @@ export interface JsonDocument {
    */
   readonly value: unknown;
   readonly depth: number;
+  /** How many values and keys there are, raw ones included. */
+  readonly tokens: number;
   /** The protocol objects pass the limit on keys, so the whole of `value` is raw. */
   readonly tooManyKeys: boolean;
   readonly envelopeCollision?: string;
   readonly innerCollision?: string;
   /** The outermost object's `id`, as it was written. */
   readonly id?: RawJson;
+  /** The bytes of each protocol object that has a `url`. */
+  readonly withUrl?: ReadonlyMap<unknown, RawJson>;
 }
 
 const readEarlier = new WeakMap<Buffer, JsonDocument>();
@@ -34,8 +38,8 @@ export function readJson(bytes: Buffer): JsonDocument {
 }
 
 /** Reads a large message a slice at a time, so that `readJson` of the same buffer costs nothing. */
-export function readAhead(bytes: Buffer): Promise<void> | undefined {
-  return bytes.length > SLICE_BYTES && !readEarlier.has(bytes) ? runInTurns(readSlices(bytes)) : undefined;
+export function readAhead(bytes: Buffer, meter?: Meter): Promise<void> | undefined {
+  return bytes.length > SLICE_BYTES && !readEarlier.has(bytes) ? runInTurns(readSlices(bytes), meter) : undefined;
 }
 
 function* readSlices(bytes: Buffer): Steps<void> {
