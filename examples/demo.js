@@ -11,6 +11,8 @@ import { stringify } from 'yaml';
 import { keyOf, startFleet } from './fleet.js';
 import { freePort } from './servers.js';
 
+const EXIT_WITH_PARENT = 'data:text/javascript,process.on("disconnect", () => process.exit())';
+
 const options = program
   .name('npm run demo --')
   .option('--port <port>', "the gateway's port; another is picked if it is taken", Number, 8080)
@@ -24,9 +26,21 @@ const options = program
 // The SDK reports every notification and every staged failure.
 for (const level of ['info', 'warn', 'error']) console[level] = () => {};
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(0));
+if (process.env.npm_lifecycle_event === 'demo') exitWithNpm();
 
 if (options.gatewayUrl) await runFleetOnly(options.gatewayUrl.replace(/\/$/, ''));
 else await runEverything();
+
+/** A signal to npm does not always get this far, but it leaves an orphan, which gets another parent. */
+function exitWithNpm() {
+  function ancestors() {
+    // On Linux, the shell that npm starts may stay in between.
+    const parent = process.platform === 'linux' ? readFileSync(`/proc/${process.ppid}/status`, 'utf8') : '';
+    return `${process.ppid} ${/^Name:\s+sh$.*^PPid:\s+(\d+)/ms.exec(parent)?.[1]}`;
+  }
+  const atStart = ancestors();
+  setInterval(() => ancestors() !== atStart && process.exit(0), 250);
+}
 
 async function runFleetOnly(url) {
   const fleet = await startFleet({ host: options.host });
@@ -57,8 +71,8 @@ function startGateway(config) {
   const folder = mkdtempSync(join(tmpdir(), 'a2a-gateway-demo-'));
   const files = { config: join(folder, 'gateway.yaml'), log: join(folder, 'gateway.log') };
   writeFileSync(files.config, stringify(config));
-  const gateway = spawn(process.execPath, [options.binary, '--config', files.config], {
-    stdio: ['ignore', openSync(files.log, 'w'), 'inherit'],
+  const gateway = spawn(process.execPath, ['--import', EXIT_WITH_PARENT, options.binary, '--config', files.config], {
+    stdio: ['ignore', openSync(files.log, 'w'), 'inherit', 'ipc'],
   });
   process.on('exit', () => {
     // Its store is about to be deleted, so there is nothing to drain for.

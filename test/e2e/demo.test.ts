@@ -37,6 +37,15 @@ it.skipIf(!program('curl'))('starts, prints what works, and leaves nothing behin
   await expect(page('Metrics')).rejects.toThrow('fetch failed');
 });
 
+it.each(['SIGTERM', 'SIGKILL'])('ends with `npm run demo` when that gets %s', async (signal) => {
+  const flags = ['--binary', await builtBinary(), '--port', await freePort(), '--admin-port', await freePort()];
+  const npm = launch('npm', ['run', '--no-update-notifier', 'demo', '--', ...flags]);
+  const [, metrics] = await npm.prints(/Metrics +(\S+)\n/);
+  // The demo and its gateway share npm's stderr, so this waits for all three.
+  await npm.stop(signal);
+  await expect(fetch(metrics)).rejects.toThrow('fetch failed');
+});
+
 it('has traffic that shows every kind of ending and refusal', async () => {
   const fleet = await startFleet({ pace: 20 });
   cleanUp(fleet.stop);
@@ -50,7 +59,7 @@ it('has traffic that shows every kind of ending and refusal', async () => {
     requests_total: [
       'outcome',
       'ok',
-      'agent_error',
+      'caller_error',
       'unauthenticated',
       'forbidden',
       'rate_limited',
