@@ -16,7 +16,12 @@ export function withSourceOptions(command: Command): Command {
   const flag = (flags: string, description: string) => new Option(flags, description).conflicts('config');
   return command
     .option('-c, --config <file>', 'a YAML or JSON config file')
-    .addOption(flag('--agent <name=url...>', 'an agent to serve with no file; repeat a name to add replicas'))
+    .addOption(
+      flag(
+        '--agent <name=url...>',
+        "an agent's base URL or its card's, to serve with no file; repeat a name to add replicas",
+      ),
+    )
     .addOption(flag('--listen <host:port>', 'with --agent: where clients connect (default: 127.0.0.1:8080)'))
     .addOption(flag('--admin-listen <host:port>', 'with --agent: console and metrics (default: 127.0.0.1:9464)'));
 }

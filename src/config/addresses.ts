@@ -25,11 +25,9 @@ export const httpUrl = checkedUrl(
   (url) => hasUser(url) && 'remove the user and password from the URL; they are not sent',
 );
 
-export const agentUrl = checkedUrl((url) => {
-  if (hasUser(url)) return 'remove the user and password from the URL, and send them with upstreamAuth.headers';
-  if (!/\/\.well-known\/agent(-card)?\.json$/.test(url.pathname)) return false;
-  return "this is the card's address; write the agent's base URL, without /.well-known/ and what follows it";
-});
+export const agentUrl = checkedUrl(
+  (url) => hasUser(url) && 'remove the user and password from the URL, and send them with upstreamAuth.headers',
+);
 
 /** A URL to which the gateway appends its own paths. */
 export const rootUrl = checkedUrl(

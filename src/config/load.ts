@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { isObject } from '../util/json.js';
+import { withBaseUrls } from './card-url.js';
 import { checkAgents } from './checks/agents.js';
 import { checkCallers } from './checks/callers.js';
 import { checkFiles } from './checks/files.js';
@@ -71,6 +72,6 @@ function parse(raw: unknown, { folder, env, yaml }: Source): Settings {
 
   const { $schema: _schema, defaults: _defaults, agents, ...rest } = data;
   // With the spread first, V8 gives each agent a hidden class of its own, and every read of a setting is a slow one.
-  const named = Object.entries(agents).map(([name, agent]) => [name, { name, ...agent }]);
+  const named = Object.entries(agents).map(([name, agent]) => [name, { name, ...withBaseUrls(agent) }]);
   return { ...rest, agents: Object.fromEntries(named), warnings: warnings.map(describeProblem) };
 }

@@ -120,7 +120,12 @@ test.each([
   ['  b: { url: "localhost:9999" }', 'agents.b.url', 'http://'],
   ['  b: { url: ["http://b", b] }', 'agents.b.url[1]', 'http://'],
   ['  b: { url: ["http://b", "http://B:80/"] }', 'agents.b.url[1]', 'twice'],
-  ['  b: { url: "http://b/.well-known/agent-card.json" }', 'agents.b.url', 'base URL'],
+  ['  b: { url: "http://b/.well-known/agent-card.json", card: { url: /c } }', 'agents.b.card.url', 'base URL'],
+  [
+    '  b: { url: [http://b/.well-known/x/agent.json, http://c/.well-known/y/agent.json] }',
+    'agents.b.url',
+    'different paths',
+  ],
   ['    host: A.example\n  b: { url: "http://b", host: a.example. }', 'agents.b.host', 'already the host of "a"'],
   ['consumers: { "a:b": {} }', 'consumers.a:b', 'cannot hold ":"'],
   [

@@ -2,6 +2,7 @@ import { isA2aPath } from '../../a2a/bindings/rest-routes.js';
 import { isA2aMethod } from '../../a2a/json/methods.js';
 import { withoutTrailingSlash } from '../../util/url.js';
 import { hostNameOf } from '../addresses.js';
+import { readCardUrl } from '../card-url.js';
 import type { Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
 import { nameProblem } from '../values.js';
@@ -21,6 +22,7 @@ export function checkAgents(config: unknown, reportAt: Report): void {
     if (hosts.has(host)) report(['host'], `is already the host of "${hosts.get(host)}"; give each agent its own`);
     else if (host) hosts.set(host, name);
 
+    checkCardUrls(agent, report);
     checkUpstream(agent, report);
     checkExtras(agent, report);
     checkAccess(agent, known, report);
@@ -28,10 +30,20 @@ export function checkAgents(config: unknown, reportAt: Report): void {
   }
 }
 
+function checkCardUrls(agent: unknown, report: Report): void {
+  const cards = new Set(textsOf([at(agent, 'url')].flat()).flatMap(([, text]) => readCardUrl(text)?.card ?? []));
+  if (cards.size > 1)
+    report(['url'], 'names cards at different paths, and replicas share one; give each agent its own name');
+  for (const key of ['url', 'file']) {
+    if (cards.size > 0 && at(agent, 'card', key))
+      report(['card', key], "url already names the card; remove this, or write the agent's base URL there");
+  }
+}
+
 function checkUpstream(agent: unknown, report: Report): void {
   const replicas = new Set<string>();
   for (const [index, text] of textsOf([at(agent, 'url')].flat())) {
-    const url = URL.parse(text);
+    const url = URL.parse(readCardUrl(text)?.base ?? text);
     if (!url) continue;
     const replica = url.origin + withoutTrailingSlash(url.pathname);
     if (replicas.has(replica)) report(['url', index], 'lists a replica twice; remove this one');
