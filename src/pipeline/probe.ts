@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { DIALECTS } from '../a2a/dialects.js';
+import type { EndpointTable, InterfaceTarget } from '../cards/endpoint-table.js';
 import { Refusal } from '../model/refusal.js';
 import { isCallerError } from '../model/verdict.js';
 import type { ServedAgent } from '../registry/snapshot.js';
@@ -8,12 +9,15 @@ import { causeOf } from '../upstream/failures.js';
 import type { Replica } from '../upstream/upstream.js';
 import { getTask } from './get-task.js';
 
+/** 1.0 comes first, because some 1.0 agents answer every mistake in an older version with an internal error. */
+export function probeOrder({ targets }: EndpointTable): InterfaceTarget[] {
+  return targets.toSorted((a, b) => Number(b.generation === 'modern') - Number(a.generation === 'modern'));
+}
+
 /** Asks a replica for a task that cannot exist, which starts nothing. A sound agent turns that down as a mistake. */
 export async function probeReplica(agent: ServedAgent, replica: Replica): Promise<ProbeFailure | undefined> {
   const card = agent.cards.current;
-  const targets = card?.tableOf(replica).targets;
-  // Some 1.0 agents answer every mistake in an older version with an internal error.
-  const target = targets?.find(({ generation }) => generation === 'modern') ?? targets?.[0];
+  const target = card && probeOrder(card.tableOf(replica))[0];
   const own = await agent.credentials.own().catch(() => undefined);
   // Neither a missing card nor an issuer's outage says how the replica answers.
   if (!card || !target || !own) return undefined;

@@ -43,12 +43,29 @@ describe('reaching an agent', () => {
       expectFindings(await checkOne({ url }));
       expectFindings(
         await checkOne({ url, endpoints: { jsonrpc: '/wrong', rest: '/wrong' } }),
-        /^warning: .*wrong does not answer.*404.*=> .*`endpoints.jsonrpc`/,
+        /^error: .*wrong does not answer.*404.*=> .*`endpoints.jsonrpc`/,
         /^warning: .*=> .*`endpoints.rest`/,
       );
       expect(turns).toEqual([]);
     },
   );
+
+  test('a replica that hangs or has no card is down: a warning beside a sound one, and an error alone', async () => {
+    const [sound, hanging] = [await sdkAgent(), await scriptedAgent(() => {})];
+    const cardless = await server((_request, response) => sendJson(response, {}, 404));
+    const some = await checkOne({ url: [sound.url, hanging.url, cardless.url], timeouts: { connect: '1500ms' } });
+    expect([some.up, ...some.replicas.map(({ up }) => up)]).toEqual([true, true, false, false]);
+    expect(new Set(some.findings.map(({ level }) => level))).toEqual(new Set(['warning']));
+
+    const timeouts = { connect: '500ms' };
+    const report = await check({ agents: { a: { url: hanging.url, timeouts }, b: { url: cardless.url } } });
+    expect(report).toMatchObject({ ok: false, agents: [{ up: false }, { up: false }] });
+    expect(report.agents[0].findings[0]).toMatchObject({
+      level: 'error',
+      message: expect.stringContaining('did not answer GetTask'),
+    });
+    expect(reportText(report)).toContain(`${hanging.url} is down, though it listens`);
+  });
 
   test('one replica that is down is a warning; an agent that is down is an error even with a card file', async () => {
     const some = await checkOne({ url: [await nowhere(), (await at(legacyCard())).url] });
@@ -102,7 +119,8 @@ describe('reaching an agent', () => {
   const rpcError = (code) => ({ jsonrpc: '2.0', id: 1, error: { code, message: 'No.' } });
 
   test.each([
-    [500, { detail: 'boom' }, /^warning: .*GetTask with HTTP 500.*=> See the agent's own log/],
+    [500, { detail: 'boom' }, /^error: .*GetTask with HTTP 500.*=> See the agent's own log/],
+    [200, rpcError(-32603), /^error: .*GetTask with error -32603/],
     [200, { hello: 'world' }, /^warning: .*does not answer as an A2A agent does/],
     [403, { detail: 'Not authenticated' }, /^warning: .*403 without a credential.*=> .*`upstreamAuth`/],
     [200, rpcError(-32601), /^warning: .*in A2A 1\.0.*-32601.*=> .*`protocolVersion`/],

@@ -15,6 +15,8 @@ export interface AgentReport extends Checked {
   /** The URL to give to clients. */
   readonly url: string;
   readonly reachable: boolean;
+  /** Some replica is up. */
+  readonly up: boolean;
   readonly replicas: readonly ReplicaState[];
   readonly card?: CardReport;
   /** What will be enforced, in words. Absent while there is no card, or every call is refused. */
@@ -57,7 +59,7 @@ function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Settings):
 }
 
 function replicaFindings({ replicas }: AgentProbe): Finding[] {
-  const level = replicas.some(({ reachable }) => reachable) ? warning : error;
+  const level = replicas.some(({ up }) => up) ? warning : error;
   return replicas.flatMap(({ url, problem }) => (problem === undefined ? [] : level(replicaAdvice(url, problem))));
 }
 
@@ -74,7 +76,9 @@ function cardReport(snapshot: CardSnapshot, publicBase: string, signed: boolean)
   const all = snapshot.location.replicas
     .slice(0, 1)
     .flatMap((replica) =>
-      snapshot.table.targets.map((it) => ({ binding: BINDING_LABELS[it.binding], url: addressOf(it, replica) })),
+      snapshot
+        .tableOf(replica)
+        .targets.map((it) => ({ binding: BINDING_LABELS[it.binding], url: addressOf(it, replica) })),
     );
   const endpoints = [...new Map(all.map((it) => [it.binding + it.url, it])).values()];
   return { source, name, version, protocolVersions, bindings, endpoints, ...changesTo(snapshot, publicBase, signed) };
@@ -97,6 +101,7 @@ export function agentReport(probe: AgentProbe, context: DoctorContext, more: rea
     name: settings.name,
     url: `${base}/`,
     reachable: replicas.some(({ reachable }) => reachable),
+    up: replicas.some(({ up }) => up),
     replicas,
     card: snapshot && cardReport(snapshot, base, signed),
     auth: policy?.problem ? undefined : policy?.summary,

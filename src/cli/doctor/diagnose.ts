@@ -11,7 +11,7 @@ import {
   type IssuerReport,
   type SigningReport,
 } from './dependencies.js';
-import { endpointFindings } from './endpoints.js';
+import { checkEndpoints } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
 import { createProbe, type DoctorContext, SILENT } from './probe.js';
 import { replayFindings } from './replay.js';
@@ -35,9 +35,9 @@ export interface Report {
 async function checkAgents(context: DoctorContext): Promise<AgentReport[]> {
   async function check(settings: AgentSettings) {
     const probe = await createProbe(settings, context);
-    const findings = [...(await endpointFindings(probe)), ...accessFindings(probe, context)];
+    const { findings, replicas } = await checkEndpoints(probe);
     await probe.upstream.close();
-    return { probe, findings };
+    return { probe: { ...probe, replicas }, findings: [...findings, ...accessFindings(probe, context)] };
   }
   const limit = pLimit(AGENTS_AT_ONCE);
   const checked = await Promise.all(Object.values(context.settings.agents).map((agent) => limit(check, agent)));

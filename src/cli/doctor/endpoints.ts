@@ -2,41 +2,72 @@ import { randomUUID } from 'node:crypto';
 import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import { DIALECTS } from '../../a2a/dialects.js';
 import { forwardsAll } from '../../auth/forwarding.js';
-import type { Advice } from '../../cards/advice.js';
+import { type Advice, replicaAdvice } from '../../cards/advice.js';
 import type { InterfaceTarget } from '../../cards/endpoint-table.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
 import { Refusal } from '../../model/refusal.js';
+import { isCallerError } from '../../model/verdict.js';
 import { getTask } from '../../pipeline/get-task.js';
+import { probeOrder } from '../../pipeline/probe.js';
 import type { CredentialHeaders } from '../../upstream/credentials-grant.js';
 import { causeOf } from '../../upstream/failures.js';
 import type { Replica } from '../../upstream/upstream.js';
 import { isObject } from '../../util/json.js';
 import { adviceFrom, error, type Finding, warning } from './finding.js';
-import type { AgentProbe } from './probe.js';
+import type { AgentProbe, ReplicaState } from './probe.js';
 
-const PROBE_TIMEOUT_MS = 5_000;
 /** A card can list any number of interfaces. */
 const MAX_PROBES = 8;
 /** Method not found, and version not supported. */
 const WRONG_VERSION_CODES = [-32601, -32009];
 const SEE_LOG = "See the agent's own log.";
 
-/** Asks each endpoint for a task that cannot exist, which shows whether A2A is spoken there and starts nothing. */
-export async function endpointFindings(probe: AgentProbe): Promise<Finding[]> {
+/** An endpoint fails or hangs, whoever calls. How grave that is depends on the rest of the agent. */
+interface Outage extends Advice {
+  readonly level: 'outage';
+}
+
+const outage = (message: string, remedy = SEE_LOG): Outage => ({ level: 'outage', message, remedy });
+
+/**
+ * Asks each endpoint of each replica for a task that cannot exist, which shows whether A2A works there and starts
+ * nothing. Resolves to the findings, and to the replicas' states with what was learned.
+ */
+export async function checkEndpoints(probe: AgentProbe): Promise<{ findings: Finding[]; replicas: ReplicaState[] }> {
   const snapshot = probe.cards.current;
-  const replica = probe.upstream.byId(probe.replicas.find(({ reachable }) => reachable)?.url ?? '');
-  if (!snapshot || !replica) return [];
+  if (!snapshot) return { findings: [], replicas: probe.replicas.map((state) => ({ ...state, up: false })) };
   let headers: CredentialHeaders;
   try {
     headers = await probe.credentials.own();
   } catch (thrown) {
-    return [error(adviceFrom(causeOf(thrown), 'Check `upstreamAuth`.'))];
+    return { findings: [error(adviceFrom(causeOf(thrown), 'Check `upstreamAuth`.'))], replicas: [...probe.replicas] };
+  }
+  const checked = await Promise.all(
+    probe.replicas.map(async (state) => {
+      const replica = probe.upstream.byId(state.url);
+      const found = replica && state.reachable ? await checkReplica(probe, snapshot, replica, headers) : undefined;
+      return { findings: found?.findings ?? [], state: { ...state, up: found?.isUp === true } };
+    }),
+  );
+  const level = checked.some(({ state }) => state.up) ? warning : error;
+  return {
+    findings: checked.flatMap(({ findings }) => findings.map((it) => (it.level === 'outage' ? level(it) : it))),
+    replicas: checked.map(({ state }) => state),
+  };
+}
+
+async function checkReplica(probe: AgentProbe, snapshot: CardSnapshot, replica: Replica, headers: CredentialHeaders) {
+  if (replica.cardProblem !== undefined) {
+    const { message, remedy } = replicaAdvice(replica.id, replica.cardProblem);
+    return { isUp: false, findings: [outage(message, remedy)] };
   }
   const distinct = new Map(
-    snapshot.table.targets.map((target) => [target.binding + target.generation + addressOf(target, replica), target]),
+    probeOrder(snapshot.tableOf(replica)).map((it) => [it.binding + it.generation + addressOf(it, replica), it]),
   );
   const targets = [...distinct.values()].slice(0, MAX_PROBES);
-  return (await Promise.all(targets.map((target) => probeEndpoint(probe, snapshot, target, replica, headers)))).flat();
+  const results = await Promise.all(targets.map((target) => probeEndpoint(probe, snapshot, target, replica, headers)));
+  // The first is the one that a running gateway probes.
+  return { isUp: !results[0]?.some(({ level }) => level === 'outage'), findings: results.flat() };
 }
 
 /** Without the query, which can hold a credential. */
@@ -51,17 +82,18 @@ async function probeEndpoint(
   target: InterfaceTarget,
   replica: Replica,
   own: CredentialHeaders,
-) {
+): Promise<(Finding | Outage)[]> {
   const { binding, generation, tenant } = target;
   const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
   const where = `The ${BINDING_LABELS[binding]} endpoint ${addressOf(target, replica)}`;
   const remedy = `Set \`endpoints.${binding}\` to the path at which the agent listens.`;
-  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  const timeoutMs = probe.settings.timeouts.connect;
+  const signal = AbortSignal.timeout(timeoutMs);
   try {
     const task = { id: randomUUID(), dialect, tenant, replica: replica.id };
     const headers = { ...own, 'user-agent': 'a2a-gateway doctor' };
     const { status, reply } = await getTask(probe, snapshot, task, { headers, signal });
-    const { taskNotFound, errorCode } = reply.facts;
+    const { kind, taskNotFound, errorCode } = reply.facts;
     if (taskNotFound) return [];
     if (status === 401) return refusalAdvice(probe, snapshot, status).map(error);
     // Only a warning: an agent may also answer 403 for a task that is not the caller's.
@@ -72,15 +104,18 @@ async function probeEndpoint(
         'Have the card state the `protocolVersion` that the agent speaks. An agent that starts no tasks needs no GetTask.';
       return [warning({ message, remedy })];
     }
-    if (status >= 500) return [warning({ message: `${where} answers GetTask with HTTP ${status}.`, remedy: SEE_LOG })];
-    if (speaksA2a(reply.value, binding)) return [];
-    return [warning({ message: `${where} does not answer as an A2A agent does (HTTP ${status}).`, remedy })];
+    const hasFailed = kind === 'error' && !isCallerError(reply.facts, status, binding);
+    if (hasFailed && status >= 500) return [outage(`${where} answers GetTask with HTTP ${status}.`)];
+    if (speaksA2a(reply.value, binding)) {
+      return hasFailed ? [outage(`${where} answers GetTask with error ${errorCode ?? status}.`)] : [];
+    }
+    const message = `${where} does not answer as an A2A agent does (HTTP ${status}).`;
+    return [hasFailed ? outage(message, remedy) : warning({ message, remedy })];
   } catch (thrown) {
     if (thrown instanceof Refusal && thrown.reason === 'UPSTREAM_AUTH_FAILED')
       return refusalAdvice(probe, snapshot, 401).map(error);
-    if (!signal.aborted) return [error({ message: `${where} cannot be used (${causeOf(thrown)}).`, remedy })];
-    const message = `${where} did not answer GetTask within ${PROBE_TIMEOUT_MS / 1000} s.`;
-    return [warning({ message, remedy: SEE_LOG })];
+    if (!signal.aborted) return [outage(`${where} cannot be used (${causeOf(thrown)}).`, remedy)];
+    return [outage(`${where} did not answer GetTask within ${timeoutMs / 1000} s.`)];
   }
 }
 

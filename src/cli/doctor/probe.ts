@@ -24,6 +24,8 @@ export interface DoctorContext {
 export interface ReplicaState {
   readonly url: string;
   readonly reachable: boolean;
+  /** It is reachable, has a usable card, and answers calls. */
+  readonly up: boolean;
   readonly problem?: string;
 }
 
@@ -56,8 +58,8 @@ export async function createProbe(settings: AgentSettings, context: DoctorContex
   });
   const checks = upstream.replicas.map((replica) =>
     replica.check().then(
-      () => ({ url: replica.id, reachable: true }),
-      (error: unknown) => ({ url: replica.id, reachable: false, problem: messageOf(error).trim() }),
+      () => ({ url: replica.id, reachable: true, up: true }),
+      (error: unknown) => ({ url: replica.id, reachable: false, up: false, problem: messageOf(error).trim() }),
     ),
   );
   await cards.start();

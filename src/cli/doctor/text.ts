@@ -16,7 +16,12 @@ const works = ({ findings }: Checked) => statusOf(findings) !== 'error';
 function agentRows({ url, replicas, card, auth, ownership }: AgentReport): Row[] {
   const rows: Row[] = [
     ['Clients use', url],
-    ['Upstream', ...replicas.map((it) => `${it.url} ${it.reachable ? 'is listening' : 'is down'}`)],
+    [
+      'Upstream',
+      ...replicas.map(
+        (it) => `${it.url} ${it.up ? 'is listening' : it.reachable ? 'is down, though it listens' : 'is down'}`,
+      ),
+    ],
   ];
   if (!card) return rows;
   const version = card.version && ` ${card.version}`;
