@@ -1,7 +1,9 @@
 import type { AgentEvent } from '../../model/agent-event.js';
-import type { TaskListQuery } from '../../model/call.js';
+import type { Call, TaskListQuery, Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
-import { isObject, type JsonObject, RawJson } from '../../util/json.js';
+import type { TaskState } from '../../model/task-state.js';
+import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
+import type { EncodedRequest, Envelope, RequestHead } from '../codec.js';
 import { foldKey } from './fields.js';
 import { itemsOf } from './raw/open.js';
 import { writeJson } from './raw/write.js';
@@ -75,12 +77,55 @@ export function readListedTasks(reply: unknown): AgentEvent[] {
   return [...listedObjects(tasksOf(resultOf(reply)))].map((task) => readEvent('task', task, 0));
 }
 
-/** The task in a GetTask reply, as a task list shows it. */
-export function listedTask(reply: unknown, includeArtifacts: boolean): JsonObject {
+/** One page of an agent's own list. */
+export function readTaskPage(reply: unknown) {
+  const result = resultOf(reply);
+  const page = isObject(result) ? result : {};
+  const totalSize = page.totalSize ?? page.total_size;
+  return {
+    tasks: [...listedObjects(tasksOf(result))].map((task) => ({ task, facts: readEvent('task', task, 0) })),
+    nextPageToken: asText(page.nextPageToken ?? page.next_page_token),
+    totalSize: typeof totalSize === 'number' ? totalSize : undefined,
+  };
+}
+
+/** A caller's ListTasks request with another page token, or with none when that is empty. */
+export function listRequestAt(head: RequestHead, { value }: Envelope<Call>, pageToken: string): EncodedRequest {
+  const isToken = (name: string) => foldKey(name) === 'pagetoken';
+  const { method, path, query } = head;
+  if (method === 'GET') {
+    const pairs = query.split('&').filter((pair) => pair && ![...new URLSearchParams(pair).keys()].some(isToken));
+    if (pageToken) pairs.push(`pageToken=${encodeURIComponent(pageToken)}`);
+    return { method, path, query: pairs.join('&'), headers: {} };
+  }
+  const request = isObject(value) ? value : {};
+  const params = Object.entries(isObject(request.params) ? request.params : {}).filter(([name]) => !isToken(name));
+  if (pageToken) params.push(['pageToken', pageToken]);
+  return { method, path, query, headers: {}, body: writeJson({ ...request, params: Object.fromEntries(params) }) };
+}
+
+/** A task that its replica could not give, as the gateway last saw it. */
+export function rememberedTask(
+  { id, contextId, state, statusAt }: { id: string; contextId?: string; state: TaskState; statusAt?: number },
+  version: Version,
+): JsonObject {
+  const timestamp = statusAt === undefined ? undefined : new Date(statusAt).toISOString();
+  const metadata = { 'a2a-gateway.dev/incomplete': true };
+  if (version !== '1.0') {
+    return { kind: 'task', id, contextId, status: { state: state.replace('_', '-'), timestamp }, metadata };
+  }
+  const name = `TASK_STATE_${state === 'unknown' ? 'UNSPECIFIED' : state.toUpperCase()}`;
+  return { id, contextId, status: { state: name, timestamp }, metadata };
+}
+
+/** The task in a GetTask reply, as a task list shows it. `size` is its bytes, when they are not the whole reply's. */
+export function listedTask(reply: unknown, includeArtifacts: boolean): { task: JsonObject; size?: number } {
   const result = resultOf(reply);
   const task = isObject(result) ? (isObject(result.task) ? result.task : result) : {};
+  if (includeArtifacts) return { task };
   // Copied, because its raw values would keep the artifacts' bytes alive.
-  return includeArtifacts ? task : (parseReply(writeJson({ ...task, artifacts: undefined })) as JsonObject);
+  const bytes = writeJson({ ...task, artifacts: undefined });
+  return { task: parseReply(bytes) as JsonObject, size: bytes.length };
 }
 
 /** A ListTasks reply without the tasks that `hidden` marks, by their index in `readListedTasks`. */

@@ -17,15 +17,19 @@ import { fromCursor, scan, toCursor } from './scan.js';
 
 /** The most records that one list reads when no index answers its filters alone. */
 const BUDGET = 10_000;
-/** The most tasks that are brought up to date before a list. */
-const MAX_UNSETTLED = 100;
+/** The most tasks that are brought up to date before a list. Under a filter it is more, up to 100 with the page. */
+const MAX_UNSETTLED = 25;
+const MAX_FETCHED = 100;
 /** The states that a task can leave with no call. */
 const UNSETTLED_STATES = OPEN_STATES.filter((state) => state !== 'input_required');
 
 /** The newest tasks in a list's scope that may have moved on since they were last seen. */
 export async function unsettledTasks(store: TaskStore, agent: string, call: Call, owner: string | undefined) {
   if (owner === ANONYMOUS) return [];
-  const { found } = await scan(store, { ...scopeOf(agent, call, UNSETTLED_STATES, owner), limit: MAX_UNSETTLED });
+  const { state, changedSince, pageSize = 0 } = call.list ?? {};
+  const isFiltered = state !== undefined || changedSince !== undefined;
+  const limit = Math.max(MAX_UNSETTLED, isFiltered ? MAX_FETCHED - pageSize : 0);
+  const { found } = await scan(store, { ...scopeOf(agent, call, UNSETTLED_STATES, owner), limit });
   return found.map(({ task }) => addressOf(task, call.dialect));
 }
 
@@ -54,7 +58,13 @@ export async function listTasks(
   // A scan that ran out of budget may have stopped at someone else's task, so its token holds only that task's time.
   const last = next === found.at(-1)?.position ? next : next && `${timeKey(timeOf(next))}t: \t${agent}`;
   return {
-    tasks: found.map(({ task }) => addressOf(task, call.dialect)),
+    tasks: found.map(({ task, position }) => ({
+      ...addressOf(task, call.dialect),
+      contextId: task.contextId,
+      state: task.lifecycle?.current.state ?? 'unknown',
+      statusAt: task.lifecycle?.statusAt,
+      nextPageToken: toCursor(position),
+    })),
     nextPageToken: last ? toCursor(last) : '',
     totalSize: await total(),
   };
