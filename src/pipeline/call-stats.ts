@@ -16,7 +16,7 @@ export interface CallHistory {
   call(report: CallReport): void;
 }
 
-/** Collects what happens in one call, for its metrics, span, log line and the console. No decision depends on it. */
+/** Collects what happens in one call, for its metrics, span, log line, the console and its replica's health. */
 export class CallStats {
   readonly #info: RequestInfo;
   readonly #observer: CallObserver;
@@ -115,7 +115,7 @@ export class CallStats {
   }
 
   /** `status` is undefined when the caller left before any was sent. */
-  finish(status = CLIENT_CLOSED_STATUS): void {
+  finish(status = CLIENT_CLOSED_STATUS): CallReport {
     const call = this.#call;
     const durationMs = performance.now() - this.#began;
     const wasRelayed = this.#replica !== undefined && (this.#outcome === 'ok' || this.#outcome === 'agent_error');
@@ -145,5 +145,6 @@ export class CallStats {
     };
     report.trace = this.#observer.finish(report);
     this.#history.call(report);
+    return report;
   }
 }

@@ -39,8 +39,17 @@ export interface EventOrigin {
   };
 }
 
+/** A task on a page of a list, with what the ledger knows of it. */
+export interface ListEntry extends TaskAddress {
+  readonly contextId?: string;
+  readonly state: TaskState;
+  readonly statusAt?: number;
+  /** For a page that ends with this task. */
+  readonly nextPageToken: string;
+}
+
 export interface TaskList {
-  readonly tasks: readonly TaskAddress[];
+  readonly tasks: readonly ListEntry[];
   /** Empty on the last page. */
   readonly nextPageToken: string;
   readonly totalSize: number;

@@ -59,7 +59,7 @@ export class Upstream {
       const sender = isSend(call.method) ? (caller?.id ?? '') : undefined;
       replica.ejection.callFailed(report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`, sender);
       if (client) this.#balancer.failed(client, replica);
-    } else if (client && outcome === 'client_closed' && !report.stream?.events) {
+    } else if (client && outcome === 'client_closed' && report.state === undefined && !report.stream?.events) {
       this.#balancer.failed(client, replica);
     }
   }

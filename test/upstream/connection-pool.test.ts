@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { buildConnector } from 'undici';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Hosts } from '../../src/upstream/hosts.js';
 import { server } from '../support/http.js';
@@ -83,4 +84,26 @@ test('closing waits for a stream, and leaves no socket open', async () => {
   held[0].end();
   await Promise.all([body.text(), closing]);
   await expect.poll(openSockets).toBe(0);
+});
+
+test('a connection in constant use is replaced, so a name that has moved is followed', async () => {
+  const [before, after] = await Promise.all(['old', 'new'].map((name) => server((_, response) => response.end(name))));
+  let current = before;
+  const dial = buildConnector({});
+  const connect = (options, done) => dial({ ...options, hostname: '127.0.0.1', port: new URL(current.url).port }, done);
+  const pool = new Hosts().lease('http://agent.test', { options: { connect } }, () => {});
+  onTestFinished(() => pool.release());
+  async function ask() {
+    const text = await (await pool.request({ method: 'GET', path: '/' })).body.text();
+    await nextTurn();
+    await nextTurn();
+    return text;
+  }
+  await ask();
+  current = after;
+  expect(await ask()).toBe('old');
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => now() + 10_000);
+  onTestFinished(() => clock.mockRestore());
+  expect(await ask()).toBe('new');
 });

@@ -67,8 +67,9 @@ test('a send that may have arrived is never repeated, and a replica that keeps f
   const statuses = [];
   for (let i = 0; i < 12; i++) statuses.push((await send(gw)).status);
   expect(statuses.filter((status) => status === 502)).toHaveLength(3);
-  expect([crashing.calls().length, sound.calls().length]).toEqual([3, 9]);
-  expect(await isUp(gw, crashing)).toBe(0);
+  const sendsTo = (agent) => agent.calls().filter(({ body }) => body.includes('SendMessage')).length;
+  expect([sendsTo(crashing), sendsTo(sound)]).toEqual([3, 9]);
+  await expect.poll(() => isUp(gw, crashing)).toBe(0);
 });
 
 test("while a task's replica is down its calls fail and go nowhere else, and they work when it is back", async () => {
@@ -122,15 +123,6 @@ test('with every replica down the caller gets a 502, and the first one back is u
   expect(await send(gw)).toMatchObject({ status: 502, verdict: 'AGENT_UNREACHABLE' });
   await replicas[1].start();
   expect((await send(gw)).verdict).toBe('ok');
-});
-
-test("a public agent's task list is one replica's", async () => {
-  const replicas = await times(2, () => sdkAgent());
-  const gw = await gateway({ agents: { a: { url: replicas.map(({ url }) => url) } } });
-  for (let i = 0; i < 4; i++) await send(gw);
-  const { result } = await answerTo(gw.agentUrl('a'), 'ListTasks');
-  const holders = result.tasks.map(({ id }) => holderOf(replicas, { taskId: id }).url);
-  expect(holders).toEqual([holders[0], holders[0]]);
 });
 
 test('agents on one host are called over the same connections', async () => {
