@@ -3,12 +3,13 @@ import type { Authenticator, Identity } from '../auth/authenticator.js';
 import type { Forwarding } from '../auth/forwarding.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call, Dialect } from '../model/call.js';
-import type { RequestInfo, TraceRef } from '../model/call-report.js';
+import type { RequestInfo } from '../model/call-report.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushService } from '../push/service.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
 import type { Share, Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
+import type { TaskTracker } from '../tasks/tracker.js';
 import type { Logger } from '../util/logger.js';
 import type { AdmittedCalls } from './admitted-calls.js';
 import type { CallStats } from './call-stats.js';
@@ -64,7 +65,7 @@ export interface CallContext extends RequestContext, Access {
   /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
   translation?: Dialect;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
-  task?: { readonly replica?: string; readonly origin?: TraceRef };
+  task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden'>;
 }
 
 /** Whether the gateway can ask about the call's task later, without the caller's credential. */
