@@ -37,6 +37,9 @@ const consumerSchema = z.strictObject({
 
 const storeSchema = z.strictObject({
   path: filePath.optional().describe('Folder of the embedded store. Unset: .a2a-gateway in the working directory.'),
+  maxSize: sizeUpTo('1024GiB')
+    .optional()
+    .describe("The most that the store may hold. Unset: what its disk or Redis's maxmemory allows."),
   redis: z
     .union([redisUrl, z.array(redisUrl).min(1)], 'write a redis:// URL, or a list of them')
     .transform((url) => [url].flat())

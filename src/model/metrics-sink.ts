@@ -1,5 +1,6 @@
 import type { Dialect } from './call.js';
 import type { TraceRef } from './call-report.js';
+import type { DataLoss } from './store-space.js';
 import type { TaskState } from './task-state.js';
 
 export type PushResult = 'queued' | 'refused' | 'not_stored' | 'delivered' | 'retried' | 'gave_up' | 'canceled';
@@ -23,6 +24,8 @@ export interface MetricsSink {
   taskFollowedUp(agent: string, result: 'answered' | 'gone' | 'cannot_ask' | 'failed'): void;
   /** `lost` is a write given up for good. */
   storeError(operation: 'read' | 'write' | 'limit' | 'lost'): void;
+  storeLostData(cause: DataLoss): void;
+  storeMeasured(usedBytes: number, limitBytes: number): void;
   cardFetched(agent: string, ok: boolean): void;
   securityChanged(agent: string, result: 'adopted' | 'held_back'): void;
   pushNotification(agent: string, result: PushResult): void;

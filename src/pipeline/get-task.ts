@@ -8,11 +8,13 @@ import type { HeaderMap } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import { VERSION_HEADER } from '../model/task-scope.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
+import type { Shares } from '../shares/shares.js';
 import type { TaskAddress } from '../tasks/address.js';
 import type { PollAgent } from '../tasks/types.js';
 import { send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
+import { budgetedReads } from './own-reply.js';
 import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
 import { EXTENSION_HEADERS, isExtensionHeader, scopeHeaderNames } from './task-scope.js';
@@ -29,8 +31,8 @@ export interface OwnRequestOptions {
   readonly signal: AbortSignal;
   /** Unset: as the agent's settings say. */
   readonly decoding?: DecodeOptions;
-  /** Told of each chunk's size. It may throw, to stop the request. */
-  onBytes?(bytes: number): void;
+  /** Told of each chunk's size. It may throw, to stop the request, or hold up the next chunk. */
+  onBytes?(bytes: number): unknown;
 }
 
 export interface GetTaskOptions extends OwnRequestOptions {
@@ -69,7 +71,7 @@ export async function callAsOwner(
     for await (const chunk of response.body) {
       body.add(chunk);
       if (body.size > agent.settings.maxResponseSize) throw unusableReply('a task is larger than maxResponseSize');
-      options.onBytes?.(chunk.length);
+      await options.onBytes?.(chunk.length);
     }
     const { status, replica } = response;
     const bytes = body.take();
@@ -106,19 +108,21 @@ export function getTask(agent: Agent, card: CardSnapshot, task: TaskAddress, opt
 }
 
 /** How the ledger asks about a task while its caller is away. */
-export function agentPoller(current: () => Snapshot): PollAgent {
+export function agentPoller(current: () => Snapshot, shares: Shares): PollAgent {
+  const budgeted = budgetedReads(shares, TIMEOUT_MS);
   return async (name, task, decoding?: DecodeOptions) => {
     const agent = current().agents.get(name);
     if (!agent || agent.credentials.needsCaller) return 'cannot_ask';
     const card = await agent.cards.ensure();
     const headers = { ...(await agent.credentials.own()), 'user-agent': 'a2a-gateway follow-up' };
-    const options = { headers, decoding, historyLength: 0, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    const ask = (address: TaskAddress) =>
+      budgeted(name, (reading) => getTask(agent, card, address, { headers, decoding, historyLength: 0, ...reading }));
     try {
-      let { status, reply } = await getTask(agent, card, task, options);
+      let { status, reply } = await ask(task);
       // Asked in 0.3, the Python SDK 1.1 reports a task that it does not know as an internal error.
       if (isAgentFault(status, reply.facts) && alsoSpeaks10(card, task)) {
         const dialect = DIALECTS[task.dialect.binding]['1.0'];
-        ({ status, reply } = await getTask(agent, card, { ...task, dialect }, options));
+        ({ status, reply } = await ask({ ...task, dialect }));
       }
       const { facts } = reply;
       if (facts.kind === 'task') return facts;

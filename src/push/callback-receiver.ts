@@ -4,6 +4,7 @@ import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
 import { Refusal } from '../model/refusal.js';
+import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import { keyedLimit } from './concurrency.js';
 import { agentNamed, type PushRuntime } from './deps.js';
 import type { Revocation } from './revocation.js';
@@ -89,6 +90,14 @@ export class CallbackReceiver {
         body,
         headers,
       });
+      // A caller must learn that its task has ended or needs input.
+      if (!event.state || !(isTerminal(event.state) || isWaitingOnCaller(event.state))) {
+        await this.#runtime.capacity.admit({
+          agent: agent.name,
+          caller: webhook.registration.caller,
+          bytes: body.length,
+        });
+      }
       await this.#enqueue(webhook.id, agent, { ...event, size: shown.body.length }, { ...shown, trace: span.trace });
       span.end({ status: 200 });
     } catch (error) {

@@ -2,6 +2,7 @@ import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushTracer } from '../model/push-span.js';
+import type { Capacity } from '../tasks/capacity/capacity.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { Notification, PushStore, WebhookRepository } from './store.js';
@@ -19,6 +20,7 @@ export interface PushDeps {
   readonly translate: TranslateNotification;
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
+  readonly capacity: Pick<Capacity, 'admit'>;
   readonly metrics: MetricsSink;
   readonly pushTracer: PushTracer;
   readonly log: Logger;

@@ -10,6 +10,8 @@ import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
+import type { PushDeps } from './deps.js';
+import { storedBytes } from './format.js';
 import { checkAccessSize, type WebhookRepository } from './store.js';
 import {
   configIdOf,
@@ -50,6 +52,7 @@ export interface PushFilter {
 
 interface FilterContext {
   readonly webhooks: WebhookRepository;
+  readonly capacity: PushDeps['capacity'];
   readonly agent: AgentSettings;
   readonly call: Call;
   /** A callback URL without its token. */
@@ -99,7 +102,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
         return swapped.body;
       }
       if (taskId !== undefined) await makeRoom(context, taskId);
-      created = {
+      const webhook: Webhook = {
         id,
         revision: 1,
         agent: agent.name,
@@ -117,6 +120,8 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
         holdUntil: 0,
         wakeAt: 0,
       };
+      await context.capacity.admit({ agent: agent.name, caller, bytes: storedBytes(webhook) });
+      created = webhook;
       await webhooks.commit({ id, after: created });
       return swapped.body;
     },

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import type { Delivery } from '../model/delivery.js';
 import type { Notification } from './store.js';
-import { counted, EMPTY_QUEUE, oldestEntry, type QueueEntry, type Webhook } from './webhook.js';
+import { backlogOf, counted, EMPTY_QUEUE, oldestEntry, type QueueEntry, type Webhook } from './webhook.js';
 
 const WEBHOOK_FORMAT = 2;
 const NOTIFICATION_FORMAT = 1;
+const INDEX_BYTES = 800;
+const ENTRY_BYTES = 250;
 
 /** Format 1 lists the whole queue and its history in the record. */
 type FormatOne = Omit<Webhook, 'queue'> & { waiting: QueueEntry[]; history: Delivery[] };
@@ -30,6 +32,12 @@ function upgraded({ waiting, history, ...webhook }: FormatOne): Webhook {
     historyFrom,
     unsaved: Object.fromEntries(entries.map((entry, nth) => [historyFrom + nth, entry])),
   };
+}
+
+/** About what a webhook takes in either store, with its indexes, history and queue. */
+export function storedBytes(webhook: Webhook): number {
+  const history = (webhook.first - oldestEntry(webhook)) * ENTRY_BYTES;
+  return encodeWebhook(webhook).length + INDEX_BYTES + history + backlogOf(webhook);
 }
 
 /** The entries that a commit stores, as JSON. */

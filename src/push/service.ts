@@ -5,15 +5,18 @@ import type { Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
+import type { Stored } from '../model/store-space.js';
 import { CallbackReceiver, type CallbackRequest } from './callback-receiver.js';
 import { DeliveryWorker } from './delivery-worker.js';
 import type { PushDeps, PushRuntime } from './deps.js';
 import { manageFilter, type PushFilter, registerFilter } from './filter.js';
+import { storedBytes } from './format.js';
 import { Revocation } from './revocation.js';
 import { WebhookRepository } from './store.js';
 import { UrlGuard } from './url-guard.js';
 
 const MAX_DELIVERIES_SHOWN = 200;
+const SAMPLE_SIZE = 200;
 
 /** Checks callers' push configs and, for agents in relay mode, receives and delivers their notifications. */
 export class PushService {
@@ -51,10 +54,10 @@ export class PushService {
     if (mode === 'off' && isConfigOperation) throw notSupported();
     const found = findPushConfig(call, json);
     if (!found && !isConfigOperation) return undefined;
-    const { webhooks, settings } = this.#runtime;
+    const { webhooks, capacity, settings } = this.#runtime;
     // Never the request's Host header, with which a caller could point the agent anywhere.
     const root = callbackUrl ?? settings().publicUrl;
-    const context = { webhooks, agent, call, callbackBase: (root ?? '').replace(/\/*$/, '/push/') };
+    const context = { webhooks, capacity, agent, call, callbackBase: (root ?? '').replace(/\/*$/, '/push/') };
     if (!found) return manageFilter(context, (webhook) => this.#worker.end(webhook));
 
     if (mode === 'off') throw notSupported();
@@ -68,6 +71,29 @@ export class PushService {
   async receive(request: CallbackRequest): Promise<PlainReply> {
     this.#worker.wake(await this.#receiver.receive(request));
     return { status: 200, headers: { 'content-type': 'application/json' }, body: '{}' };
+  }
+
+  /** What callers' webhooks and their queues take in the store, estimated from a sample. */
+  async sample(): Promise<Stored[]> {
+    const { store } = this.#runtime;
+    const found = (await store.sample(SAMPLE_SIZE)).map(async ({ id, weight }) => {
+      const webhook = await store.read(id);
+      if (!webhook) return [];
+      return {
+        agent: webhook.agent,
+        callerId: webhook.registration.caller?.id ?? '',
+        bytes: storedBytes(webhook) * weight,
+      };
+    });
+    return (await Promise.all(found)).flat();
+  }
+
+  /** Removes the webhooks of tasks that are gone, unless notifications still wait. */
+  async forget(agent: string, taskIds: readonly string[]): Promise<void> {
+    const { store } = this.#runtime;
+    const webhooks = (await Promise.all(taskIds.map((taskId) => store.ofTask(agent, taskId)))).flat();
+    const idle = webhooks.filter(({ queue }) => queue.length === 0);
+    await Promise.all(idle.map((before) => store.commit({ id: before.id, before })));
   }
 
   /** A task's latest notifications, oldest first. */

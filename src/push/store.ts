@@ -44,6 +44,8 @@ export interface PushStore {
   due(now: number, limit: number): Promise<string[]>;
   /** Every webhook's id, about a hundred at a time. An id may come twice. */
   ids(): AsyncIterable<string[]>;
+  /** About `size` webhooks, each with the number of stored ones that it stands for. */
+  sample(size: number): Promise<{ id: string; weight: number }[]>;
   /** The sum of `backlogOf` over an agent's webhooks. */
   backlog(agent: string): Promise<number>;
 }

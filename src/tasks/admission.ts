@@ -3,6 +3,7 @@ import { type Call, isSend } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import { clientKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
+import { type Capacity, TASK_BYTES } from './capacity/capacity.js';
 import { applyObservation, type Decision } from './lifecycle/decisions.js';
 import type { Observation, ObservationSource } from './lifecycle/observation.js';
 import { ANONYMOUS, isFinished } from './lifecycle/records.js';
@@ -30,6 +31,7 @@ export interface AdmissionDeps {
   readonly repository: TaskRepository;
   readonly recorder: Recorder;
   readonly localSlots: LocalSlots;
+  readonly capacity?: Pick<Capacity, 'admit'>;
 }
 
 export interface TaskCall {
@@ -82,7 +84,7 @@ export class TaskAdmission {
     const others = mustOwn === undefined ? [] : [...(call.referenceTaskIds ?? []), ...(call.possibleTaskIds ?? [])];
     const names = own.concat(others.map(taskName));
     // Even with nothing to look up, a task must not start when its owner could not be recorded.
-    if (names.length === 0 && !(agent.hasOwnership && isSend(call.method))) return;
+    if (names.length === 0 && !(agent.hasOwnership && isSend(call.method))) return this.#checkRoom();
     try {
       const texts = await this.#read(names);
       transaction.load(own, texts);
@@ -94,6 +96,7 @@ export class TaskAdmission {
       this.#failed('read', error, this.#failsClosed);
       this.#storeIsUp = false;
     }
+    return this.#checkRoom();
   }
 
   /** For each task of a forwarded list, whether it or its context is someone else's. Rejects with STORE_UNAVAILABLE. */
@@ -156,6 +159,18 @@ export class TaskAdmission {
     this.#deps.localSlots.release(name, this.client, this, openTaskId, Date.now() + silenceTimeout(tasks));
   }
 
+  /** A send that goes on with a known task adds next to nothing, and is never refused for room. */
+  #checkRoom(): Promise<void> | undefined {
+    const { agent, call, caller } = this.#request;
+    if (!isSend(call.method) || this.transaction.task?.lifecycle) return undefined;
+    return this.#deps.capacity?.admit({
+      agent: agent.name,
+      caller,
+      bytes: TASK_BYTES,
+      isOptional: !agent.hasOwnership,
+    });
+  }
+
   #reserveIds(source: ObservationSource, before: { task: boolean; context: boolean }): Decision {
     const { agent, call } = this.#request;
     const { task, context, hasContext } = this.transaction;
@@ -187,12 +202,22 @@ export class TaskAdmission {
     return this.#request.agent.hasOwnership || this.hasOwners !== false;
   }
 
-  /** Owners that still wait in memory are written first, or their ids would look free. */
+  /**
+   * Owners that still wait in memory are written first, or their ids would look free. A full store takes none
+   * of them, and a call on one task is served all the same unless that task is among them.
+   */
   #read(names: readonly string[]) {
     const { repository, recorder } = this.#deps;
     const { name } = this.#request.agent;
     if (!this.#failsClosed || !recorder.isBehind(name)) return repository.store.read(name, names);
-    return recorder.catchUp(name).then(() => repository.store.read(name, names));
+    const { method, taskId } = this.#request.call;
+    const unlessUnaffected = (error: unknown) => {
+      if (isSend(method) || taskId === undefined || recorder.waitsFor(name, { taskId })) throw error;
+    };
+    return recorder
+      .catchUp(name)
+      .catch(unlessUnaffected)
+      .then(() => repository.store.read(name, names));
   }
 
   #failed(operation: 'read' | 'write', error: unknown, failsClosed: boolean): void {

@@ -33,7 +33,9 @@ import type { EventOrigin, Refresh, TaskDetail, TaskFilter, TaskList, TaskOvervi
 
 const TICK_MS = 100;
 
-interface LedgerOptions extends Pick<BackgroundDeps, 'log' | 'agents' | 'poll'> {
+interface LedgerOptions
+  extends Pick<BackgroundDeps, 'log' | 'agents' | 'poll' | 'shortages'>,
+    Pick<TrackerDeps, 'capacity'> {
   readonly store: TaskStore;
   readonly metrics: MetricsSink;
   readonly maxOwnerRecords?: number;
@@ -48,7 +50,16 @@ export class Ledger {
   readonly #reasons: FailureReasons;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor({ store, metrics, log, agents, poll, maxOwnerRecords = MAX_OWNER_RECORDS }: LedgerOptions) {
+  constructor({
+    capacity,
+    shortages,
+    store,
+    metrics,
+    log,
+    agents,
+    poll,
+    maxOwnerRecords = MAX_OWNER_RECORDS,
+  }: LedgerOptions) {
     const repository = new TaskRepository(store, metrics);
     const recorder = new Recorder(repository, log);
     const report = (error: unknown) => log.error({ error: messageOf(error) }, 'background work on tasks failed');
@@ -61,11 +72,12 @@ export class Ledger {
       recorder,
       report,
       pendingWrites,
+      capacity,
       localSlots: new LocalSlots(),
       keptAlive: new Slab(),
       detachedSends: new DetachedSends(),
     };
-    this.#sweeper = new Sweeper({ repository, recorder, log, agents, poll, maxOwnerRecords });
+    this.#sweeper = new Sweeper({ shortages, repository, recorder, log, agents, poll, maxOwnerRecords });
   }
 
   /** Starts the background work: keep-alives, follow-ups, retention, and writes left over from an outage. */
@@ -78,6 +90,14 @@ export class Ledger {
     clearInterval(this.#timer);
     await Promise.all([this.#sweeper.stop(), ...this.#deps.pendingWrites.list()]);
     await this.#deps.recorder.close();
+  }
+
+  /** The store has lost data. Open streams write their tasks again, and the indexes behind the gauges are mended. */
+  recover(): void {
+    const { repository, keptAlive } = this.#deps;
+    repository.lostAt = Date.now();
+    this.#sweeper.repair();
+    for (const tracker of keptAlive.list()) tracker.restore();
   }
 
   /** Writes nothing. Rejects with TASK_NOT_FOUND or STORE_UNAVAILABLE. */
@@ -101,7 +121,12 @@ export class Ledger {
     const owner = requiredOwner(agent, caller);
     // Filters and order go by what was last seen, and a task that nobody follows may have moved on.
     const unsettled = await this.#reading(async () => {
-      if (recorder.isBehind(agent.name)) await recorder.catchUp(agent.name);
+      if (recorder.isBehind(agent.name)) {
+        await recorder.catchUp(agent.name).catch((error) => {
+          // A full store can still list the tasks of a caller who has none waiting.
+          if (recorder.waitsFor(agent.name, { owner })) throw error;
+        });
+      }
       return query.pageToken ? [] : unsettledTasks(this.#store, agent.name, call, owner);
     });
     if (unsettled.length > 0) await refresh(unsettled);

@@ -214,6 +214,12 @@ export class TaskTracker {
     void this.#enqueue(() => this.#record({ source, kind: 'keepalive', at, taskId: this.#taskId, writeId: '' }));
   }
 
+  restore(): void {
+    const { repository } = this.#deps;
+    const write = () => repository.restore(this.#request.agent.settings, this.#admission.transaction);
+    if (this.#source) void this.#enqueue(() => write().catch(() => repository.metrics.storeError('write')));
+  }
+
   close(): void {
     this.#closed = true;
     if (this.#keptAlivePlace !== undefined) this.#deps.keptAlive.remove(this.#keptAlivePlace);

@@ -60,6 +60,7 @@ export function ledgerOn(store, options = {}) {
     counted = recordingMetrics(),
     maxOwnerRecords,
     takesPickedTaskIds,
+    shortages,
     ...config
   } = options;
   const { agents } = settingsFrom({
@@ -72,6 +73,7 @@ export function ledgerOn(store, options = {}) {
     store,
     metrics: counted.metrics,
     log: silent,
+    shortages,
     agents: () => settings,
     poll,
     maxOwnerRecords,
@@ -120,7 +122,7 @@ export function ledgerOn(store, options = {}) {
 
 /** A store whose every request goes through `around(method, send, args)`. */
 export function intercepted(store, around) {
-  const methods = ['read', 'commit', 'range', 'count'].map((method) => [
+  const methods = ['read', 'commit', 'range', 'count', 'membersAt', 'lockSweep'].map((method) => [
     method,
     (...args) => around(method, () => store[method](...args), args),
   ]);

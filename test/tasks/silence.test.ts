@@ -37,13 +37,13 @@ describe('a task that nobody comes back for', () => {
 
   it('waits its turn behind 8 of its agent and 64 in all, and agents that hang do not keep the room', async () => {
     const { gateway, pass } = onFakeClock(embeddedStore());
-    const names = Array.from({ length: 30 }, (_, nth) => `agent-${nth}`);
+    const names = Array.from({ length: 40 }, (_, nth) => `agent-${nth}`);
     const waiting = [];
     const poll = (agent, { id }) => new Promise((done) => waiting.push({ agent, end: () => done(task(id, 'failed')) }));
     const gw = gateway({ names, poll });
     for (const agent of names) for (let nth = 0; nth < 12; nth++) await gw.send(task(`t${nth}`, 'working'), { agent });
     const askedOf = (name) => waiting.filter(({ agent }) => agent === name).length;
-    await pass(30_000, 3);
+    await pass(30_000, 4);
     expect(waiting).toHaveLength(64);
     expect(Math.max(...names.map(askedOf))).toBe(8);
     for (let nth = 0; nth < 64; nth++) {

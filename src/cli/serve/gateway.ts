@@ -67,6 +67,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     url = await listen(data, settings.listen, settings.tls !== undefined, '`listen` or --listen');
     const adminUrl = await listen(admin, settings.admin.listen, false, '`admin.listen` or --admin-listen');
     ledger.start();
+    services.capacity.start();
     push.start();
     log.info({ url, adminUrl }, 'listening');
 

@@ -10,6 +10,7 @@ import type { Snapshot } from '../../registry/snapshot.js';
 import type { HandlerDeps } from '../../server/request-handler.js';
 import { Shares } from '../../shares/shares.js';
 import { openStores } from '../../stores/open.js';
+import { Capacity } from '../../tasks/capacity/capacity.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
 import { type Logger, runLogged } from '../../util/logger.js';
@@ -18,6 +19,7 @@ import { type Logger, runLogged } from '../../util/logger.js';
 export interface GatewayServices extends HandlerDeps {
   readonly registry: AgentRegistry;
   readonly history: History;
+  readonly capacity: Capacity;
   /** Flushes spans and records. */
   close(): Promise<void>;
 }
@@ -29,15 +31,27 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const stores = await openStores(settings.store, metrics, log);
   const registry: AgentRegistry = new AgentRegistry(stores, metrics, log);
   const shares = new Shares(() => registry.current.settings.overload, metrics, log);
+  const capacity: Capacity = new Capacity({
+    store: stores.tasks,
+    space: stores.space,
+    agents: () => [...registry.current.agents.keys(), ...stores.tasks.agents()],
+    webhooks: { sample: () => push.sample(), forget: (agent, taskIds) => push.forget(agent, taskIds) },
+    shortages: shares.shortages,
+    metrics,
+    log,
+  });
   const ledger: Ledger = new Ledger({
+    capacity,
+    shortages: shares.shortages,
     store: stores.tasks,
     metrics,
     log,
     agents: perSnapshot(registry, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
-    poll: agentPoller(() => registry.current),
+    poll: agentPoller(() => registry.current, shares),
   });
   const push = new PushService({
     store: stores.push,
+    capacity,
     ledger,
     metrics,
     pushTracer,
@@ -46,19 +60,33 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     translate: notificationTranslator(() => registry.current, metrics),
     stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),
   });
+  stores.onLoss = () => ledger.recover();
   const admittedCalls = new AdmittedCalls(() => registry.current);
   registry.onAccessChange = (agent) => {
     void runLogged(log, 'reviewing open calls', () => admittedCalls.reviewAll(agent));
     push.reviewAccess();
   };
   async function close(): Promise<void> {
+    await capacity.close();
     await push.close();
     await ledger.close();
     registry.stop();
     shares.stop();
     await Promise.all([stores.close(), telemetry.shutdown()]);
   }
-  return { registry, ledger, push, shares, admittedCalls, metrics, telemetry, history: new History(), log, close };
+  return {
+    registry,
+    capacity,
+    ledger,
+    push,
+    shares,
+    admittedCalls,
+    metrics,
+    telemetry,
+    history: new History(),
+    log,
+    close,
+  };
 }
 
 /** A view of the current snapshot that is made once for each. */

@@ -1,8 +1,21 @@
 import { mkdirSync } from 'node:fs';
+import { stat, statfs } from 'node:fs/promises';
+import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { type Database, type Key, open, type RootDatabase, type Transaction } from 'lmdb';
+import type { Space } from '../../model/store-space.js';
 import type { Logger } from '../../util/logger.js';
-import { checkDataFile, checkFolder, FORMAT, inUse, MAPPING, openLock, StoreError, storeError } from './folder.js';
+import {
+  checkDataFile,
+  checkFolder,
+  DATA_FILE,
+  FORMAT,
+  inUse,
+  MAPPING,
+  openLock,
+  StoreError,
+  storeError,
+} from './folder.js';
 import { applyJournal } from './migration.js';
 
 /** About 32 MB. The rest of a larger file is checked by `doctor`. */
@@ -14,8 +27,15 @@ const BATCHING = { eventTurnBatching: false, txnStartThreshold: Number.MAX_SAFE_
 const COMMIT_DELAY_MS = 2;
 const WRITE_TIMEOUT_MS = 10_000;
 const RETRY_MS = 1_000;
+const PAGE = ' '.repeat(3_000);
 /** A write of a few bytes can fit the file's free pages while the disk is still full. */
-const PROBE = { keys: Array.from({ length: 32 }, (_, nth) => `probe${nth}`), value: ' '.repeat(3_000) };
+const PROBE = Array.from({ length: 32 }, (_, nth) => `probe${nth}`);
+/** Even a deletion writes new pages. These are kept in the file, and given up when it cannot grow. */
+const RESERVE = Array.from({ length: 48 }, (_, nth) => `reserve${nth}`);
+/** Free pages that a file needs, for the reserve, the probe and the transactions after them. */
+const SPARE_BYTES = 2 ** 20;
+/** LMDB reports a write that the disk took only in part as an input/output error. */
+const NO_ROOM = /No space left|quota|too large|Input\/output/i;
 
 export interface StoredValue {
   readonly text: string;
@@ -42,6 +62,8 @@ export class EmbeddedDatabase {
   /** Kept from the garbage collector, which would end it. */
   #lockHold: Transaction | undefined;
   #problem: StoreError | undefined;
+  /** What the file has room for, from when it could not grow until it can be written again. */
+  #fullAt: number | undefined;
   readonly #queued: { write: () => void; resolve: (done: Promise<void>) => void }[] = [];
   #isBusy = false;
 
@@ -69,8 +91,7 @@ export class EmbeddedDatabase {
       }
       // A full disk need not keep public agents from being served.
       if (diskFull) this.#goDown(diskFull);
-      // Version 0.1.0 knows no lock file, and looks for this process among the readers.
-      else this.batch(() => void this.#meta.put('gateway', process.pid)).catch(() => {});
+      else this.batch(() => this.#prepare()).catch(() => {});
     } catch (error) {
       void this.close();
       throw storeError(path, 'cannot be opened', error);
@@ -78,8 +99,17 @@ export class EmbeddedDatabase {
   }
 
   /** Throws from a write that failed or timed out until a later one has succeeded. */
-  assertWritable(): void {
-    if (this.#problem) throw this.#problem;
+  assertWritable({ unlessFull = false } = {}): void {
+    if (this.#problem && !(unlessFull && this.#fullAt !== undefined)) throw this.#problem;
+  }
+
+  /** The pages in use, of what `maxSize` and the disk allow. */
+  async space(maxSize = Number.POSITIVE_INFINITY): Promise<Space> {
+    const [file, disk] = await Promise.all([stat(join(this.#path, DATA_FILE)), statfs(this.#path)]);
+    // Some file systems report no size at all.
+    const onDisk = this.#fullAt ?? (disk.blocks === 0 ? Infinity : file.size + disk.bavail * disk.bsize);
+    const remedy = maxSize < onDisk ? 'raise store.maxSize' : 'make room on its disk';
+    return { used: this.#used(), limit: Math.min(maxSize, onDisk), remedy, isExhausted: this.#fullAt !== undefined };
   }
 
   /** Applies the puts and removals that `write` queues, all or none, on LMDB's thread. */
@@ -114,6 +144,21 @@ export class EmbeddedDatabase {
     this.#lockHold?.done();
     this.#lockHold = undefined;
     await lock?.close();
+  }
+
+  #prepare(): void {
+    // Version 0.1.0 knows no lock file, and looks for this process among the readers.
+    void this.#meta.put('gateway', process.pid);
+    for (const key of RESERVE) if (!this.#meta.doesExist(key)) void this.#meta.put(key, PAGE);
+  }
+
+  #used(): number {
+    type Stats = Record<'pageSize' | 'treeBranchPageCount' | 'treeLeafPageCount' | 'overflowPages', number>;
+    const stats = [this.tasks, this.push, this.keyValues].map((database) => database.getStats() as Stats);
+    return stats.reduce(
+      (sum, it) => sum + it.pageSize * (it.treeBranchPageCount + it.treeLeafPageCount + it.overflowPages),
+      0,
+    );
   }
 
   #takeLock(): void {
@@ -170,6 +215,10 @@ export class EmbeddedDatabase {
       void this.#probeUntilWritable();
     }
     this.#problem = problem;
+    if (this.#fullAt === undefined && this.#files.length > 0 && NO_ROOM.test(problem.problem)) {
+      this.#fullAt = Math.max(this.#used() - SPARE_BYTES, 1);
+      this.batch(() => RESERVE.map((key) => this.#meta.remove(key))).catch(() => {});
+    }
     return problem;
   }
 
@@ -177,9 +226,9 @@ export class EmbeddedDatabase {
     while (await delay(RETRY_MS, true, { ref: false })) {
       if (this.#files.length === 0) return;
       try {
-        await this.batch(() => PROBE.keys.map((key) => this.#meta.put(key, PROBE.value)));
-        await this.batch(() => PROBE.keys.map((key) => this.#meta.remove(key)));
-        this.#problem = undefined;
+        await this.batch(() => [...RESERVE, ...PROBE].map((key) => this.#meta.put(key, PAGE)));
+        await this.batch(() => PROBE.map((key) => this.#meta.remove(key)));
+        this.#problem = this.#fullAt = undefined;
         return this.#log.info({}, 'the embedded store can be written again');
       } catch {
         // `#problem` has the latest cause.

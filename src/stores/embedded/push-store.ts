@@ -1,4 +1,5 @@
 import type { Database } from 'lmdb';
+import { samplePositions } from '../../model/store-space.js';
 import {
   decodeNotification,
   decodeWebhook,
@@ -10,6 +11,7 @@ import {
 import type { Notification, PushStore, WebhookChange } from '../../push/store.js';
 import { backlogOf, dueAt, oldestEntry, type QueueEntry, type Webhook } from '../../push/webhook.js';
 import type { EmbeddedDatabase } from './database.js';
+import { keysAt } from './sample.js';
 
 type Key = (string | number)[];
 
@@ -65,6 +67,13 @@ export class EmbeddedPushStore implements PushStore {
       yield ids;
       last = ids.at(-1);
     }
+  }
+
+  async sample(size: number): Promise<{ id: string; weight: number }[]> {
+    const [start, end]: [Key, Key] = [['webhook'], ['webhook', '~']];
+    const count = this.#db.getKeysCount({ start, end });
+    const keys = await keysAt(this.#db, start, end, samplePositions(count, size));
+    return keys.map(([, id]) => ({ id: String(id), weight: count / keys.length }));
   }
 
   async backlog(agent: string): Promise<number> {

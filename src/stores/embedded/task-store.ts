@@ -1,5 +1,6 @@
 import type { Cap, Commit, CommitResult, Range, RecordText, TaskStore } from '../../tasks/storage/store.js';
 import type { EmbeddedDatabase } from './database.js';
+import { keysAt } from './sample.js';
 
 /** LMDB counts by walking, so the size of an index this large is remembered. */
 const LARGE_INDEX = 1_000;
@@ -29,7 +30,7 @@ export class EmbeddedTaskStore implements TaskStore {
   async read(agent: string, names: readonly string[]): Promise<RecordText[]> {
     const keys = names.map((name) => `${agent}\t${name}`);
     if (this.#writeOf(keys)) await this.#newest.get(agent);
-    this.#db.assertWritable();
+    this.#db.assertWritable({ unlessFull: names.length > 0 });
     return keys.map((key) => this.#db.tasks.get(key));
   }
 
@@ -37,7 +38,7 @@ export class EmbeddedTaskStore implements TaskStore {
     const { writes, cap } = commit;
     const keys = writes.map(({ name }) => `${agent}\t${name}`);
     for (let earlier = this.#writeOf(keys); earlier; earlier = this.#writeOf(keys)) await earlier;
-    this.#db.assertWritable();
+    this.#db.assertWritable({ unlessFull: commit.frees });
     const current = keys.map((key) => this.#db.tasks.get(key));
     if (writes.some(({ expected }, nth) => expected !== current[nth])) return current;
 
@@ -47,16 +48,18 @@ export class EmbeddedTaskStore implements TaskStore {
     const written = cap
       ? this.#db.transaction(() => (this.#isFull(agent, cap) ? 'full' : apply()))
       : this.#db.batch(apply);
-    for (const key of keys) this.#inFlight.set(key, written);
-    this.#newest.set(agent, written);
+    // Its failure is not that of those who wait for it.
+    const over = written.catch(() => {});
+    for (const key of keys) this.#inFlight.set(key, over);
+    this.#newest.set(agent, over);
     try {
       return (await written) ?? 'done';
     } catch (error) {
       this.#sizes.clear();
       throw error;
     } finally {
-      for (const key of keys) this.#inFlight.delete(key);
-      if (this.#newest.get(agent) === written) this.#newest.delete(agent);
+      for (const key of keys) if (this.#inFlight.get(key) === over) this.#inFlight.delete(key);
+      if (this.#newest.get(agent) === over) this.#newest.delete(agent);
     }
   }
 
@@ -71,6 +74,16 @@ export class EmbeddedTaskStore implements TaskStore {
       const prefix = prefixOf(agent, index);
       return from === undefined ? this.#size(prefix) : this.#count(prefix, from);
     });
+  }
+
+  async membersAt(agent: string, index: string, positions: readonly number[]): Promise<string[]> {
+    const prefix = prefixOf(agent, index);
+    return (await keysAt(this.#db.indexes, prefix, prefix + LAST, positions)).map((key) => key.slice(prefix.length));
+  }
+
+  /** One process owns the store. */
+  async lockSweep(): Promise<boolean> {
+    return true;
   }
 
   agents(): string[] {

@@ -47,7 +47,7 @@ export class RedisConnection {
     this.ready = new Promise((resolve) => {
       this.#tried = resolve;
     });
-    this.#timers = [startWatchdog(() => this.#masters(), store.timeout), setTimeout(this.#tried, FIRST_TRY_MS)];
+    this.#timers = [startWatchdog(() => this.masters(), store.timeout), setTimeout(this.#tried, FIRST_TRY_MS)];
     this.#explainUnsent(client);
     this.#follow(client);
     if (client instanceof Cluster) this.#followCluster(client);
@@ -56,7 +56,7 @@ export class RedisConnection {
   /** Whether a command is worth sending. In a Cluster, one whose own node is down still rejects. */
   get available(): boolean {
     if (this.client.status !== 'ready') return false;
-    return this.problem === undefined || this.#masters().some(isReady);
+    return this.problem === undefined || this.masters().some(isReady);
   }
 
   /** Calls the listener each time Redis is back after an outage. */
@@ -75,13 +75,13 @@ export class RedisConnection {
   /** Waits, within the timeout, for the commands already sent. */
   async close(): Promise<void> {
     this.#closed = true;
-    await Promise.allSettled(this.#masters().map((node) => isReady(node) && node.ping()));
+    await Promise.allSettled(this.masters().map((node) => isReady(node) && node.ping()));
     for (const timer of this.#timers) clearTimeout(timer);
     this.#tried();
     this.client.disconnect();
   }
 
-  #masters(): Redis[] {
+  masters(): Redis[] {
     return this.client instanceof Cluster ? this.client.nodes('master') : [this.client];
   }
 
@@ -100,7 +100,7 @@ export class RedisConnection {
 
   #follow(source: Redis | Cluster): void {
     // The loss of a Cluster's replica is no outage.
-    const matters = () => source === this.client || this.#masters().some((master) => master === source);
+    const matters = () => source === this.client || this.masters().some((master) => master === source);
     source.on('ready', () => this.#noteProgress());
     source.on('error', (error: Error) => {
       // ioredis would carry on in database 0, which may be someone else's.
@@ -129,7 +129,7 @@ export class RedisConnection {
   }
 
   #noteProgress(): void {
-    if (this.#closed || this.client.status !== 'ready' || !this.#masters().every(isReady)) return;
+    if (this.#closed || this.client.status !== 'ready' || !this.masters().every(isReady)) return;
     this.#tried();
     if (this.problem === undefined) return;
     this.problem = undefined;

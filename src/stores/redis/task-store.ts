@@ -5,10 +5,11 @@ import type { RedisConnection, RedisScript } from './connection.js';
 const PERMANENT_MS = 3_653 * 86_400_000;
 
 // KEYS: the records, the indexes to leave, those to join, and the capped one if any.
-// ARGV: "records leaves joins keepMs flags", each record's expected and new text, the members, and the cap's floor and
+// ARGV: "records leaves joins keepMs frees flags", each record's expected and new text, the members, and the cap's floor and
 // limit. The flags have a 1 for each key that is permanent. An index's expiry is never brought forward.
+// Redis that is out of memory refuses a script only if its first write needs memory, so one that frees starts with DEL.
 const COMMIT = `
-local records, leaves, joins, keepMs, flags = string.match(ARGV[1], '(%d+) (%d+) (%d+) (%d+) (%d*)')
+local records, leaves, joins, keepMs, frees, flags = string.match(ARGV[1], '(%d+) (%d+) (%d+) (%d+) (%d) (%d*)')
 local function keep(i) return string.sub(flags, i, i) == '1' and '${PERMANENT_MS}' or keepMs end
 records, leaves, joins = tonumber(records), tonumber(leaves), tonumber(joins)
 local current, clash = {}, false
@@ -23,7 +24,8 @@ local capped = KEYS[last + 1]
 if capped and redis.call('ZLEXCOUNT', capped, '[' .. ARGV[#ARGV - 1], '+') >= tonumber(ARGV[#ARGV]) then return 0 end
 for i = 1, records do
   local text = ARGV[2 * i + 1]
-  if text == '' then redis.call('DEL', KEYS[i]) else redis.call('SET', KEYS[i], text, 'PX', keep(i)) end
+  if text == '' or frees == '1' then redis.call('DEL', KEYS[i]) end
+  if text ~= '' then redis.call('SET', KEYS[i], text, 'PX', keep(i)) end
 end
 for i = records + 1, last do
   local member = ARGV[records + i + 1]
@@ -47,17 +49,32 @@ local counts = {}
 for i, key in ipairs(KEYS) do counts[i] = redis.call('ZLEXCOUNT', key, ARGV[1], '+') end
 return counts`;
 
+const MEMBERS_AT = `
+local members = {}
+for _, at in ipairs(ARGV) do members[#members + 1] = redis.call('ZRANGE', KEYS[1], at, at)[1] end
+return members`;
+
+const LOCK = `
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('DEL', KEYS[1])
+if ARGV[2] ~= '0' then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
+return 1`;
+
 /** Records are strings and indexes are sorted sets. An agent's keys share a hash tag, so one script can change them. */
 export class RedisTaskStore implements TaskStore {
   readonly #commit: RedisScript<0 | 1 | string[]>;
   readonly #range: RedisScript<string[][]>;
   readonly #count: RedisScript<number[]>;
+  readonly #membersAt: RedisScript<string[]>;
+  readonly #lock: RedisScript<0 | 1>;
   readonly #probes = new Map<string, Promise<RecordText[]>>();
 
   constructor(private readonly connection: RedisConnection) {
     this.#commit = connection.script(COMMIT);
     this.#range = connection.script(RANGE);
     this.#count = connection.script(COUNT);
+    this.#membersAt = connection.script(MEMBERS_AT);
+    this.#lock = connection.script(LOCK);
   }
 
   read(agent: string, names: readonly string[]): Promise<RecordText[]> {
@@ -77,11 +94,11 @@ export class RedisTaskStore implements TaskStore {
     return probe;
   }
 
-  commit(agent: string, { writes, leave, join, cap, keepMs }: Commit): Promise<CommitResult> {
+  commit(agent: string, { writes, leave, join, cap, keepMs, frees }: Commit): Promise<CommitResult> {
     const root = this.#root(agent);
     const keys: string[] = [];
     const flags = [...writes, ...leave, ...join].map(({ permanent }) => (permanent ? 1 : 0)).join('');
-    const args = [`${writes.length} ${leave.length} ${join.length} ${Math.ceil(keepMs)} ${flags}`];
+    const args = [`${writes.length} ${leave.length} ${join.length} ${Math.ceil(keepMs)} ${frees ? 1 : 0} ${flags}`];
     for (const { name, expected, text } of writes) {
       keys.push(`${root}r:${name}`);
       args.push(expected ?? '', text ?? '');
@@ -105,6 +122,14 @@ export class RedisTaskStore implements TaskStore {
 
   count(agent: string, indexes: readonly string[], from?: string): Promise<number[]> {
     return this.#count(this.#indexKeys(agent, indexes), [from === undefined ? '-' : `[${from}`]);
+  }
+
+  membersAt(agent: string, index: string, positions: readonly number[]): Promise<string[]> {
+    return this.#membersAt(this.#indexKeys(agent, [index]), positions);
+  }
+
+  async lockSweep(agent: string, holder: string, ms: number): Promise<boolean> {
+    return (await this.#lock([`${this.#root(agent)}sweeper`], [holder, ms])) === 1;
   }
 
   /** None, since every key expires. */

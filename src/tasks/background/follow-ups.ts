@@ -1,6 +1,7 @@
 import type { AgentSettings } from '../../config/settings.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { TaskScope } from '../../model/task-scope.js';
+import type { Shortages } from '../../shares/shortages.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 import { addressOf } from '../address.js';
 import { applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
@@ -9,13 +10,16 @@ import { isOpen } from '../lifecycle/records.js';
 import type { Timing } from '../lifecycle/schedule.js';
 import type { Recorder } from '../storage/recorder.js';
 import type { TaskRepository } from '../storage/repository.js';
-import type { TaskTransaction } from '../storage/transaction.js';
+import { TaskTransaction } from '../storage/transaction.js';
 import type { PollAgent } from '../types.js';
+import { FollowUpQueue } from './follow-up-queue.js';
 
 /** Requests past `shared` are kept for agents that have none in flight. */
 const MAX_IN_FLIGHT = { all: 64, shared: 48, agent: 8 };
 /** How long the other gateways leave a task to the one that is following it up. */
 const LEASE_MS = 60_000;
+/** However many tasks are due, so that they take only a small part of a core. */
+const PACE = { perSecond: 150, burst: 30 };
 
 type Result = AgentEvent | 'gone' | 'cannot_ask' | 'failed';
 
@@ -25,46 +29,81 @@ export interface BackgroundDeps {
   readonly log: Logger;
   readonly agents: () => ReadonlyMap<string, AgentSettings>;
   readonly poll: PollAgent;
+  readonly shortages?: Pick<Shortages, 'report'>;
   readonly maxOwnerRecords: number;
 }
 
 /** Sends GetTask for open tasks that have gone silent. */
 export class FollowUps {
+  readonly queue = new FollowUpQueue();
   readonly #deps: BackgroundDeps;
-  readonly #onRoom: () => void;
+  readonly #onDrained: (agent: string) => void;
   readonly #inFlight = new Map<string, number>();
   #total = 0;
+  /** How many may start now, as of `#pacedAt`. */
+  #allowance = PACE.burst;
+  #pacedAt = 0;
   #stopped = false;
 
-  constructor(deps: BackgroundDeps, onRoom: () => void) {
+  constructor(deps: BackgroundDeps, onDrained: (agent: string) => void) {
     this.#deps = deps;
-    this.#onRoom = onRoom;
+    this.#onDrained = onDrained;
   }
 
-  /** The agent that should go next, so that agents that hang cannot keep all the room. */
-  leastServed(agents: Iterable<string>): string | undefined {
-    return [...agents].filter((agent) => this.#hasRoom(agent)).sort((a, b) => this.#load(a) - this.#load(b))[0];
+  tick(now: number): void {
+    const earned = (Math.max(now - this.#pacedAt, 0) * PACE.perSecond) / 1000;
+    this.#allowance = Math.min(this.#allowance + earned, PACE.burst);
+    this.#pacedAt = now;
+    this.#startWaiting();
   }
 
-  /** Follows up a task that is due, unless another gateway gets to it first. False when there is no room. */
-  tryStart(agent: AgentSettings, transaction: TaskTransaction): boolean {
-    if (!this.#hasRoom(agent.name)) return false;
-    this.#addLoad(agent.name, 1);
-    this.#followUp(agent, transaction)
-      .finally(() => {
-        this.#addLoad(agent.name, -1);
-        this.#onRoom();
-      })
-      .catch((error) => {
-        this.#deps.repository.metrics.storeError('write');
-        this.#deps.log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
-      });
-    return true;
+  /** Follows up a task that is due, now or when its turn comes. */
+  add(agent: AgentSettings, transaction: TaskTransaction): void {
+    const { task, names } = transaction;
+    if (this.#allowance >= 1 && this.#hasRoom(agent.name)) this.#start(agent, transaction);
+    else this.queue.add(agent.name, task?.owner || task?.client || '', task?.ownerName, names[0] ?? '');
+  }
+
+  /** Names the caller whose tasks are most of the agent's backlog, if that takes over a few seconds. */
+  reportWaiting(agent: string): void {
+    const { callerName, waiting } = this.queue.heaviest(agent);
+    if (waiting < 3 * PACE.perSecond) return;
+    const user = { agent, key: '', name: callerName ?? 'anonymous callers', account: callerName?.split(':')[0] };
+    const detail = `${waiting} of the caller's silent tasks wait for a follow-up, and a gateway sends ${PACE.perSecond} a second; raise tasks.followUp`;
+    this.#deps.shortages?.report(user, 'follow_ups', 'slowed', detail);
   }
 
   /** Replies that come later are dropped. Their tasks are followed up again when the lease ends. */
   stop(): void {
     this.#stopped = true;
+  }
+
+  #startWaiting(): void {
+    while (this.#allowance >= 1 && !this.#stopped) {
+      const next = this.queue.take((agent) => this.#hasRoom(agent));
+      if (!next) return;
+      const agent = this.#deps.agents().get(next.agent);
+      if (agent) this.#start(agent, next.name);
+      if (!this.queue.has(next.agent)) this.#onDrained(next.agent);
+    }
+  }
+
+  /** A task that has waited is known by its name, and read again. */
+  #start(agent: AgentSettings, task: TaskTransaction | string): void {
+    const { repository, log } = this.#deps;
+    const read = async (name: string) =>
+      new TaskTransaction().load([name], await repository.store.read(agent.name, [name]));
+    this.#allowance--;
+    this.#addLoad(agent.name, 1);
+    (typeof task === 'string' ? read(task).then((it) => this.#followUp(agent, it)) : this.#followUp(agent, task))
+      .catch((error) => {
+        repository.metrics.storeError('write');
+        log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
+      })
+      .finally(() => {
+        this.#addLoad(agent.name, -1);
+        this.#startWaiting();
+      });
   }
 
   #hasRoom(agent: string): boolean {
@@ -109,12 +148,11 @@ export class FollowUps {
     );
     if (this.#stopped) return;
     repository.metrics.taskFollowedUp(agent.name, typeof result === 'string' ? result : 'answered');
-    if (typeof result !== 'string') {
-      const event = { ...result, kind: 'task', taskId: id, contextId: undefined } as const;
-      await recorder.record(agent, transaction, observationOf(event, { via: 'follow_up', requestedAt }));
-      transaction.select(id);
-    }
-    await repository.update(agent, { transaction, decide: (now) => endLease(now, result, requestedAt, agent.tasks) });
+    const end = (records: Records) => endLease(records, result, requestedAt, agent.tasks);
+    if (typeof result === 'string') return void (await repository.update(agent, { transaction, decide: end }));
+    const event = { ...result, kind: 'task', taskId: id, contextId: undefined } as const;
+    const observation = observationOf(event, { via: 'follow_up', requestedAt });
+    await recorder.record(agent, transaction, observation, undefined, (seen) => ({ ...seen, task: end(seen).task }));
   }
 }
 
@@ -126,14 +164,15 @@ function resultOf(reply: Exclude<Result, 'failed'>, id: string, scope: TaskScope
   return reply.state !== undefined && (reply.taskId ?? id) === id ? reply : 'failed';
 }
 
-function endLease({ task }: Records, result: Result, requestedAt: number, timing: Timing): Decision {
+function endLease(records: Records, result: Result, requestedAt: number, timing: Timing): Decision {
+  let { task } = records;
+  // An answer shows that the headers which the gateway repeats are enough.
+  if (task && typeof result !== 'string') task = { ...task, scope: { headers: task.scope?.headers ?? {} } };
   if (!task || !isOpen(task.lifecycle) || task.lifecycle.liveness.seenAt > requestedAt) return { task };
   if (result === 'gone') return applyNotFound({ task }, timing);
   const followedUpAt = Date.now();
   const { seenAt, condition } = task.lifecycle.liveness;
   // A reply that was stale leaves `seenAt` alone, and so counts as none.
   const isUnobserved = result === 'cannot_ask' || followedUpAt - seenAt >= timing.stuckAfter;
-  // An answer shows that the headers which the gateway repeats are enough.
-  const asked = typeof result === 'string' ? task : { ...task, scope: { headers: task.scope?.headers ?? {} } };
-  return { task: withLiveness(asked, { followedUpAt, condition: isUnobserved ? 'unobserved' : condition }, timing) };
+  return { task: withLiveness(task, { followedUpAt, condition: isUnobserved ? 'unobserved' : condition }, timing) };
 }

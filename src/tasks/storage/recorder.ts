@@ -1,7 +1,7 @@
 import type { AgentSettings } from '../../config/settings.js';
 import { Refusal } from '../../model/refusal.js';
 import { type Logger, messageOf } from '../../util/logger.js';
-import { applyNotFound, applyObservation } from '../lifecycle/decisions.js';
+import { applyNotFound, applyObservation, type Decision } from '../lifecycle/decisions.js';
 import type { Observation } from '../lifecycle/observation.js';
 import { needsRenewal } from '../lifecycle/schedule.js';
 import type { TaskMetrics } from '../lifecycle/transition.js';
@@ -13,6 +13,8 @@ import { TaskTransaction } from './transaction.js';
 /** Public agents are served through an outage, so their observations must leave room for those with an owner. */
 const MAX_BACKLOG = { public: 10_000, owned: 20_000 };
 const REPLAY_BATCH = 128;
+
+type Amendment = (decision: Decision) => Decision;
 
 interface Deferred {
   readonly agent: AgentSettings;
@@ -35,10 +37,16 @@ export class Recorder {
     this.#log = log;
   }
 
-  /** Rejects only with OWNER_CONFLICT. */
-  async record(agent: AgentSettings, transaction: TaskTransaction, observation: Observation, release?: Entry) {
+  /** Rejects only with OWNER_CONFLICT. `also` goes into the same commit, and is dropped if the observation must wait. */
+  async record(
+    agent: AgentSettings,
+    transaction: TaskTransaction,
+    observation: Observation,
+    release?: Entry,
+    also?: Amendment,
+  ) {
     if (this.#backlog.get(agent.name)?.has(subjectOf(observation))) return this.defer(agent, observation);
-    const update = updateFor(agent, transaction, observation, release);
+    const update = updateFor(agent, transaction, observation, release, also);
     try {
       await this.#repository.update(agent, update);
     } catch (error) {
@@ -79,6 +87,17 @@ export class Recorder {
 
   isBehind(agent: string): boolean {
     return this.#backlog.has(agent);
+  }
+
+  /** Whether a record that waits could change the answer to a read of this task, or of this owner's tasks. */
+  waitsFor(agent: string, about: { taskId: string } | { owner: string | undefined }): boolean {
+    const subjects = this.#backlog.get(agent);
+    if (!subjects) return false;
+    if ('taskId' in about) return subjects.has(`t${about.taskId}`);
+    const isOwners = ({ observation: { source, starts } }: Deferred) =>
+      starts && (about.owner === undefined || source.newOwner?.id === about.owner);
+    for (const queue of subjects.values()) if (queue.some(isOwners)) return true;
+    return false;
   }
 
   /** Writes an agent's backlog. Rejects if the store is still down. */
@@ -142,10 +161,16 @@ export class Recorder {
   }
 }
 
-function updateFor(agent: AgentSettings, transaction: TaskTransaction, seen: Observation, release?: Entry): Update {
+function updateFor(
+  agent: AgentSettings,
+  transaction: TaskTransaction,
+  seen: Observation,
+  release?: Entry,
+  also?: Amendment,
+): Update {
   transaction.select(seen.taskId, contextToWrite(agent, transaction, seen));
   const decide = () => applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
-  return { transaction, release, decide };
+  return { transaction, release, decide: also ? () => also(decide()) : decide };
 }
 
 /** A context has a record only for its owner or its replica, and most observations of a known task change neither. */

@@ -1,14 +1,16 @@
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { Decision } from '../lifecycle/decisions.js';
 import type { TaskRecord } from '../lifecycle/records.js';
-import { storeExpiry, type Timing } from '../lifecycle/schedule.js';
+import { contextExpiry, storeExpiry, type Timing, taskExpiry } from '../lifecycle/schedule.js';
 import type { TaskMetrics } from '../lifecycle/transition.js';
-import { HAS_OWNERS } from './keys.js';
+import { HAS_OWNERS, taskName } from './keys.js';
 import type { Cap, CommitResult, Entry, TaskStore } from './store.js';
-import type { Changes, TaskTransaction } from './transaction.js';
+import { type Changes, TaskTransaction } from './transaction.js';
 
 // Each lost race means that another writer got through, so only a storm on one task comes near this.
 const MAX_TRIES = 100;
+/** For this long after a loss of data, a task that turns up without its start may have been counted before. */
+const AFTER_LOSS_MS = 86_400_000;
 
 export interface StoredAgent {
   readonly name: string;
@@ -32,6 +34,8 @@ export class TaskRepository {
   readonly hasOwners = new Map<string, boolean>();
   /** Told when a record that was just written falls due. */
   onDue: ((agent: string, at: number) => void) | undefined;
+  /** When the store was last found to have lost data. */
+  lostAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     readonly store: TaskStore,
@@ -63,28 +67,57 @@ export class TaskRepository {
         return true;
       }
       const names = changes.writes.map(({ name }) => name);
-      transaction.load(names, result);
+      transaction.reload(names, result, (task) => isAlive(task, agent));
     }
     throw new Error(`a task's record changed ${MAX_TRIES} times while it was being written`);
+  }
+
+  /** Writes the transaction's task and its context's owner again, if the store has lost them. */
+  async restore(agent: StoredAgent, transaction: TaskTransaction): Promise<void> {
+    const { task } = transaction;
+    if (!task || !isAlive(task, agent)) return;
+    const { id, contextId, owner, replica, usedAt } = task;
+    const names = [taskName(id)];
+    transaction.reload(names, await this.store.read(agent.name, names), () => true);
+    await this.update(agent, { transaction, decide: (records) => ({ task: records.task, context: records.context }) });
+    if (owner === undefined || contextId === undefined || transaction.task?.owner !== owner) return;
+    const context = { owner, replica, usedAt, dueAt: contextExpiry(usedAt, agent.tasks) };
+    const decide = (found: Decision) => ({ context: found.context ?? context });
+    await this.update(agent, { transaction: new TaskTransaction(undefined, contextId), decide });
   }
 
   /** `owned` says that the changes store an owner. The first such commit also marks the agent as having owners. */
   async commit({ name, tasks }: StoredAgent, changes: Changes, owned = false, cap?: Cap): Promise<CommitResult> {
     let { writes, leave, join } = changes;
-    if (owned && !this.hasOwners.get(name)) [leave, join] = [leave.concat(HAS_OWNERS), join.concat(HAS_OWNERS)];
-    const result = await this.store.commit(name, { writes, leave, join, cap, keepMs: storeExpiry(tasks) });
+    // The store may have lost the mark.
+    if (owned && (!this.hasOwners.get(name) || Date.now() < this.lostAt + AFTER_LOSS_MS))
+      [leave, join] = [leave.concat(HAS_OWNERS), join.concat(HAS_OWNERS)];
+    const result = await this.store.commit(name, {
+      writes,
+      leave,
+      join,
+      cap,
+      keepMs: storeExpiry(tasks),
+      frees: changes.frees,
+    });
     if (owned && result === 'done') this.hasOwners.set(name, true);
     return result;
   }
 
   count(agent: string, { started, moved, workedMs, finished, abandoned }: TaskMetrics, task?: TaskRecord): void {
     const { metrics } = this;
+    if (started && task?.lifecycle?.startUnknown && Date.now() < this.lostAt + AFTER_LOSS_MS) return;
     if (started) metrics.taskStarted(agent);
     if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000);
     if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000);
     if (finished) metrics.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin);
     if (abandoned) metrics.taskAbandoned(agent);
   }
+}
+
+/** Whether no gateway would have deleted the record yet. */
+function isAlive({ lifecycle, usedAt, unnamed }: TaskRecord, { tasks }: StoredAgent): boolean {
+  return lifecycle !== undefined && !unnamed && Date.now() < taskExpiry(usedAt, tasks);
 }
 
 export function hasOwner({ task, context }: Decision): boolean {

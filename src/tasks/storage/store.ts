@@ -34,6 +34,8 @@ export interface Commit {
   readonly cap?: Cap;
   /** How long the store must keep what the commit touches. The ledger deletes it sooner. */
   readonly keepMs: number;
+  /** The commit makes room, so a full store takes it. */
+  readonly frees?: boolean;
 }
 
 /** A list is the current text of each record in `writes`, one of which was not as expected. */
@@ -53,13 +55,17 @@ export interface Range {
  * rejects while the store is down, and a commit that rejects may still have been applied.
  */
 export interface TaskStore {
-  /** With no names, it only proves that the store is up. */
+  /** With no names, it only proves that the store is up. A full store still reads records. */
   read(agent: string, names: readonly string[]): Promise<readonly RecordText[]>;
   /** All or nothing. Once it resolves, the change survives this process. */
   commit(agent: string, commit: Commit): Promise<CommitResult>;
   range(agent: string, indexes: readonly string[], range: Range): Promise<string[][]>;
   /** The number of members at or above `from` in each index. */
   count(agent: string, indexes: readonly string[], from?: string): Promise<number[]>;
+  /** The members at these ascending positions, as far as the index has them. */
+  membersAt(agent: string, index: string, positions: readonly number[]): Promise<string[]>;
+  /** Takes or renews, for `ms`, the right to sweep an agent, unless another holder has it. 0 gives it back. */
+  lockSweep(agent: string, holder: string, ms: number): Promise<boolean>;
   /** The agents that have data which will not expire by itself. */
   agents(): readonly string[];
 }

@@ -9,6 +9,7 @@ export interface Changes {
   readonly writes: RecordWrite[];
   readonly leave: Entry[];
   readonly join: Entry[];
+  readonly frees?: boolean;
 }
 
 /**
@@ -55,6 +56,18 @@ export class TaskTransaction implements Records {
     return this;
   }
 
+  /**
+   * Like `load`, after a write found other texts than it expected. A record that has vanished although it `isAlive` was
+   * lost by the store. It is kept, to be written again, so that its task keeps its owner and does not start twice.
+   */
+  reload(names: readonly string[], texts: readonly RecordText[], isAlive: (task: TaskRecord) => boolean): void {
+    const { task, context } = this;
+    this.load(names, texts);
+    if (!task || this.task || !isAlive(task)) return;
+    this.task = task;
+    this.context ??= context;
+  }
+
   /** Adds what would store a decision to `changes`. A record that the decision leaves out is deleted. */
   stage({ task, context }: Decision, changes: Changes): void {
     const add = (name: string, expected: RecordText, text: RecordText, old?: ContextRecord, next?: ContextRecord) => {
@@ -62,10 +75,10 @@ export class TaskTransaction implements Records {
       if (old) addEntries(changes.leave, name, old);
       if (next) addEntries(changes.join, name, next);
     };
-    if (this.#taskName && task !== this.task) {
+    if (this.#taskName && (task !== this.task || (task && this.#taskText === undefined))) {
       add(this.#taskName, this.#taskText, task && writeTask(task), this.task, task);
     }
-    if (this.#contextName && context !== this.context) {
+    if (this.#contextName && (context !== this.context || (context && this.#contextText === undefined))) {
       add(this.#contextName, this.#contextText, context && writeContext(context), this.context, context);
     }
   }

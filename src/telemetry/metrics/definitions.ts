@@ -106,6 +106,9 @@ export const AGENT_METRICS = {
 export const GATEWAY_METRICS = {
   build: gauge('build_info', 'Always 1.', 'version'),
   storeErrors: counter('store_errors_total', 'Store operations that failed.', 'operation'),
+  storeLosses: counter('store_data_losses_total', 'Times that Redis was found to have lost data.', 'cause'),
+  storeUsed: gauge('store_used_bytes', 'What the store holds.'),
+  storeLimit: gauge('store_limit_bytes', 'What the store may hold, or 0 if nothing limits it.'),
   reloads: counter('config_reloads_total', 'Reloads of the config.', 'result'),
   lastReloadOk: gauge('config_last_reload_successful', 'Whether the latest config was accepted.'),
   spansExported: counter('spans_exported_total', 'Spans that the collector accepted.'),

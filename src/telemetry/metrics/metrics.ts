@@ -3,6 +3,7 @@ import { Registry } from 'prom-client';
 import type { AgentSettings } from '../../config/settings.js';
 import { NO_AGENT } from '../../model/call-report.js';
 import type { AgentGauges, TaskCounts } from '../../model/metrics-sink.js';
+import { DATA_LOSSES } from '../../model/store-space.js';
 import { VERSION } from '../../util/package.js';
 import { AgentMetrics } from './agent-metrics.js';
 import { createMetrics, GATEWAY_METRICS } from './definitions.js';
@@ -45,6 +46,7 @@ export class Metrics {
     lastReloadOk.set(1);
     for (const result of ['ok', 'failed']) reloads.inc({ result }, 0);
     for (const operation of ['read', 'write', 'limit', 'lost']) storeErrors.inc({ operation }, 0);
+    for (const cause of DATA_LOSSES) this.gateway.storeLosses.inc({ cause }, 0);
     for (const reason of ['queue_full', 'export_failed', 'rejected']) spansDropped.inc({ reason }, 0);
   }
 

@@ -23,6 +23,11 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
     ownerRecordsEvicted: (agent, records) => of(agent).ownerRecordsEvicted.inc({}, records),
     taskFollowedUp: (agent, result) => of(agent).followUps.inc({ result }),
     storeError: (operation) => metrics.gateway.storeErrors.inc({ operation }),
+    storeLostData: (cause) => metrics.gateway.storeLosses.inc({ cause }),
+    storeMeasured(usedBytes, limitBytes) {
+      metrics.gateway.storeUsed.set(usedBytes);
+      metrics.gateway.storeLimit.set(Number.isFinite(limitBytes) ? limitBytes : 0);
+    },
     cardFetched: (agent, ok) => of(agent).cardFetches.inc({ result: ok ? 'ok' : 'failed' }),
     securityChanged: (agent, result) => of(agent).securityChanges.inc({ result }),
     pushNotification: (agent, result) => of(agent).push.inc({ result }),

@@ -1,3 +1,4 @@
+import { samplePositions } from '../../../model/store-space.js';
 import {
   decodeNotification,
   decodeWebhook,
@@ -143,6 +144,21 @@ export class RedisPushStore implements PushStore {
         cursor = next;
       } while (cursor !== '0');
     }
+  }
+
+  async sample(size: number): Promise<{ id: string; weight: number }[]> {
+    const agents = await this.#directory.agents();
+    const counts = await Promise.all(agents.map((agent) => this.#client.zcard(this.#key(agent, 'due'))));
+    const total = counts.reduce((sum, count) => sum + count, 0);
+    const samples = agents.map(async (agent, nth) => {
+      const count = counts[nth] ?? 0;
+      const positions = samplePositions(count, Math.ceil((size * count) / Math.max(total, 1))).map(String);
+      const ids = (
+        await Promise.all(positions.map((at) => this.#client.zrange(this.#key(agent, 'due'), at, at)))
+      ).flat();
+      return ids.map((id) => ({ id, weight: count / ids.length }));
+    });
+    return (await Promise.all(samples)).flat();
   }
 
   async backlog(agent: string): Promise<number> {

@@ -1,0 +1,84 @@
+import { describe, expect, it, vi } from 'vitest';
+import { onFakeClock, TICK } from './clock.js';
+import { alice, bob, intercepted, ledgerOn, status, task } from './ledger.js';
+import { embeddedStore, onEachStore } from './stores.js';
+
+const stillWorking = () => vi.fn(async (_, { id }) => task(id, 'working'));
+const many = (count, send) => Promise.all(Array.from({ length: count }, (_, nth) => send(nth)));
+
+describe('follow-ups', () => {
+  it('are paced, and each costs one read and two commits however many are due', async () => {
+    const cost = { records: 0, commit: 0, range: 0 };
+    const counting = intercepted(embeddedStore(), (method, send, [, names]) => {
+      if (method === 'read') cost.records += names.length;
+      else cost[method]++;
+      return send();
+    });
+    const { gateway, pass } = onFakeClock(counting);
+    const poll = stillWorking();
+    const gw = gateway({ poll });
+    await many(300, (nth) => gw.send(task(`t${nth}`, 'working')));
+    Object.assign(cost, { records: 0, commit: 0, range: 0 });
+    await pass(30_000);
+    await pass(TICK, 10);
+    expect(poll).toHaveBeenCalledTimes(30 + 150);
+    await pass(TICK, 10);
+    expect(new Set(poll.mock.calls.map(([, { id }]) => id)).size).toBe(300);
+    // One more read of each record is the sweep's, a hundred at a time.
+    expect(cost.records).toBeLessThanOrEqual(2 * 300);
+    expect(cost.commit).toBeLessThanOrEqual(2 * 300);
+    expect(cost.range).toBeLessThan(20);
+  });
+
+  it("do not make another caller or another agent wait for one caller's backlog", async () => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = stillWorking();
+    const shortages = { report: vi.fn() };
+    const gw = gateway({ poll, shortages, owned: true, names: ['a', 'b'] });
+    await many(600, (nth) => gw.send(task(`t${nth}`, 'working'), { caller: alice }));
+    await pass(TICK);
+    await gw.send(task('bobs', 'working'), { caller: bob });
+    await gw.send(task('elsewhere', 'working'), { caller: alice, agent: 'b' });
+    await pass(30_000);
+    await pass(TICK);
+    expect(poll.mock.calls.map(([, { id }]) => id)).toEqual(expect.arrayContaining(['bobs', 'elsewhere']));
+    expect(poll).toHaveBeenCalledTimes(45);
+    expect(shortages.report.mock.calls[0].slice(0, 3)).toMatchObject([
+      { agent: 'a', name: 'alice' },
+      'follow_ups',
+      'slowed',
+    ]);
+  });
+});
+
+onEachStore(
+  (open, redis) => {
+    it.skipIf(!redis)('lets one gateway sweep an agent, and another once that one has stopped', async () => {
+      const { gateway, pass } = onFakeClock(await open());
+      const polls = [stillWorking(), stillWorking()];
+      const gateways = polls.map((poll) => gateway({ poll }));
+      await many(120, (nth) => gateways[nth % 2].send(task(`t${nth}`, 'working')));
+      await pass(30_000);
+      await pass(TICK, 2);
+      const counts = () => polls.map((poll) => poll.mock.calls.length);
+      expect(counts().toSorted()).toEqual([0, 60]);
+      await gateways[counts().indexOf(60)].ledger.close();
+      await pass(TICK, 20);
+      expect(counts()).toEqual([60, 60]);
+    });
+
+    it("does not start a stream's task again when the store has lost its record", async () => {
+      const store = await open();
+      const gw = ledgerOn(store, { owned: true });
+      const stream = await gw.call('SendStreamingMessage', { caller: alice });
+      await stream.observe(task('t', 'working'));
+      const [expected] = await store.read('echo', ['t:t']);
+      await store.commit('echo', { writes: [{ name: 't:t', expected }], leave: [], join: [], keepMs: 0 });
+      await gw.answer(stream, status('t', 'completed'));
+      await gw.ledger.close();
+      expect(gw.seen).toMatchObject({ started: ['echo'], finished: [['completed', expect.any(Number)]] });
+      expect(await gw.get('t')).toMatchObject({ owner: 'alice', state: 'completed' });
+    });
+  },
+  ['Redis'],
+);
