@@ -10,7 +10,7 @@ export const securityAndLimits = () =>
     uid: 'security',
     title: 'Security and limits',
     about: 'Who calls, who is refused, and why.',
-    sections: { Refusals: [headline(), refusals()], Limits: [limits()], Consumers: [consumers()] },
+    sections: { Refusals: [headline(), refusals()], Limits: [limits(), shares()], Consumers: [consumers()] },
   });
 
 // These series exist at zero from the start, so that a single refusal shows.
@@ -78,6 +78,24 @@ const limits = () => [
     unit: 'reqps',
     stacked: true,
     lines: { '{{consumer}}': rate('consumer_requests_total', { by: 'consumer', where: 'outcome="rate_limited"' }) },
+  }),
+];
+
+const shares = () => [
+  chart({
+    title: 'Who is held back',
+    about: 'Times a second that a heavy user made way for others. The log and the console name the exact caller.',
+    unit: 'ops',
+    stacked: true,
+    linkToAgent: true,
+    lines: { '{{consumer}} → {{agent}}': rate('shortages_total', { by: 'consumer, agent' }) },
+  }),
+  chart({
+    title: 'Why they are held back',
+    about: 'The same by what was short, and by what happened to its heaviest user.',
+    unit: 'ops',
+    stacked: true,
+    lines: { '{{resource}}: {{action}}': rate('shortages_total', { by: 'resource, action' }) },
   }),
 ];
 

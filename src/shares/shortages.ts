@@ -5,7 +5,7 @@ import type { Logger } from '../util/logger.js';
 import type { User } from './usage.js';
 
 const MAX_LISTED = 100;
-const LISTED_FOR_MS = 15 * 60_000;
+const LISTED_FOR_MS = 5 * 60_000;
 /** In this time, one line for each user and cause, and no more than `MAX_LINES` in all. */
 const LOG_INTERVAL_MS = 10_000;
 const MAX_LINES = 20;

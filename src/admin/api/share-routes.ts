@@ -33,7 +33,7 @@ const sharesReport = z.object({
         lastAt: z.number().describe('In epoch milliseconds.'),
       }),
     )
-    .describe('Who was held back in the last 15 minutes, the latest first.'),
+    .describe('Who was held back in the last five minutes, the latest first.'),
 });
 
 export type SharesReport = z.output<typeof sharesReport>;

@@ -59,15 +59,19 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
         const { consumers, agents } = fleet.config(url);
         agents.research.card = { refresh: '1s' };
         const defaults = { tasks: { followUp: '1s', stuckAfter: '1s' } };
-        return { consumers, agents, defaults, store, tracing: { endpoint: traces.url } };
+        const overload = { maxBufferedBytes: '2MiB', maxEventLoopDelay: '0s' };
+        return { consumers, agents, defaults, store, overload, tracing: { endpoint: traces.url } };
       }
       gateways = [await gateway(config), await gateway(config)];
       server = await prometheus(gateways);
+      const tooLarge = () => fetch(gateways[0].agentUrl('weather'), { method: 'POST', body: Buffer.alloc(2 ** 21) });
+      await tooLarge();
       // The first round makes the series, and the second makes them rise.
       await fleet.round(gateways[1].url);
       await fleet.round(gateways[0].url);
       await server.scraped();
       await fleet.round(gateways[0].url);
+      await tooLarge();
       await leaveOpen(gateways[0]);
       await gateways[1].reload({ agents: { broken: {} } });
       await server.scraped();

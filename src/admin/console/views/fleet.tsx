@@ -8,6 +8,7 @@ import { useApi, useGateway } from '../live.js';
 import { linkTo, type Query } from '../route.js';
 import { AgentTable } from './agent-table.js';
 import { CallerMap } from './caller-map.js';
+import { HeldBack } from './held-back.js';
 
 export function FleetView({ query }: { query: Query }) {
   const live = useApi<Fleet>(['fleet']);
@@ -37,6 +38,7 @@ export function FleetView({ query }: { query: Query }) {
           ))}
           {fleet.traffic.calls === 0 && <FirstCall troubled={fleet.troubled} />}
           <Figures traffic={fleet.traffic} tasks={fleet.tasks} />
+          <HeldBack />
           <AgentTable query={query} />
           {fleet.uses.length > 0 && (
             <Panel
