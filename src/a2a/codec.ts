@@ -38,7 +38,7 @@ export interface TaskQuery {
 /** The agent's settings that decoding depends on. */
 export interface DecodeOptions {
   readonly extraMethods?: readonly string[];
-  readonly recordContent?: boolean;
+  readonly recordContent?: boolean | 'failures';
 }
 
 export interface Frame {

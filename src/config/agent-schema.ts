@@ -165,7 +165,10 @@ export const agentSchema = z.strictObject({
     .prefault({})
     .describe('Push notifications.'),
   translate: z.boolean().default(true).describe('Serve the A2A versions and bindings that the agent lacks.'),
-  recordContent: z.boolean().default(false).describe('Put truncated message text on spans.'),
+  recordContent: z
+    .literal([false, 'failures', true], 'write false, failures or true')
+    .default(false)
+    .describe('`failures`: keep why a task failed, on the task and its span. `true`: also put message text on spans.'),
   extraMethods: names.prefault([]).describe('Extension RPC methods to let through.'),
   passthrough: names.prefault([]).describe('Non-A2A paths to proxy, such as /files/*.'),
 });

@@ -42,6 +42,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
 
 export async function authenticate({ route: { agent }, head, info, snapshot, stats }: RequestContext): Promise<Access> {
   const card = agent.cards.current ?? (await agent.cards.ensure());
+  stats.cardFound(card.summary);
   const authenticator = agent.authenticatorFor(card.security);
   const { headers, rawHeaders, query, socket } = head;
   const credentials = { headers, rawHeaders, query, socket, address: info.address };

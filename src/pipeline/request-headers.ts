@@ -38,7 +38,10 @@ export function connectionOptions({ connection }: Readonly<HeaderMap>): string[]
 export async function upstreamHeaders(context: CallContext) {
   const { route, identity, stats, task } = context;
   const { settings, credentials } = route.agent;
-  const span = stats.startSpan(task?.origin, settings.recordContent ? sentText(context.request.value) : undefined);
+  const span = stats.startSpan(
+    task?.origin,
+    settings.recordContent === true ? sentText(context.request.value) : undefined,
+  );
   const own = await credentials.headers(identity.subjectToken);
   const headers = Object.assign(forwardedHeaders(context), callerHeader(identity.caller?.name), span.headers, own);
   return { headers, trace: span.trace };

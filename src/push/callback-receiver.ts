@@ -80,7 +80,7 @@ export class CallbackReceiver {
 
   async #store(webhook: Webhook, agent: AgentSettings, { body, headers }: Notification): Promise<void> {
     const { replica, trace } = webhook.registration;
-    const event = readReply(parseReply(body), body.length);
+    const event = readReply(parseReply(body), body.length, agent);
     const taskId = webhook.taskId ?? event.taskId;
     const span = this.#runtime.pushTracer.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
     try {

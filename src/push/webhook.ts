@@ -7,6 +7,7 @@ import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
+import type { TaskScope } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
 
 /** How many settled notifications keep their entry. */
@@ -34,6 +35,8 @@ export interface Registration {
   readonly sentAt?: number;
   readonly dialect: Dialect;
   readonly tenant?: string;
+  /** Older records lack it. */
+  readonly scope?: TaskScope;
   readonly contextId?: string;
 }
 

@@ -1,6 +1,8 @@
 import type { AgentEvent, EventKind } from '../../model/agent-event.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { DecodeOptions, Envelope } from '../codec.js';
+import { errorReasonOf } from './error-reasons.js';
+import { field } from './fields.js';
 import { isUsableId } from './ids.js';
 import { messageText } from './message-text.js';
 import { lastItemOf, memberOf, plain, startOf } from './raw/open.js';
@@ -78,7 +80,8 @@ export function readError(json: unknown, size: number, status?: number): AgentEv
     // Python's 0.3 HTTP+JSON server gives only a message. A bare 404 may come from a proxy on the way.
     (status === 404 && /^task\b.*not found/i.test(message));
   const errorCode = code !== undefined && code < 0 ? code : (status ?? code);
-  return { kind: 'error', size, errorCode, taskNotFound, blamesCaller: CALLER_MISTAKES.test(message) };
+  const errorReason = taskNotFound ? 'TASK_NOT_FOUND' : errorReasonOf(code, details);
+  return { kind: 'error', size, errorCode, errorReason, taskNotFound, blamesCaller: CALLER_MISTAKES.test(message) };
 }
 
 /** The `result` of a JSON-RPC response, or else the reply itself. */
@@ -116,10 +119,19 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
     outputSize: state === 'working' || state === 'submitted' ? sizeOfOutput(source.artifacts) : undefined,
     artifactId: artifact && idOf(artifact.artifactId ?? artifact.artifact_id),
     final: source.final === true,
-    content: options?.recordContent
-      ? messageText(artifact ?? lastItemOf(source.artifacts) ?? status?.message ?? source)
-      : undefined,
+    reason:
+      options?.recordContent && (state === 'failed' || state === 'rejected') ? reasonOf(source, status) : undefined,
+    content:
+      options?.recordContent === true
+        ? messageText(artifact ?? lastItemOf(source.artifacts) ?? status?.message ?? source)
+        : undefined,
   };
+}
+
+/** Some agents write the status message as bare text, or put an error beside a bare state. */
+function reasonOf(source: JsonObject, status: JsonObject | undefined): string | undefined {
+  const said = status?.message ?? source.error ?? source.message;
+  return messageText(said) ?? messageText({ parts: [{ text: field(said, 'message') ?? said }] });
 }
 
 /** Counts parts and text, which are the same in every dialect. Of a large list, only the bytes are known. */

@@ -3,6 +3,7 @@ import type { PushFilter } from '../../push/filter.js';
 import { accessOf } from '../admitted-calls.js';
 import { isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
+import { scopeOf } from '../task-scope.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
 export const pushFilter: FilterFactory = (context) => {
@@ -19,6 +20,7 @@ export const pushFilter: FilterFactory = (context) => {
         caller: identity.caller,
         access: accessRecord(identity, accessOf(context)),
         pollable: isPollable(context),
+        scope: scopeOf(context),
         hasOwnership: authenticator.hasOwnership,
       }),
     async onReply({ facts, bytes }, status) {

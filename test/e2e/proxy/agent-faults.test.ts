@@ -47,10 +47,10 @@ describe('an agent that does not answer', () => {
     await expect.poll(() => agent.calls().map((call) => call.closed)).toEqual([true]);
   });
 
-  it('is hung up on when the caller leaves', async () => {
+  it('is hung up on when the caller of anything but a blocking send leaves', async () => {
     const { agent, gw, url } = await proxied(() => {});
     const caller = new AbortController();
-    const sending = sendHello(url, { signal: caller.signal }).catch(() => {});
+    const sending = rpc(url, 'GetTask', { id: 't' }, { signal: caller.signal }).catch(() => {});
     await expect.poll(() => agent.calls()).toHaveLength(1);
     caller.abort();
     await sending;

@@ -145,7 +145,22 @@ describe.concurrent('spans, as a collector decodes them', () => {
       return [failed, attributes['http.response.status_code'], attributes['error.type']];
     };
     expect(await marks('SendMessage')).toEqual([true, 200, 'TASK_FAILED']);
-    expect(await marks('CancelTask')).toEqual([true, 200, '-32002']);
+    expect(await marks('CancelTask')).toEqual([true, 200, 'TASK_NOT_CANCELABLE']);
+  });
+
+  it.each([
+    ['v1', '1.0', 'jsonrpc'],
+    ['v1', '1.0', 'rest'],
+    ['v03', '0.3', 'jsonrpc'],
+    ['v03', '0.3', 'rest'],
+  ])('name the same error alike, and describe the agent: %s in %s over %s', async (name, version, binding) => {
+    const id = `missing-${version}-${binding}`;
+    await expect((await sdkClient(gw.agentUrl(name), { version, binding })).get(id)).rejects.toThrow();
+    expect((await traces.span(ofTask(id, 'GetTask'))).attributes).toMatchObject({
+      'error.type': 'TASK_NOT_FOUND',
+      'gen_ai.agent.description': 'Repeats what it is told.',
+      'gen_ai.agent.version': (await (await fetch(`${agents[name].url}/.well-known/agent-card.json`)).json()).version,
+    });
   });
 
   it('show a caller that left as no error', async () => {
