@@ -1,5 +1,4 @@
 import { type ASTNode, Environment } from '@marcbachmann/cel-js';
-import type { JsonObject } from '../util/json.js';
 import { messageOf } from '../util/logger.js';
 import { OPERATIONS } from './call.js';
 import type { Caller } from './caller.js';
@@ -11,7 +10,7 @@ const OPERATION_NAMES: readonly unknown[] = [...OPERATIONS, GET_CARD, '_OTHER'];
 
 interface RuleInput {
   readonly caller?: Caller;
-  readonly claims?: JsonObject;
+  readonly claims?: Record<string, unknown>;
   readonly agent: string;
   readonly operation?: string;
   readonly tenant?: string;

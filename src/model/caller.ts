@@ -1,4 +1,3 @@
-import type { JsonObject } from '../util/json.js';
 import type { Method } from './call.js';
 
 /** An authenticated caller. An anonymous caller is `undefined`. */
@@ -45,7 +44,7 @@ export interface AccessRecord {
   /** Unset for an anonymous caller. */
   readonly callerId?: string;
   /** The claims of the caller's token. A record without them is judged by `callerId` as far as it can be. */
-  readonly claims?: JsonObject;
+  readonly claims?: Record<string, unknown>;
   /** Whose other credentials came with the call, such as a certificate beside a token. Older records lack it. */
   readonly otherCallerIds?: readonly string[];
   readonly operation?: Method;
