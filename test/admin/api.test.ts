@@ -290,6 +290,19 @@ test('an abandoned task can be filtered for, and old failures leave the count an
   expect([(await own.admin('/api/calls?recent=true')).total, (await own.admin('/api/calls')).total]).toEqual([1, 3]);
 });
 
+test('an agent whose clock is hours behind is still seen to fail', async () => {
+  const timestamp = new Date(Date.now() - 8 * 3_600_000).toISOString();
+  const behind = await scriptedAgent(({ result }) =>
+    result({ task: { id: crypto.randomUUID(), contextId: 'c', status: { state: 'TASK_STATE_FAILED', timestamp } } }),
+  );
+  const own = await gateway({ agents: { a: { url: behind.url } } });
+  for (let nth = 0; nth < 3; nth++) await rpc(own.agentUrl('a'), 'SendMessage', { message });
+  await expect.poll(() => own.admin('/api/agents/a')).toMatchObject({ health: 'degraded', tasks: { failed: 3 } });
+  for (const query of ['state=failed&recent=true', 'state=failed']) {
+    expect((await own.admin(`/api/tasks?${query}`)).tasks, query).toHaveLength(3);
+  }
+});
+
 test('the description names every route with its parameters, and nothing can be changed', async () => {
   expect(Object.keys(openapi.paths)).toHaveLength(8);
   const { parameters } = openapi.paths['/api/tasks'].get;

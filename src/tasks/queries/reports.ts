@@ -1,13 +1,15 @@
 import type { TaskCounts } from '../../model/metrics-sink.js';
-import { isWaitingOnCaller, TASK_STATES } from '../../model/task-state.js';
+import { isWaitingOnCaller, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
 import { hasWords, wordsOf } from '../../util/search.js';
 import { isFinished, isOpen, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
 import { readTask } from '../storage/format.js';
 import {
   ABANDONED,
+  backdatedIndex,
   contextName,
   GAUGE_INDEXES,
   indexesOfStates,
+  isBackdated,
   OPEN_STATES,
   ownerIndex,
   SENDS,
@@ -25,7 +27,8 @@ import { eachAgent, fromCursor, scan, toCursor } from './scan.js';
 const BUDGET = 2_000;
 
 const UNOBSERVED_INDEXES = indexesOfStates(OPEN_STATES).slice(OPEN_STATES.length);
-const ENDED_INDEXES = indexesOfStates(['failed', 'completed']);
+const ENDINGS = ['failed', 'completed'] as const;
+const ENDED_INDEXES = [...indexesOfStates(ENDINGS), ...ENDINGS.map(backdatedIndex)];
 
 /** For the gauges, which leave a task out of its state once it is unobserved. */
 export async function countTasks(store: TaskStore, agents: readonly string[]): Promise<Map<string, TaskCounts>> {
@@ -44,11 +47,9 @@ export async function overviewOf(
 ): Promise<Map<string, TaskOverview>> {
   const overviews = new Map<string, TaskOverview>();
   await eachAgent(agents, async (agent) => {
-    const [{ observed: _observed, ...open }, [failed = 0, completed = 0]] = await Promise.all([
-      countOpen(store, agent),
-      store.count(agent, ENDED_INDEXES, timeKey(since)),
-    ]);
-    overviews.set(agent, { ...open, failed, completed });
+    const [{ observed: _observed, ...open }, [failed = 0, completed = 0, backdatedFailed = 0, backdatedCompleted = 0]] =
+      await Promise.all([countOpen(store, agent), store.count(agent, ENDED_INDEXES, timeKey(since))]);
+    overviews.set(agent, { ...open, failed: failed + backdatedFailed, completed: completed + backdatedCompleted });
   });
   return overviews;
 }
@@ -92,7 +93,11 @@ export async function findTasks(
   }
   const { found, next } = await scan(store, {
     agents,
-    indexes: mayBeSend(filter) ? [...indexesFor(filter), SENDS] : indexesFor(filter),
+    indexes: [
+      ...indexesFor(filter),
+      ...(mayBeSend(filter) ? [SENDS] : []),
+      ...(filter.since === undefined ? [] : TERMINAL_STATES.map(backdatedIndex)),
+    ],
     from: filter.since === undefined ? undefined : timeKey(filter.since),
     after,
     limit,
@@ -131,7 +136,7 @@ function passes(filter: TaskFilter, task: TaskRecord, lifecycle: Lifecycle): boo
     (!contextId || task.contextId === contextId) &&
     (!filter.open || isOpen(lifecycle)) &&
     (['stuck', 'unobserved', 'abandoned'] as const).every((wanted) => !filter[wanted] || condition === wanted) &&
-    lifecycle.updatedAt >= since
+    (isBackdated(lifecycle) ? lifecycle.current.at : lifecycle.updatedAt) >= since
   );
 }
 

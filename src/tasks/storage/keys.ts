@@ -6,6 +6,7 @@ import {
   isOpen,
   isOwnerRecord,
   keepsOwner,
+  type Lifecycle,
   type TaskRecord,
 } from '../lifecycle/records.js';
 import type { Entry } from './store.js';
@@ -14,6 +15,8 @@ import type { Entry } from './store.js';
 
 const PLAIN = /^(?!#)[ -~]{0,160}$/;
 const TIME_DIGITS = 13;
+/** No less than the console's window, so that no ending is in that window by both clocks. */
+const BACKDATED_MS = 300_000;
 const LAST_TIME = 10 ** TIME_DIGITS - 1;
 
 export const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
@@ -65,6 +68,16 @@ export function indexesOfStates(states: readonly TaskState[]): string[] {
 }
 
 export const GAUGE_INDEXES = [STUCK, ...indexesOfStates(OPEN_STATES), SENDS];
+
+/** The members of `stateIndex` that are backdated, by the gateway's own clock. */
+export function backdatedIndex(state: TaskState): string {
+  return `backdated:${state}`;
+}
+
+/** Whether the agent dated an ending long before it can have happened, as one with the wrong time zone does. */
+export function isBackdated({ current, updatedAt, startUnknown }: Lifecycle): boolean {
+  return current.at - updatedAt > BACKDATED_MS && isTerminal(current.state) && !startUnknown;
+}
 
 /** The members of `stateIndex` that their agent has forgotten. */
 export function forgottenIndex(state: TaskState): string {
@@ -122,6 +135,8 @@ export function addEntries(entries: Entry[], name: string, record: ContextRecord
   if (unnamed) return void entries.push({ index: SENDS, member });
   if (condition === 'abandoned') entries.push({ index: ABANDONED, member });
   else entries.push({ index: condition === 'unobserved' ? unobservedIndex(state) : stateIndex(state), member });
+  if (isBackdated(lifecycle))
+    entries.push({ index: backdatedIndex(state), member: timeKey(lifecycle.current.at) + name });
   if (lifecycle.forgotten) entries.push({ index: forgottenIndex(state), member });
   if (owner !== undefined) entries.push({ index: ownerIndex(owner, isLost(lifecycle) ? ABANDONED : state), member });
   if (contextId !== undefined) entries.push({ index: contextName(contextId), member });
