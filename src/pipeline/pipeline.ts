@@ -36,7 +36,8 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
   } finally {
     share?.end();
     filters.finish();
-    request.stats.finish(request.downstream.status);
+    const report = request.stats.finish(request.downstream.status);
+    request.route.agent.upstream.record(report, context?.task?.replica !== undefined);
   }
 }
 

@@ -3,6 +3,7 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
 import { agentPoller } from '../../pipeline/get-task.js';
+import { probeReplica } from '../../pipeline/probe.js';
 import { notificationTranslator } from '../../pipeline/translation/notification.js';
 import { PushService } from '../../push/service.js';
 import { AgentRegistry } from '../../registry/registry.js';
@@ -62,6 +63,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   stores.onLoss = () => ledger.recover();
   const admittedCalls = new AdmittedCalls(() => registry.current);
+  registry.probe = probeReplica;
   registry.onAccessChange = (agent) => {
     void runLogged(log, 'reviewing open calls', () => admittedCalls.reviewAll(agent));
     push.reviewAccess();
