@@ -218,6 +218,29 @@ tests:
         exp_samples:
           - { labels: '{alertname="A2ANoGateway", job="west"}', value: 1 }
 
+  - name: A loss of data and a store that is nearly full fire and clear, and a store with no limit never does
+    interval: 1m
+    input_series:
+      - series: a2a_gateway_store_data_losses_total{job="gw", instance="g1", cause="flush"}
+        values: 0x5 1x30
+      - series: a2a_gateway_store_used_bytes{job="gw", instance="g1"}
+        values: 90x15 80x20
+      - series: a2a_gateway_store_limit_bytes{job="gw", instance="g1"}
+        values: 100x35
+      - series: a2a_gateway_store_used_bytes{job="other", instance="g2"}
+        values: 90x35
+      - series: a2a_gateway_store_limit_bytes{job="other", instance="g2"}
+        values: 0x35
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="A2AStoreLostData", job="gw"}', value: 1 }
+          - { labels: '{alertname="A2AStoreNearlyFull", job="gw"}', value: 1 }
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 30m
+        exp_samples: []
+
   - name: Store errors, a rejected config and dropped spans name their gateway, and clear
     interval: 1m
     input_series:

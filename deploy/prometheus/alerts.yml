@@ -141,6 +141,23 @@ groups:
           description: While the store is down, calls to agents with ownership get 503 and limits are counted locally.
           runbook_url: docs/runbook.md#a2astoreerrors
 
+      - alert: A2AStoreLostData
+        expr: sum by (job, cause) (increase(a2a_gateway_store_data_losses_total[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Redis has lost data by {{ $labels.cause }}"
+          description: Owners of tasks, webhooks and waiting notifications may be gone.
+          runbook_url: docs/runbook.md#a2astorelostdata
+
+      - alert: A2AStoreNearlyFull
+        expr: max by (job) (a2a_gateway_store_used_bytes / (a2a_gateway_store_limit_bytes > 0)) > 0.85
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The store is {{ $value | humanizePercentage }} full"
+          description: From 90%, the callers who store most are refused new tasks.
+          runbook_url: docs/runbook.md#a2astorenearlyfull
+
       - alert: A2AReloadFailed
         expr: a2a_gateway_config_last_reload_successful == 0
         for: 2m
