@@ -80,8 +80,8 @@ export interface ModelCodec {
   /** Those of a stream that the gateway writes. `streamFormat` knows them. */
   readonly streamHeaders: ReplyHeaders;
   readRequest(request: Envelope<Call>, head: RequestHead, losses: Losses): A2aRequest;
-  /** Refuses what the dialect cannot express. */
-  encodeRequest(request: A2aRequest, dialect: Dialect, losses: Losses): EncodedRequest;
+  /** Refuses what the dialect cannot express. `rpcId` is the caller's, for a reply that passes untouched. */
+  encodeRequest(request: A2aRequest, dialect: Dialect, losses: Losses, rpcId?: string): EncodedRequest;
   /** A reply or an event in the dialect of `call`. Undefined when it is no answer to that call. */
   readReply(reply: Envelope<AgentEvent>, call: Call, status: number, losses: Losses): A2aReply | undefined;
   encodeReply(reply: A2aReply, call: Call, losses: Losses): PlainReply;

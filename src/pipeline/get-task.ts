@@ -1,6 +1,8 @@
 import type { Codec, DecodeOptions, EncodedRequest } from '../a2a/codec.js';
 import { CODECS } from '../a2a/codecs.js';
 import { DIALECTS } from '../a2a/dialects.js';
+import { translatedHeaders } from '../a2a/translate/headers.js';
+import type { Losses } from '../a2a/translate/losses.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
@@ -18,6 +20,7 @@ import { budgetedReads } from './own-reply.js';
 import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
 import { EXTENSION_HEADERS, isExtensionHeader, scopeHeaderNames } from './task-scope.js';
+import { OwnTranslation } from './translation/own-request.js';
 
 const TIMEOUT_MS = 30_000;
 
@@ -31,6 +34,8 @@ export interface OwnRequestOptions {
   readonly signal: AbortSignal;
   /** Unset: as the agent's settings say. */
   readonly decoding?: DecodeOptions;
+  /** Takes what is dropped when the agent is asked in another dialect than the task's. */
+  readonly losses?: Losses;
   /** Told of each chunk's size. It may throw, to stop the request, or hold up the next chunk. */
   onBytes?(bytes: number): unknown;
 }
@@ -52,9 +57,8 @@ export async function callAsOwner(
 ) {
   const { signal, subjectToken, isRead, decoding = agent.settings } = options;
   const codec = CODECS[task.dialect.binding];
-  const request = encode(codec);
-  const query = [request.query, options.query].filter(Boolean).join('&');
-  const headers = ownerHeaders(agent.settings, task, options.headers, request.headers);
+  const original = encode(codec);
+  let translation: OwnTranslation | undefined;
   const response = await send(agent, {
     replica: task.replica,
     among: card.replicasFor({ method: 'GetTask', dialect: task.dialect, tenant: task.tenant }),
@@ -62,7 +66,15 @@ export async function callAsOwner(
     subjectToken,
     signal,
     async prepare(replica) {
-      const { origin, path } = endpointTarget(card, task, replica, request.path, query);
+      const table = card.tableOf(replica);
+      const spoken = table.translationFor(task);
+      const asked = spoken ? { ...task, dialect: spoken, tenant: table.tenantFor(task) } : task;
+      translation = spoken && new OwnTranslation(original, task.dialect, asked, options.losses);
+      const request = translation?.request ?? original;
+      const query = [request.query, options.query].filter(Boolean).join('&');
+      const given = spoken ? translatedHeaders(options.headers) : options.headers;
+      const headers = ownerHeaders(agent.settings, asked, given, request.headers);
+      const { origin, path } = endpointTarget(card, asked, replica, request.path, query);
       return { method: request.method, origin, path, headers, body: request.body, timeoutMs: TIMEOUT_MS };
     },
   });
@@ -75,6 +87,7 @@ export async function callAsOwner(
     }
     const { status, replica } = response;
     const bytes = body.take();
+    if (translation) return { replica: replica.id, ...(await translation.decodeReply(status, bytes, decoding)) };
     await codec.readAhead?.(bytes);
     return { status, replica: replica.id, reply: codec.decodeReply(status, bytes, decoding) };
   } finally {
@@ -91,9 +104,11 @@ function ownerHeaders(settings: AgentSettings, task: TaskAddress, given: HeaderM
   for (const [name, value] of Object.entries(scope?.headers ?? {})) {
     if (names.has(name) || isExtensionHeader(name)) headers[name] = value;
   }
-  // 1.0 renamed the header, and the task may have begun in an earlier version.
+  // 1.0 renamed the header, and the task may have begun in the other version.
   const legacyExtensions = scope?.headers[EXTENSION_HEADERS.legacy];
   if (isModern && legacyExtensions) headers[EXTENSION_HEADERS.modern] ??= legacyExtensions;
+  const modernExtensions = scope?.headers[EXTENSION_HEADERS.modern];
+  if (!isModern && modernExtensions) headers[EXTENSION_HEADERS.legacy] ??= modernExtensions;
   Object.assign(headers, callerHeader(ownerName), encoded, { 'accept-encoding': 'identity' });
   // The reply to a list goes to the list's caller, so that caller's minor version comes first.
   const version = given[VERSION_HEADER] ?? scope?.headers[VERSION_HEADER];

@@ -93,7 +93,9 @@ async function decode(context: RequestContext, access: Access, share: Share): Pr
   const reading = codec.readAhead?.(body, share);
   if (reading) await reading;
   const request = share.timed(() => codec.decodeRequest(head, body, route.agent.settings));
-  const call = request.facts;
+  // The tenant that a translation adds is checked like one that the caller named.
+  const tenant = request.facts.method === '_OTHER' ? request.facts.tenant : card.table.tenantFor(request.facts);
+  const call = tenant === request.facts.tenant ? request.facts : { ...request.facts, tenant };
   stats.decoded(call);
   // A tiny body is read first, because a cancel is never shed or slowed: it is how a heavy user lightens its load.
   if (body.length <= TINY_BODY_BYTES && call.method !== 'CancelTask') {

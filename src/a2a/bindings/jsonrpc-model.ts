@@ -23,12 +23,12 @@ export const jsonRpcModel: ModelCodec = {
 
   readRequest: ({ facts, value }, _head, losses) => readParams(field(value, 'params') ?? undefined, facts, losses),
 
-  encodeRequest(request, dialect, losses) {
+  encodeRequest(request, dialect, losses, rpcId = '"a2a-gateway"') {
     const { operation } = request;
     const method = dialect.version === '1.0' ? operation : LEGACY_METHODS.get(operation);
     const takesNone = operation === 'GetExtendedAgentCard' && dialect.version !== '1.0';
     const params = takesNone ? undefined : writeParams(request, dialect, losses);
-    const body = writeJson({ jsonrpc: '2.0', id: 'a2a-gateway', method, params });
+    const body = writeJson({ jsonrpc: '2.0', id: rawJson(rpcId), method, params });
     const headers = { ...versionHeaders(dialect, operation), 'content-type': 'application/json' };
     return { method: 'POST', path: '', query: '', headers, body };
   },

@@ -40,9 +40,9 @@ export class RequestEnvelope implements FullEnvelope<Call, A2aRequest> {
 
   /** Refuses a change that names anything which the original did not. */
   with(changed: A2aRequest): RequestEnvelope {
-    const { dialect } = this.facts;
+    const { dialect, rpcId } = this.facts;
     if (dialect.version === '0.1') throw inexpressible('A request in A2A 0.1 cannot be changed. Use 0.3 or 1.0.');
-    const { body = Buffer.alloc(0), ...head } = this.#codec.encodeRequest(changed, dialect, this.losses);
+    const { body = Buffer.alloc(0), ...head } = this.#codec.encodeRequest(changed, dialect, this.losses, rpcId);
     const request = this.#codec.decodeRequest(head, body, {});
     requireCheckedIds(request.facts, this.facts);
     return new RequestEnvelope(this.#codec, head, request, this.losses);

@@ -1,4 +1,4 @@
-import type { A2aReply, State, Task } from './model.js';
+import type { A2aReply, A2aRequest, State, Task } from './model.js';
 
 // What one version requires of streams and webhooks, and the other does not give.
 
@@ -14,6 +14,11 @@ export function openingTask({ statusUpdate, artifactUpdate }: A2aReply): Task | 
   const update = statusUpdate ?? artifactUpdate;
   const state = statusUpdate && isActive(statusUpdate.status.state) ? statusUpdate.status.state : 'TASK_STATE_WORKING';
   return update && { id: update.taskId, contextId: update.contextId, status: { state } };
+}
+
+export function historyLengthOf({ params }: A2aRequest): number | undefined {
+  if ('message' in params) return params.configuration?.historyLength;
+  return 'historyLength' in params ? params.historyLength : undefined;
 }
 
 /** 1.0 means no history by 0, where 0.3 agents may mean all of it. */

@@ -1,4 +1,5 @@
 import { isListParameter } from '../../a2a/json/task-list.js';
+import { Losses } from '../../a2a/translate/losses.js';
 import { queryPairs } from '../../auth/request-credentials.js';
 import type { HeaderMap } from '../../model/http.js';
 import { Refusal } from '../../model/refusal.js';
@@ -7,6 +8,7 @@ import { overloaded } from '../../shares/shortages.js';
 import type { CallContext } from '../context.js';
 import type { OwnRequestOptions } from '../get-task.js';
 import { upstreamHeaders } from '../request-headers.js';
+import { countLosses } from '../translation/translation.js';
 
 /** How long a replica has to start its answer. A list does not wait out `timeouts.response` for a frozen one. */
 const ANSWER_TIMEOUT_MS = 5_000;
@@ -18,6 +20,7 @@ export class ListRequests {
   readonly #lease: BufferLease;
   #headers: Promise<HeaderMap> | undefined;
   #heldBytes = 0;
+  readonly #losses = new Losses();
 
   constructor(context: CallContext) {
     const { share, downstream } = context;
@@ -45,6 +48,7 @@ export class ListRequests {
         headers,
         query: kept.map(({ raw }) => raw).join('&'),
         subjectToken: identity.subjectToken,
+        losses: this.#losses,
         signal: AbortSignal.any([this.#stop.signal, deadline.signal]),
         onBytes: (more) => {
           timer.refresh();
@@ -74,6 +78,7 @@ export class ListRequests {
   }
 
   close(): void {
+    countLosses(this.#context.services.metrics, this.#context.route.agent.name, this.#losses);
     this.#stop.abort();
     this.#lease.resize(0);
   }

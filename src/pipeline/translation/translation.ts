@@ -2,7 +2,7 @@ import type { Codec, Envelope } from '../../a2a/codec.js';
 import { CODECS } from '../../a2a/codecs.js';
 import { isListParameter } from '../../a2a/json/task-list.js';
 import { ReplyEnvelope, RequestEnvelope, requireCheckedIds } from '../../a2a/translate/envelope.js';
-import { withHistoryLength } from '../../a2a/translate/events.js';
+import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.js';
 import { translatedHeaders } from '../../a2a/translate/headers.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
@@ -53,7 +53,7 @@ export class Translation {
       const full = { ...new RequestEnvelope(codec, head, request, this.losses).full(), tenant: call.tenant };
       this.#checkWebhook(full);
       this.#historyLength = historyLengthOf(full);
-      return this.codec.encodeRequest(full, dialect, this.losses);
+      return this.codec.encodeRequest(full, dialect, this.losses, call.rpcId);
     });
     const { method, path, body = NO_BYTES } = encoded;
     const headers = { ...this.headers, ...encoded.headers };
@@ -99,11 +99,6 @@ export function countLosses(metrics: MetricsSink, agent: string, { counts }: Los
   if (counts.size === 0) return;
   for (const [loss, count] of counts) metrics.translationDropped(agent, loss, count);
   counts.clear();
-}
-
-function historyLengthOf({ params }: A2aRequest): number | undefined {
-  if ('message' in params) return params.configuration?.historyLength;
-  return 'historyLength' in params ? params.historyLength : undefined;
 }
 
 /** The parameters that are none of A2A's, such as a key. The agent's dialect spells the others in its own way. */

@@ -228,7 +228,10 @@ export class Parser {
     if (end - start === 1) return (first as number) - 0x30;
     const text = bytes.toString(undefined, start, end);
     const number = Number(text);
-    return (text.length <= 15 && Number.isFinite(number)) || String(number) === text ? number : undefined;
+    if (String(number) === text) return number;
+    // A protocol field is a number in any spelling, but in users' data 1.0 is not 1.
+    const isProtocols = this.#frame !== undefined && this.#frame.key?.name !== 'data';
+    return isProtocols && text.length <= 15 && Number.isFinite(number) ? number : undefined;
   }
 
   #put(value: unknown): void {

@@ -1,0 +1,53 @@
+import type { DecodeOptions, EncodedRequest, Envelope } from '../../a2a/codec.js';
+import { CODECS } from '../../a2a/codecs.js';
+import { asBuffer, ReplyEnvelope, RequestEnvelope } from '../../a2a/translate/envelope.js';
+import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.js';
+import { Losses } from '../../a2a/translate/losses.js';
+import type { AgentEvent } from '../../model/agent-event.js';
+import type { Call, Dialect } from '../../model/call.js';
+import { unusableReply } from '../../upstream/failures.js';
+
+/** A request of the gateway's own, for a task whose owner's dialect the agent does not speak. */
+export class OwnTranslation {
+  /** As the agent gets it. */
+  readonly request: EncodedRequest;
+  readonly #call: Call;
+  readonly #dialect: Dialect;
+  readonly #historyLength: number | undefined;
+  readonly #losses: Losses;
+
+  constructor(
+    original: EncodedRequest,
+    from: Dialect,
+    { dialect, tenant }: Pick<Call, 'dialect' | 'tenant'>,
+    losses = new Losses(),
+  ) {
+    const codec = CODECS[from.binding];
+    const request = new RequestEnvelope(codec, original, codec.decodeRequest(original, asBuffer(original.body), {}));
+    const full = { ...request.full(), tenant };
+    this.request = CODECS[dialect.binding].encodeRequest(full, dialect, losses);
+    this.#call = request.facts;
+    this.#dialect = dialect;
+    this.#historyLength = historyLengthOf(full);
+    this.#losses = losses;
+  }
+
+  /** The agent's reply, in the dialect of the original request. */
+  async decodeReply(
+    status: number,
+    body: Buffer,
+    options: DecodeOptions,
+  ): Promise<{ status: number; reply: Envelope<AgentEvent> }> {
+    const dialect = this.#dialect;
+    const [theirs, ours] = [CODECS[dialect.binding], CODECS[this.#call.dialect.binding]];
+    await theirs.readAhead?.(body);
+    const source = { codec: theirs, call: { ...this.#call, dialect }, status };
+    const full = new ReplyEnvelope(source, theirs.decodeReply(status, body, {}), this.#losses).full();
+    if (!full) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
+    const trimmed = full.task ? { task: withHistoryLength(full.task, this.#historyLength) } : full;
+    const encoded = ours.encodeReply(trimmed, this.#call, this.#losses);
+    const bytes = asBuffer(encoded.body);
+    await ours.readAhead?.(bytes);
+    return { status: encoded.status, reply: ours.decodeReply(encoded.status, bytes, options) };
+  }
+}
