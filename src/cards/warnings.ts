@@ -1,6 +1,6 @@
+import { fieldsShowingAgent } from '../a2a/card/addresses.js';
 import { skillsWithRequirements } from '../a2a/card/declaration.js';
 import { strictestDeclaration } from '../a2a/card/security.js';
-import { isObject } from '../util/json.js';
 import { commaList } from '../util/text.js';
 import type { Advice } from './advice.js';
 import type { CardSnapshot } from './snapshot.js';
@@ -32,18 +32,20 @@ function securityWarnings({ documents, effective, location }: CardSnapshot): Adv
   return warnings;
 }
 
-function fieldsNaming(origins: readonly string[], value: unknown, path: string): string[] {
-  if (typeof value === 'string') return origins.some((origin) => `${value}/`.includes(`${origin}/`)) ? [path] : [];
-  if (!isObject(value) && !Array.isArray(value)) return [];
-  return Object.entries(value).flatMap(([key, child]) => fieldsNaming(origins, child, path ? `${path}.${key}` : key));
-}
-
 function addressWarnings(snapshot: CardSnapshot): Advice[] {
   const origins = snapshot.location.replicas.map(({ base }) => base.origin);
-  const fields = snapshot.distinctCards.flatMap((card) => fieldsNaming(origins, snapshot.rewrite(card, ''), ''));
+  const fields = snapshot.distinctCards.flatMap((card) =>
+    fieldsShowingAgent(snapshot.rewrite(card, ''), card, origins),
+  );
   if (fields.length === 0) return [];
-  const message = `The published card shows the agent's own address in ${commaList(fields)}. Only endpoints are rewritten.`;
-  return [{ message, remedy: 'If the address is private, change those fields in the agent or in a `card.file`.' }];
+  const message = `The published card shows the agent's own address in ${commaList(fields)}. Only A2A's own endpoint fields are rewritten, and a client that reads these bypasses the gateway.`;
+  return [
+    {
+      message,
+      remedy:
+        'Change those fields in the agent or in a `card.file`. If its endpoint is only there, name it in `endpoints`.',
+    },
+  ];
 }
 
 /** Problems that do not keep the card from being served. */

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseReply, readReply } from '../a2a/json/reply.js';
+import { readAhead } from '../a2a/json/raw/read.js';
+import { parseReply, readReply, taskOfUnknownEvent } from '../a2a/json/reply.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
@@ -80,12 +81,15 @@ export class CallbackReceiver {
 
   async #store(webhook: Webhook, agent: AgentSettings, { body, headers }: Notification): Promise<void> {
     const { replica, trace } = webhook.registration;
-    const event = readReply(parseReply(body), body.length, agent);
+    await readAhead(body);
+    const json = parseReply(body);
+    const read = readReply(json, body.length, agent);
+    const event = read.kind === 'unknown' ? { ...read, taskId: taskOfUnknownEvent(json) } : read;
     const taskId = webhook.taskId ?? event.taskId;
     const span = this.#runtime.pushTracer.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
     try {
       await this.#checkTask(webhook, event);
-      await this.#runtime.ledger.observe(agent.name, event, { replica, trace, call: webhook.registration });
+      await this.#runtime.ledger.observe(agent.name, read, { replica, trace, call: webhook.registration });
       const shown = await this.#runtime.translate(agent.name, webhook.registration, event.taskId ?? '', {
         body,
         headers,
@@ -109,10 +113,11 @@ export class CallbackReceiver {
 
   /** A notification that arrives before the send's reply binds the webhook, if that send may have started its task. */
   async #checkTask(webhook: Webhook, { kind, taskId }: AgentEvent): Promise<void> {
+    if (taskId === undefined && kind === 'message') return;
     if (taskId === undefined || kind === 'error') {
       throw new Refusal(
         'INVALID_REQUEST',
-        'A notification must be JSON that names its task: a Task or a StreamResponse.',
+        'A notification must be a message, or JSON that names its task: a Task or a StreamResponse.',
       );
     }
     let own = webhook.taskId;
@@ -152,7 +157,7 @@ export class CallbackReceiver {
       const backlog = await webhooks.query((store) => store.backlog(agent.name));
       let mustWait = false;
       const append = (webhook: Webhook) => {
-        if (webhook.withheld === undefined || webhook.taskId !== event.taskId) return undefined;
+        if (webhook.withheld === undefined || webhook.taskId !== (event.taskId ?? webhook.taskId)) return undefined;
         const now = Date.now();
         const entry: QueueEntry = { receivedAt: now, size, kind, state };
         const problem = queueProblem(webhook, entry, backlog, agent.push);

@@ -221,6 +221,7 @@ describe('client SDKs', () => {
   test.each([
     [both(), []],
     [both(NEEDS_KEY), []],
+    [both({ ...NEEDS_KEY, securityRequirements: [{ schemes: { key: { list: [] } } }] }), [/^Go: /]],
     [both({ ...NEEDS_KEY, securityRequirements: [{ key: [] }] }), [/^Python 1.x: .*security/]],
     [both({ skills: [{ id: 'a', name: 'a', description: 'a' }] }), [/^Python 0.3: .*skills\[\].tags/]],
     [both({ supportedInterfaces: [{ url: '/rpc' }] }), [/no `protocolVersion`/]],
@@ -229,6 +230,11 @@ describe('client SDKs', () => {
     [legacyCard({ preferredTransport: 'HTTP+JSON' }), [/^JS 1.x/, /no JSON-RPC/]],
   ])('on card %#', async (card, patterns) => {
     expect(told(await checkOne(await at(card)))).toEqual(patterns.map((it) => expect.stringMatching(it)));
+  });
+
+  test('a `security` setting on a 1.0 agent is published in a form that a2a-go cannot read', async () => {
+    const security = { schemes: { key: KEY }, requirements: [{ key: [] }] };
+    expect(told(await checkOne(await at(both(), { security })))).toEqual([expect.stringMatching(/^Go: .*"list"/)]);
   });
 
   test.each([

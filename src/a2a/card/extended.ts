@@ -1,6 +1,7 @@
-import { findNodeAtLocation, parseTree } from 'jsonc-parser';
 import type { Dialect } from '../../model/call.js';
 import { isObject, type JsonObject } from '../../util/json.js';
+import { readJson } from '../json/raw/read.js';
+import { parseCardJson } from './parse.js';
 import { assertCard } from './shape.js';
 
 interface ExtendedReply {
@@ -11,7 +12,7 @@ interface ExtendedReply {
 
 /** Finds the card in a reply to GetExtendedAgentCard. Undefined for the agent's own error; throws on anything else. */
 export function openExtendedReply(text: string, { binding }: Dialect): ExtendedReply | undefined {
-  const json: unknown = JSON.parse(text);
+  const json = parseCardJson(text);
   if (binding !== 'jsonrpc') {
     assertCard(json);
     return { card: json, wrap: (card) => JSON.stringify(card) };
@@ -20,9 +21,7 @@ export function openExtendedReply(text: string, { binding }: Dialect): ExtendedR
   if (json.error && !json.result) return undefined;
   assertCard(json.result);
   // Copied as text, because parsing rounds a large id.
-  const tree = parseTree(text);
-  const node = tree && findNodeAtLocation(tree, ['id']);
-  const id = node ? text.slice(node.offset, node.offset + node.length) : 'null';
+  const id = readJson(Buffer.from(text)).id ?? 'null';
   const wrap = (card: JsonObject) => `{"jsonrpc":"2.0","id":${id},"result":${JSON.stringify(card)}}`;
   return { card: json.result, wrap };
 }

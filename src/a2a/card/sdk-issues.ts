@@ -33,6 +33,13 @@ function hidesSecurity(card: JsonObject): boolean {
   return schemes.length === 0 || !schemes.every(isStandardScheme) || !requirements.every(isWrapped);
 }
 
+/** a2a-go takes only a bare list of scopes, which the other SDKs do not read. */
+function wrapsScopes(card: JsonObject): boolean {
+  return entriesFor(card, 'securityRequirements').some(
+    ({ schemes }) => isObject(schemes) && Object.values(schemes).some(isObject),
+  );
+}
+
 function isLabelledBefore03(card: JsonObject): boolean {
   const labels = readInterfaces(card).map(({ version }) => version ?? '');
   return labels.every((label) => /^0\.[12](\.|$)/.test(label));
@@ -75,6 +82,13 @@ const SDK_ISSUES: readonly (SdkIssue & { applies(cards: Cards, signed: boolean):
     sdks: 'Python 1.x',
     message: "It does not know the spelling of the card's security, and silently sends no credential.",
     remedy: 'State the same schemes and requirements in `security`, which is published in the standard spelling.',
+  },
+  {
+    applies: ({ modern }) => wrapsScopes(modern),
+    sdks: 'Go',
+    message:
+      'It may fail to read the card, whose `securityRequirements` hold scopes in the standard form, `{"list": []}`.',
+    remedy: 'Use an a2a-go that reads that form, or build its client from the endpoint and not from the card.',
   },
   {
     applies: ({ modern }, signed) => signed && !hasModernShape(modern),

@@ -3,9 +3,10 @@ import type { Call, TaskListQuery, Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
+import type { Meter } from '../../util/turns.js';
 import type { EncodedRequest, Envelope, RequestHead } from '../codec.js';
 import { foldKey } from './fields.js';
-import { itemsOf } from './raw/open.js';
+import { itemsInTurns } from './raw/open.js';
 import { writeJson } from './raw/write.js';
 import { parseReply, readEvent, resultOf } from './reply.js';
 import { readTaskState } from './task-states.js';
@@ -13,6 +14,7 @@ import { readTaskState } from './task-states.js';
 const DEFAULT_PAGE_SIZE = 50;
 const MAX_PAGE_SIZE = 100;
 const MAX_LISTED_TASKS = 10_000;
+const MAX_LISTED_KEYS = 200_000;
 const LIST_PARAMETER =
   /^(?:(?:task|context)?id|name|parent|status(?:timestampafter)?|page(?:size|token)|historylength|includeartifacts|a2aversion)$/;
 
@@ -61,29 +63,31 @@ export function isListParameter(name: string): boolean {
 const tasksOf = (result: unknown) => (isObject(result) ? result.tasks : result);
 
 /** Fails closed, since a task that is not read could be another caller's. */
-function* listedObjects(tasks: unknown): Generator<JsonObject> {
-  let count = 0;
-  for (const task of itemsOf(tasks)) {
-    if (++count > MAX_LISTED_TASKS || (task instanceof RawJson && task.type === 'object')) {
-      const message = `The agent listed over ${MAX_LISTED_TASKS} tasks, or one with too many keys. Ask for a smaller page.`;
+async function listedTasks(result: unknown, meter?: Meter): Promise<{ task: JsonObject; facts: AgentEvent }[]> {
+  const tasks = [];
+  let [items, keys] = [0, 0];
+  for await (const task of itemsInTurns(tasksOf(result), meter)) {
+    keys += task instanceof RawJson && task.type === 'object' ? Number.POSITIVE_INFINITY : countKeys(task);
+    if (++items > MAX_LISTED_TASKS || keys > MAX_LISTED_KEYS) {
+      const message = `The agent listed over ${MAX_LISTED_TASKS} tasks, or tasks with too many keys. Ask for a smaller page.`;
       throw new Refusal('AGENT_REPLY_UNUSABLE', message);
     }
-    if (isObject(task)) yield task;
+    if (isObject(task)) tasks.push({ task, facts: readEvent('task', task, 0) });
   }
+  return tasks;
 }
 
-/** The tasks in a ListTasks reply. */
-export function readListedTasks(reply: unknown): AgentEvent[] {
-  return [...listedObjects(tasksOf(resultOf(reply)))].map((task) => readEvent('task', task, 0));
+function countKeys(value: unknown): number {
+  return isObject(value) ? Object.values(value).reduce<number>((sum, inner) => sum + 1 + countKeys(inner), 0) : 0;
 }
 
 /** One page of an agent's own list. */
-export function readTaskPage(reply: unknown) {
+export async function readTaskPage(reply: unknown, meter?: Meter) {
   const result = resultOf(reply);
   const page = isObject(result) ? result : {};
   const totalSize = page.totalSize ?? page.total_size;
   return {
-    tasks: [...listedObjects(tasksOf(result))].map((task) => ({ task, facts: readEvent('task', task, 0) })),
+    tasks: await listedTasks(result, meter),
     nextPageToken: asText(page.nextPageToken ?? page.next_page_token),
     totalSize: typeof totalSize === 'number' ? totalSize : undefined,
   };
@@ -128,10 +132,9 @@ export function listedTask(reply: unknown, includeArtifacts: boolean): { task: J
   return { task: parseReply(bytes) as JsonObject, size: bytes.length };
 }
 
-/** A ListTasks reply without the tasks that `hidden` marks, by their index in `readListedTasks`. */
-export function withoutTasks(reply: unknown, hidden: readonly boolean[]): Buffer {
+/** A ListTasks reply without the tasks that `hidden` marks, by their index in `all`, which are its tasks. */
+export function withoutTasks(reply: unknown, all: readonly JsonObject[], hidden: readonly boolean[]): Buffer {
   const result = resultOf(reply);
-  const all = [...listedObjects(tasksOf(result))];
   const tasks = all.filter((_, nth) => !hidden[nth]);
   let page: unknown = tasks;
   if (isObject(result)) {

@@ -1,5 +1,5 @@
 import type { Envelope } from '../../a2a/codec.js';
-import { readListedTasks, withoutTasks } from '../../a2a/json/task-list.js';
+import { readTaskPage, withoutTasks } from '../../a2a/json/task-list.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import { isSend } from '../../model/call.js';
 import { type TaskAgent, taskNotFound } from '../../tasks/ownership.js';
@@ -56,7 +56,9 @@ class TasksFilter implements Filter {
 
   async onReply(reply: Envelope<AgentEvent>): Promise<Buffer | undefined> {
     const { kind, taskId } = reply.facts;
-    if (this.#awaitsNewTask && kind !== 'error' && kind !== 'message' && taskId === undefined) {
+    // What cannot be read may name a task, which would then have no owner.
+    const isUnread = reply.value === undefined && reply.bytes.length > 0;
+    if (this.#awaitsNewTask && kind !== 'error' && (isUnread || (kind === 'task' && taskId === undefined))) {
       throw unusableReply('a successful send was answered with no readable task or message; check url and endpoints');
     }
     await this.onEvent(reply);
@@ -82,15 +84,22 @@ class TasksFilter implements Filter {
 
   /** Records the tasks of a forwarded list, and takes out those of other callers. */
   async #filterList({ value }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
-    const { services, route, info } = this.#context;
+    const { services, route, info, share } = this.#context;
     if (value === undefined && this.#tracker?.filtersList) throw unusableReply('a list of tasks is not JSON');
-    const tasks = readListedTasks(value);
+    const listed = (await readTaskPage(value, share)).tasks;
+    const tasks = listed.map(({ facts }) => facts);
     const hidden = await this.#tracker?.findHidden(tasks);
     const origin = { replica: this.#replica, requestedAt: info.startedAt };
     // A conflict concerns only the record, which keeps its owner.
     void Promise.allSettled(
       tasks.slice(0, MAX_LISTED_TASKS).map((it) => services.ledger.observe(route.agent.name, it, origin)),
     );
-    return hidden?.includes(true) ? withoutTasks(value, hidden) : undefined;
+    return hidden?.includes(true)
+      ? withoutTasks(
+          value,
+          listed.map(({ task }) => task),
+          hidden,
+        )
+      : undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { isObject, RawJson } from '../../../util/json.js';
-import { nextTurn } from '../../../util/turns.js';
+import { type Meter, nextTurn } from '../../../util/turns.js';
 import { MAX_STRING_BYTES, Parser } from './parser.js';
 import { afterSpace, SLICE_BYTES } from './read.js';
 import { CLOSE_ARRAY, COMMA, isSpace } from './tokens.js';
@@ -40,7 +40,7 @@ export function* itemsOf(list: unknown): Generator<unknown, void> {
 }
 
 /** The same for a list of any size: it gives way to other work between slices. */
-export async function* itemsInTurns(list: unknown): AsyncGenerator<unknown, void> {
+export async function* itemsInTurns(list: unknown, meter?: Meter): AsyncGenerator<unknown, void> {
   if (!(list instanceof RawJson) || list.type !== 'array') return yield* itemsOf(list);
   const { bytes, end } = list;
   let pauseAt = list.start + SLICE_BYTES;
@@ -52,7 +52,8 @@ export async function* itemsInTurns(list: unknown): AsyncGenerator<unknown, void
     if (isSpace(bytes[at]) || bytes[at] === COMMA) at++;
     else {
       const parser = new Parser(bytes, at, end);
-      while (parser.advance(SLICE_BYTES)) await nextTurn();
+      const advance = () => parser.advance(SLICE_BYTES);
+      while (meter ? meter.timed(advance) : advance()) await nextTurn();
       yield parser.value;
       at = parser.at;
       // An item costs as much as some hundred bytes do, however short it is.
