@@ -239,6 +239,22 @@ onEachStore((open, redis) => {
     expect(seen.finished).toHaveLength(24);
   });
 
+  it('shows a blocking send for as long as its gateway lives, and as stuck before it would time out', async () => {
+    const { gateway, pass, seen } = onFakeClock(await open());
+    const [dying, other] = [gateway(), gateway()];
+    await dying.call('SendMessage');
+    await pass(TICK, 4);
+    expect((await other.gauges()).open.working).toBe(0);
+    await pass(20_000, 29);
+    expect(await other.gauges()).toMatchObject({ open: { working: 1 }, stuck: 0 });
+    await pass(20_000, 2);
+    expect(await other.gauges()).toMatchObject({ open: { working: 1 }, stuck: 1 });
+    await dying.ledger.close();
+    await pass(20_000, 4);
+    expect(await other.gauges()).toMatchObject({ open: { working: 0 }, stuck: 0 });
+    expect([seen.started, seen.abandoned]).toEqual([[], []]);
+  });
+
   it('takes over the follow-up of a gateway that died while asking', async () => {
     const { gateway, pass, seen } = onFakeClock(await open());
     const dying = gateway({ poll: () => new Promise(() => {}) });

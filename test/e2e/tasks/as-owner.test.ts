@@ -3,7 +3,7 @@ import { settingsFrom } from '../../../src/config/load.js';
 import { scriptedAgent } from '../../support/agents.js';
 import { answerTo, consumersNamed, keyOf, saying } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
-import { sendJson } from '../../support/http.js';
+import { sendJson, server } from '../../support/http.js';
 import { AT_ONCE, scopingAgent } from './scoping-agent.js';
 import { KEY_CARD, taskMetrics } from './support.js';
 
@@ -46,6 +46,29 @@ describe('an agent that keeps tasks apart', () => {
     agent.finish('t', 'COMPLETED');
     await metrics().toEqual({ 'finished completed': 1 });
     expect(JSON.stringify(asked(agent).map(({ headers }) => headers))).not.toMatch(/secret|alice-key/);
+  });
+
+  it('is asked as the owner about a task that a webhook showed first, and its reason is kept from one', async () => {
+    const agent = await scopingAgent(scopedBy, KEY_CARD);
+    const webhook = await server((_, response) => response.writeHead(204).end());
+    const { gw, call, followUps } = await gatewayFor(agent);
+    const push = { mode: 'relay', allowPrivate: true, callbackUrl: gw.url };
+    const settings = { url: agent.url, push, recordContent: 'failures', tasks: { followUp: '100ms' } };
+    await gw.reload({ consumers: consumersNamed('alice'), agents: { a: settings } });
+    const configuration = { taskPushNotificationConfig: { url: webhook.url } };
+    const reply = call('SendMessage', { ...saying('t'), configuration }, context);
+    await expect.poll(() => agent.tasks.has('t'), PATIENCE).toBe(true);
+    const sent = JSON.parse(agent.calls().find(({ body }) => body.includes('SendMessage')).body);
+    const { url, token } = sent.params.configuration.taskPushNotificationConfig;
+    const headers = { 'content-type': 'application/json', 'x-a2a-notification-token': token };
+    const notify = (task) => fetch(url, { method: 'POST', headers, body: JSON.stringify({ task }) });
+    const { task } = agent.tasks.get('t');
+    await notify(task);
+    await expect.poll(() => followUps('answered'), PATIENCE).toBeGreaterThan(0);
+    await notify({ ...task, status: { state: 'TASK_STATE_FAILED', message: { parts: [{ text: 'No fuel' }] } } });
+    expect(await gw.admin('/api/tasks/a/t?reason=stored')).toMatchObject({ reason: 'No fuel' });
+    agent.finish('t', 'FAILED');
+    await reply;
   });
 
   it('lists each task with its own headers, to its owner in another session and to whoever sees all', async () => {

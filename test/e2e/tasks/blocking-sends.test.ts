@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { MAX_DETACHED_SENDS } from '../../../src/tasks/detached-sends.js';
+import { plainCard } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, sharedStore, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { rpc } from '../../support/http.js';
@@ -77,6 +78,23 @@ describe('a caller that leaves', () => {
     expect((await call('GetTask', { id: 't' })).verdict).toBe('ok');
     expect((await call('GetTask', { id: 't' }, 'bob')).verdict).toBe('TASK_NOT_FOUND');
     expect(await gw.metric('requests_total', { outcome: 'client_closed' })).toBe(1);
+  });
+
+  it('has its task recorded, with the reason, when its send was translated', async () => {
+    const interfaces = (url) => [{ url, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }];
+    const card = (url) => ({ ...plainCard(url), ...KEY_CARD, supportedInterfaces: interfaces(url) });
+    const agent = await scopingAgent(['x-user-id'], card);
+    const agents = { a: { url: agent.url, translate: true, tasks: { followUp: '100ms' } } };
+    const gw = await gateway({ consumers: consumersNamed('alice'), agents });
+    const hangUp = new AbortController();
+    const message = { kind: 'message', messageId: 'm', role: 'user', parts: [{ kind: 'text', text: 't' }] };
+    const options = { headers: { ...as('alice').headers, 'x-user-id': 'ann' }, signal: hangUp.signal };
+    const sent = rpc(gw.agentUrl('a'), 'message/send', { message }, options).catch(() => {});
+    await eventually(() => taskMetrics(gw, 'a')).toEqual({ 'open working': 1 });
+    hangUp.abort();
+    await sent;
+    agent.finish('t', 'FAILED', 'No fuel');
+    await eventually(() => gw.admin('/api/tasks/a/t')).toMatchObject({ owner: 'alice', reason: 'No fuel' });
   });
 
   it('is waited for at shutdown', async () => {
