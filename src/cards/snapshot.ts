@@ -29,8 +29,12 @@ export class CardSnapshot {
   readonly tenants: ReadonlySet<string>;
   /** It may be the card of a 0.1 agent, whose callers pick task ids. */
   readonly takesPickedTaskIds: boolean;
-  /** With the file or URL where the card was found, and the bindings served by their names in a card. */
-  readonly summary: CardSummary & { readonly source: string; readonly bindings: readonly string[] };
+  /** With the file or URL where the card was found, the bindings by their names in a card, and `translations` in words. */
+  readonly summary: CardSummary & {
+    readonly source: string;
+    readonly bindings: readonly string[];
+    readonly translated: readonly string[];
+  };
   /** What the agent gives 1.0 clients and older ones: the same object when it gives them the same. */
   readonly originals: Readonly<Record<Generation, JsonObject>>;
   readonly distinctCards: readonly JsonObject[];
@@ -66,7 +70,9 @@ export class CardSnapshot {
     );
     this.takesPickedTaskIds = cards.some(mayBeVersion01);
     const bindings = this.table.bindings.map((binding) => BINDING_LABELS[binding]);
-    this.summary = { ...summarize(cards), source: usable[0]?.source ?? '', bindings };
+    const named = ({ binding, version }: Dialect) => `${version} ${binding === 'http' ? '' : BINDING_LABELS[binding]}`;
+    const translated = this.translations.map(({ from, to }) => `${named(from)} → ${named(to)}`);
+    this.summary = { ...summarize(cards), source: usable[0]?.source ?? '', bindings, translated };
 
     const enforced = resolveSecurity(effective.declaration);
     const byDefault = isDeepStrictEqual(effective.declaration, DEFAULT_DECLARATION) && effective.basis !== 'setting';

@@ -113,6 +113,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       description: card?.description,
       version: card?.version,
       skills: card?.skills ?? [],
+      translated: card?.translated ?? [],
       host,
       listed,
       ownership: authenticatorOf(agent)?.hasOwnership === false ? ('off' as const) : ownership,

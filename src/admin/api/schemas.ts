@@ -85,6 +85,7 @@ export const agentDetail = agentSummary.extend({
   description: z.string().optional(),
   version: z.string().optional().describe("The agent's own version."),
   skills: list(z.object({ id: z.string(), name: z.string(), description: z.string(), tags: list(z.string()) })),
+  translated: list(z.string()).describe('Each dialect that the gateway adds, and the one that the agent is asked in.'),
   host: z.string().optional().describe('The host name at whose root it is served too.'),
   listed: z.boolean().describe('Whether the catalog shows it.'),
   ownership: z.enum(['strict', 'adopt', 'off']).describe('In effect, so off for an agent that requires no credential.'),

@@ -9,6 +9,7 @@ import { type CardChanges, changesTo } from './card-changes.js';
 import { addressOf } from './endpoints.js';
 import { type Checked, error, type Finding, warning } from './finding.js';
 import type { AgentProbe, DoctorContext, ReplicaState } from './probe.js';
+import { translationSdkIssues } from './translation.js';
 
 export interface AgentReport extends Checked {
   readonly name: string;
@@ -31,6 +32,8 @@ interface CardReport extends CardChanges {
   readonly version: string;
   readonly protocolVersions: readonly string[];
   readonly bindings: readonly string[];
+  /** Each dialect that the gateway adds, and the one that the agent is asked in. */
+  readonly translated: readonly string[];
   /** Where calls go on the first replica. */
   readonly endpoints: readonly { readonly binding: string; readonly url: string }[];
 }
@@ -72,7 +75,7 @@ function cardFindings(probe: AgentProbe): Finding[] {
 }
 
 function cardReport(snapshot: CardSnapshot, publicBase: string, signed: boolean): CardReport {
-  const { source, name, version, versions: protocolVersions, bindings } = snapshot.summary;
+  const { source, name, version, versions: protocolVersions, bindings, translated } = snapshot.summary;
   const all = snapshot.location.replicas
     .slice(0, 1)
     .flatMap((replica) =>
@@ -81,7 +84,16 @@ function cardReport(snapshot: CardSnapshot, publicBase: string, signed: boolean)
         .targets.map((it) => ({ binding: BINDING_LABELS[it.binding], url: addressOf(it, replica) })),
     );
   const endpoints = [...new Map(all.map((it) => [it.binding + it.url, it])).values()];
-  return { source, name, version, protocolVersions, bindings, endpoints, ...changesTo(snapshot, publicBase, signed) };
+  return {
+    source,
+    name,
+    version,
+    protocolVersions,
+    bindings,
+    translated,
+    endpoints,
+    ...changesTo(snapshot, publicBase, signed),
+  };
 }
 
 /** `more` are the findings that needed other agents, or further requests. */
@@ -92,8 +104,8 @@ export function agentReport(probe: AgentProbe, context: DoctorContext, more: rea
   const base = `${publicUrl ?? listenerUrl(tls !== undefined, listen.host, listen.port)}/agents/${settings.name}`;
   const signed = context.signer !== undefined;
   const published = snapshot && {
-    modern: snapshot.rewrite(snapshot.originals.modern, base),
-    legacy: snapshot.rewrite(snapshot.originals.legacy, base),
+    modern: snapshot.publish(snapshot.originals.modern, base, 'modern'),
+    legacy: snapshot.publish(snapshot.originals.legacy, base, 'both'),
   };
   const all = [...replicaFindings(probe), ...cardFindings(probe), ...more];
   const findings = [...new Map(all.map((finding) => [finding.message, finding])).values()];
@@ -106,7 +118,10 @@ export function agentReport(probe: AgentProbe, context: DoctorContext, more: rea
     card: snapshot && cardReport(snapshot, base, signed),
     auth: policy?.problem ? undefined : policy?.summary,
     ownership: describeOwnership(probe),
-    clients: [...urlSdkIssues(settings, context.settings), ...(published ? cardSdkIssues(published, signed) : [])],
+    clients: [
+      ...urlSdkIssues(settings, context.settings),
+      ...(published ? [...cardSdkIssues(published, signed), ...translationSdkIssues(snapshot)] : []),
+    ],
     findings: findings.sort((a, b) => a.level.localeCompare(b.level)),
   };
 }

@@ -30,6 +30,7 @@ function agentRows({ url, replicas, card, auth, ownership }: AgentReport): Row[]
     ...rows,
     ['Card', `"${card.name}"${version}, from ${card.source}`],
     ['Speaks', `A2A${versions} over ${andList(card.bindings)}`],
+    ['Translated', ...card.translated],
     ['Calls go to', ...card.endpoints.map((it) => `${it.url} (${it.binding})`)],
     ['Rewritten', ...card.rewritten],
     ['Dropped', ...card.dropped],

@@ -94,6 +94,7 @@ function Access({ agent }: { agent: AgentDetail }) {
             'Name in card': agent.title && [agent.title, agent.version].filter(Boolean).join(' · '),
             Versions: agent.versions.length > 0 && <Tags names={agent.versions} />,
             Bindings: agent.bindings.length > 0 && <Tags names={agent.bindings} />,
+            Translated: agent.translated.length > 0 && <Tags names={agent.translated} />,
             Auth: agent.auth,
             Ownership: agent.auth && OWNERSHIP[agent.ownership],
             Push: PUSH[agent.push],
