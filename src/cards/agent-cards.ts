@@ -9,6 +9,7 @@ import type { Dialect } from '../model/call.js';
 import type { PlainReply, RequestHeaders } from '../model/http.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
+import type { Share } from '../shares/shares.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
@@ -31,6 +32,8 @@ interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly upstream: Upstream;
   readonly credentials: UpstreamCredentials;
   readonly metrics: Pick<MetricsSink, 'cardFetched' | 'securityChanged'>;
+  /** What fetches are charged to, in a serving gateway. */
+  readonly share?: Share;
   readonly signer: () => CardSigner | undefined;
   /** Called when `current.security` becomes another object, the first time too. */
   readonly onSecurityChange: () => void;
@@ -182,7 +185,7 @@ export class AgentCards {
     const { metrics, log } = this.#options;
     const agent = this.settings.name;
     try {
-      const fetched = await this.#read();
+      const fetched = await this.#fetch();
       if (this.#schedule.stopped) return false;
       await this.#accept(fetched);
       if (this.#error && this.#snapshot) log.info({ agent }, 'card is available again');
@@ -208,6 +211,19 @@ export class AgentCards {
     if (!this.#schedule.stopped) await this.#downgradeGuard.save();
     const lacksCard = replicas.some((replica) => replica.passesChecks && replica.cardProblem !== undefined);
     return !this.#error && !lacksCard && this.#downgradeGuard.isSaved;
+  }
+
+  async #fetch(): Promise<CardDocument[]> {
+    const { share } = this.#options;
+    share?.begin();
+    try {
+      await share?.turn();
+      const fetched = await this.#read();
+      for (const { text } of fetched) share?.moved(text.length);
+      return fetched;
+    } finally {
+      share?.end();
+    }
   }
 
   async #accept(fetched: readonly CardDocument[]): Promise<void> {

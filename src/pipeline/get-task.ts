@@ -10,7 +10,7 @@ import type { HeaderMap } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import { VERSION_HEADER } from '../model/task-scope.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
-import type { Shares } from '../shares/shares.js';
+import type { Share, Shares } from '../shares/shares.js';
 import type { TaskAddress } from '../tasks/address.js';
 import type { PollAgent } from '../tasks/types.js';
 import { send } from '../upstream/client.js';
@@ -36,6 +36,8 @@ export interface OwnRequestOptions {
   readonly decoding?: DecodeOptions;
   /** Takes what is dropped when the agent is asked in another dialect than the task's. */
   readonly losses?: Losses;
+  /** What reading the reply is charged to. */
+  readonly share?: Share;
   /** Told of each chunk's size. It may throw, to stop the request, or hold up the next chunk. */
   onBytes?(bytes: number): unknown;
 }
@@ -88,7 +90,7 @@ export async function callAsOwner(
     const { status, replica } = response;
     const bytes = body.take();
     if (translation) return { replica: replica.id, ...(await translation.decodeReply(status, bytes, decoding)) };
-    await codec.readAhead?.(bytes);
+    await codec.readAhead?.(bytes, options.share);
     return { status, replica: replica.id, reply: codec.decodeReply(status, bytes, decoding) };
   } finally {
     response.close();

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import type { Shares } from '../shares/shares.js';
+import type { Share, Shares } from '../shares/shares.js';
 import { overloaded } from '../shares/shortages.js';
 
 /** An agent's replies over this size are read one at a time, or together they would fill the budget and all fail. */
@@ -7,6 +7,7 @@ const LARGE_BYTES = 1024 * 1024;
 
 interface Reading {
   readonly signal: AbortSignal;
+  readonly share: Share;
   onBytes(bytes: number): Promise<void> | undefined;
 }
 
@@ -44,7 +45,7 @@ export function budgetedReads(shares: Shares, timeoutMs: number) {
     share.begin();
     try {
       await share.turn(controller.signal);
-      return await read({ signal: controller.signal, onBytes });
+      return await read({ signal: controller.signal, share, onBytes });
     } finally {
       clearTimeout(timer);
       lease.resize(0);

@@ -1,10 +1,12 @@
 import type { Envelope, Frame, Splitter, StreamFormat } from '../a2a/codec.js';
 import type { AgentEvent } from '../model/agent-event.js';
+import { isSend } from '../model/call.js';
 import type { StreamEnd } from '../model/call-report.js';
 import type { ReplyHeaders } from '../model/http.js';
 import { type Reason, Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../shares/buffers.js';
+import { overloaded } from '../shares/shortages.js';
 import type { AgentResponse } from '../upstream/client.js';
 import { agentFailure, unusableReply } from '../upstream/failures.js';
 import { endOfTurn } from '../util/end-of-turn.js';
@@ -48,7 +50,7 @@ export class StreamRelay {
   }
 
   async run(response: AgentResponse, headers: ReplyHeaders): Promise<void> {
-    const { downstream, stats, route, share } = this.#context;
+    const { call, downstream, stats, route, share } = this.#context;
     const { heartbeat, maxResponseSize, timeouts } = route.agent.settings;
     downstream.start(response.status, Object.assign(headers, this.#format.headers));
     stats.streamOpened();
@@ -57,6 +59,10 @@ export class StreamRelay {
       for await (const chunk of response.body) {
         await endOfTurn();
         const hasRoom = this.#lease.resize(this.#splitter.heldBytes + chunk.length);
+        share.moved(chunk.length);
+        // A send's task must not go unrecorded only because others fill the buffers.
+        const isUnreadable = !hasRoom && this.#splitter.heldBytes + chunk.length > SMALL_BODY_BYTES;
+        if (isUnreadable && !this.#hasTask && isSend(call.method)) throw overloaded();
         const maxBytes = hasRoom ? maxResponseSize : Math.min(SMALL_BODY_BYTES, maxResponseSize);
         for (let at = 0; at < chunk.length; at += STEP_BYTES) {
           const turn = share.turn(downstream.signal);
@@ -77,7 +83,6 @@ export class StreamRelay {
 
   #pass(chunk: Buffer, maxBytes: number): Promise<void> {
     const { share } = this.#context;
-    share.moved(chunk.length);
     return this.#passFrames(share.timed(() => this.#splitter.push(chunk, maxBytes)));
   }
 

@@ -6,8 +6,9 @@ import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
 import { Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
+import type { Share } from '../shares/shares.js';
 import { keyedLimit } from './concurrency.js';
-import { agentNamed, type PushRuntime } from './deps.js';
+import { agentNamed, type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import { type Notification, problemOf } from './store.js';
 import { enqueued, type QueueEntry, queueProblem, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
@@ -15,6 +16,8 @@ import { enqueued, type QueueEntry, queueProblem, renewedExpiry, type Webhook, w
 /** The agent's other headers may hold its credentials, which the webhook must not see. */
 const FORWARDED_HEADERS = ['content-type', 'a2a-version', 'a2a-extensions', 'x-a2a-extensions'];
 
+/** About what it costs to check and store a notification, in steps too small to time. */
+const STORE_MS = 0.5;
 const BIND_WAIT_MS = 1_000;
 const BIND_POLL_MS = 100;
 /** A full queue that has delivered this recently is about to have room. */
@@ -27,7 +30,7 @@ export interface CallbackRequest {
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   /** Called only once the token is known to be good. */
-  readBody(maxBytes: number): Promise<Buffer>;
+  readBody(maxBytes: number, share: Share): Promise<Buffer>;
 }
 
 /** Checks agents' notifications, records their task's state, and queues them. */
@@ -46,7 +49,10 @@ export class CallbackReceiver {
     const { metrics, log } = this.#runtime;
     const { webhook, agent } = await this.#find(token);
     try {
-      const body = await readBody(agent.maxBodySize);
+      const share = shareOf(this.#runtime, webhook);
+      const body = await readBody(agent.maxBodySize, share);
+      await share.turn();
+      share.spend(STORE_MS);
       await this.#inArrivalOrder(token, async () => {
         if ((await this.#revocation.enforce(webhook)) === 'revoked') throw unknownCallback();
         await this.#store(webhook, agent, { body, headers: forwardedHeaders(headers) });
@@ -81,7 +87,7 @@ export class CallbackReceiver {
 
   async #store(webhook: Webhook, agent: AgentSettings, { body, headers }: Notification): Promise<void> {
     const { replica, trace } = webhook.registration;
-    await readAhead(body);
+    await readAhead(body, shareOf(this.#runtime, webhook));
     const json = parseReply(body);
     const read = readReply(json, body.length, agent);
     const event = read.kind === 'unknown' ? { ...read, taskId: taskOfUnknownEvent(json) } : read;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { PushConfig } from '../a2a/json/push-config.js';
 import { connectionLimits } from './concurrency.js';
 import { deliverNext } from './delivery.js';
-import type { PushRuntime } from './deps.js';
+import { type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import { Sender } from './sender.js';
 import { problemOf } from './store.js';
@@ -147,19 +147,28 @@ export class DeliveryWorker {
     return false;
   }
 
-  /** Resolves to false if the caller's access is unknown. That is checked last, after any wait for a connection. */
+  /** Resolves to false if there is no room for the body, or the caller's access is unknown. That is checked last. */
   #send(webhook: Webhook, config: PushConfig): Promise<boolean> {
     const send = async () => {
       if (this.#stopping.signal.aborted) return true;
       const sending = { webhook, controller: new AbortController() };
       this.#sending.add(sending);
+      const share = shareOf(this.#runtime, webhook);
+      const lease = share.lease({ evict: () => sending.controller.abort() });
+      const size = webhook.queue.head?.size ?? 0;
+      share.begin();
       try {
+        await share.turn(sending.controller.signal);
+        if (!lease.resize(size)) return false;
+        share.moved(size);
         const access = await this.#revocation.enforce(webhook);
         const job = { webhook, config, signal: sending.controller.signal };
         if (access === 'admitted') await deliverNext(this.#runtime, this.#sender, job);
         return access !== 'unknown';
       } finally {
         this.#sending.delete(sending);
+        lease.resize(0);
+        share.end();
       }
     };
     return (webhook.problem ? this.#retries : this.#firstAttempts)(config.url, send);

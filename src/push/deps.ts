@@ -2,11 +2,12 @@ import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushTracer } from '../model/push-span.js';
+import type { Share, Shares } from '../shares/shares.js';
 import type { Capacity } from '../tasks/capacity/capacity.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { Notification, PushStore, WebhookRepository } from './store.js';
-import type { Registration } from './webhook.js';
+import type { Registration, Webhook } from './webhook.js';
 
 /** Resolves to the notification in the version of the call that set its webhook. */
 export type TranslateNotification = (
@@ -21,6 +22,7 @@ export interface PushDeps {
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
   readonly capacity: Pick<Capacity, 'admit'>;
+  readonly shares: Shares;
   readonly metrics: MetricsSink;
   readonly pushTracer: PushTracer;
   readonly log: Logger;
@@ -31,6 +33,11 @@ export interface PushDeps {
 }
 
 export type PushRuntime = PushDeps & { readonly webhooks: WebhookRepository };
+
+/** Notifications are charged, like a stream's events, to the caller who asked for them. */
+export function shareOf({ shares }: PushDeps, { agent, registration: { caller, access } }: Webhook): Share {
+  return caller || access?.address ? shares.of(agent, caller, access?.address ?? '') : shares.own(agent);
+}
 
 /** A stored name may be one that a reload has since removed. */
 export function agentNamed({ agents }: Settings, name: string): AgentSettings | undefined {

@@ -17,6 +17,7 @@ import type { AccessRecord } from '../model/caller.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DeclaredSecurity } from '../model/security.js';
+import type { Shares } from '../shares/shares.js';
 import { upstreamCredentials } from '../upstream/credentials.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
 import { Hosts } from '../upstream/hosts.js';
@@ -51,11 +52,13 @@ export class AgentRegistry {
   probe: ((agent: ServedAgent, replica: Replica) => Promise<ProbeFailure | undefined>) | undefined;
 
   readonly #stores: Stores;
+  readonly #shares: Shares;
   readonly #metrics: MetricsSink;
   readonly #log: Logger;
 
-  constructor(stores: Stores, metrics: MetricsSink, log: Logger) {
+  constructor(stores: Stores, shares: Shares, metrics: MetricsSink, log: Logger) {
     this.#stores = stores;
+    this.#shares = shares;
     this.#metrics = metrics;
     this.#log = log;
   }
@@ -161,6 +164,7 @@ export class AgentRegistry {
       upstream,
       credentials,
       keyValues: this.#stores.keyValues,
+      share: this.#shares.own(agent.name),
       metrics,
       log,
       publicUrl: settings.publicUrl,

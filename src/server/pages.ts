@@ -44,7 +44,10 @@ async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
       return services.push.receive({
         token: route.token,
         headers: head.headers,
-        readBody: (max) => downstream.readBody(max),
+        readBody(max, share) {
+          downstream.chargeTo(share);
+          return downstream.readBody(max);
+        },
       });
     default:
       if (route.agent.settings.card.requireCredential) {

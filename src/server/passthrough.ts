@@ -89,6 +89,14 @@ export async function registerPassthrough(app: FastifyInstance) {
     };
 }
 
+async function* paced(body: AsyncIterable<Buffer>, { share, downstream }: CallContext) {
+  for await (const chunk of body) {
+    share.moved(chunk.length);
+    await share.turn(downstream.signal);
+    yield chunk;
+  }
+}
+
 function replyHeadersOf(call: ProxiedCall | undefined): HeaderMap {
   if (!call?.response) return {};
   const length = call.response.headers['content-length'];
@@ -122,7 +130,7 @@ async function dispatch(call: ProxiedCall, options: Dispatcher.DispatchOptions, 
   if (response.status > 599) throw unusableReply(`the agent answered with ${response.status}, which is no HTTP status`);
   if (response.status >= 400) stats.agentError(response.status);
 
-  const body = Readable.from(response.body, { objectMode: false });
+  const body = Readable.from(paced(response.body, context), { objectMode: false });
   const controller = Object.assign(body, { abort: () => body.destroy(), aborted: false, paused: false, reason: null });
   handler.onRequestStart?.(controller, {});
   handler.onResponseStart?.(controller, response.status, {});

@@ -30,8 +30,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const telemetry = await startTelemetry(settings, sources, log);
   const { metrics, pushTracer } = telemetry;
   const stores = await openStores(settings.store, metrics, log);
-  const registry: AgentRegistry = new AgentRegistry(stores, metrics, log);
-  const shares = new Shares(() => registry.current.settings.overload, metrics, log);
+  const shares: Shares = new Shares(() => registry.current.settings.overload, metrics, log);
+  const registry: AgentRegistry = new AgentRegistry(stores, shares, metrics, log);
   const capacity: Capacity = new Capacity({
     store: stores.tasks,
     space: stores.space,
@@ -52,6 +52,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   const push = new PushService({
     store: stores.push,
+    shares,
     capacity,
     ledger,
     metrics,

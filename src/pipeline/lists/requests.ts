@@ -50,11 +50,13 @@ export class ListRequests {
         subjectToken: identity.subjectToken,
         losses: this.#losses,
         signal: AbortSignal.any([this.#stop.signal, deadline.signal]),
+        share,
         onBytes: (more) => {
           timer.refresh();
           bytes += more;
           share.moved(more);
           this.keep(more);
+          return share.turn(this.#stop.signal);
         },
       });
     } finally {
