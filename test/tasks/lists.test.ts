@@ -36,7 +36,7 @@ onEachStore(
       });
       for (const { id, state, contextId, statusAt, caller, tenant, lost } of tasks) {
         await gw.send(task(id, state, { contextId, statusAt }), { caller, tenant });
-        if (lost) await gw.ledger.notFound('echo', id, { pollable: true });
+        if (lost) await gw.ledger.notFound('echo', id, { caller, pollable: true });
       }
       tasks.sort((a, b) => a.age - b.age || b.id.localeCompare(a.id));
 
@@ -76,7 +76,7 @@ it("holds its place while tasks are added, and shows a stranger nothing for anot
   await expect(gw.list(alice, { pageToken: 'YWdlbnQ' })).rejects.toThrow('List again from the first page');
 });
 
-it("first refreshes at most 100 of the caller's tasks that can move by themselves", async () => {
+it("first refreshes at most 25 of the caller's tasks that can move by themselves", async () => {
   const clock = stopClock();
   const gw = owning(embeddedStore());
   const ids = Array.from({ length: 105 }, (_, nth) => `t${nth}`);
@@ -86,7 +86,7 @@ it("first refreshes at most 100 of the caller's tasks that can move by themselve
   const refresh = vi.fn(async () => {});
   const { nextPageToken: pageToken } = await gw.list(alice, { refresh });
   await gw.list(alice, { refresh, pageToken });
-  expect(refresh.mock.calls.map(([tasks]) => tasks.map(({ id }) => id))).toEqual([ids.slice(5).reverse()]);
+  expect(refresh.mock.calls.map(([tasks]) => tasks.map(({ id }) => id))).toEqual([ids.slice(-25).reverse()]);
 });
 
 it('drops a finished task only when its owner finds it gone, and until it is found again', async () => {
