@@ -89,8 +89,18 @@ export interface ModelCodec {
   encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer;
 }
 
+/** A message as ProtoJSON, for the edits that know only JSON. */
+export interface JsonView {
+  read(bytes: Buffer): Buffer;
+  /** `original` with the changes in `json`. */
+  write(json: Buffer, original: Buffer): Buffer;
+}
+
 /** One binding, in all its versions. Every method is pure, and refuses by throwing a Refusal. */
 export interface Codec extends ModelCodec {
+  /** Set by a binding that is not JSON. The second is for events too. */
+  readonly requestJson?: JsonView;
+  readonly replyJson?: JsonView;
   /** What the head says of the call: enough to refuse it in the caller's dialect. Never throws. */
   guessCall(head: RequestHead): Call;
   /** The same from the start of the body, for a binding whose refusals repeat part of the request. */

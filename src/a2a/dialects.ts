@@ -11,7 +11,12 @@ function dialectsOf(binding: Binding): Record<Version, Dialect> {
   };
 }
 
-export const DIALECTS = { jsonrpc: dialectsOf('jsonrpc'), rest: dialectsOf('rest'), http: dialectsOf('http') };
+export const DIALECTS = {
+  jsonrpc: dialectsOf('jsonrpc'),
+  rest: dialectsOf('rest'),
+  grpc: dialectsOf('grpc'),
+  http: dialectsOf('http'),
+};
 
 /** The version that an `A2A-Version` value names. Without one, the protocol says 0.3. */
 export function namedVersion(named: unknown): Version {

@@ -2,6 +2,7 @@ import { openExtendedReply } from '../a2a/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../a2a/card/security.js';
 import { assertCard, type Generation, requestedGeneration } from '../a2a/card/shape.js';
 import { shapeFor } from '../a2a/card/translate.js';
+import { loadGrpc } from '../a2a/codecs.js';
 import { writeJson } from '../a2a/json/raw/write.js';
 import type { Losses } from '../a2a/translate/losses.js';
 import type { AgentSettings } from '../config/settings.js';
@@ -39,6 +40,7 @@ interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly onSecurityChange: () => void;
   /** Used to recognise a card whose URLs are already the gateway's. */
   readonly publicUrl?: string;
+  readonly grpcAddress?: AgentLocation['grpcAddress'];
   /** The same agent before a reload. Its card is served until a fresh one arrives. */
   readonly previous?: AgentCards;
 }
@@ -70,7 +72,7 @@ export class AgentCards {
     const { trustedKeys, refresh } = settings.card;
     this.settings = settings;
     this.#options = options;
-    this.#location = { settings, replicas: upstream.replicas, publicUrl };
+    this.#location = { settings, replicas: upstream.replicas, publicUrl, grpcAddress: options.grpcAddress };
     this.#read = cardReader(settings, upstream, credentials);
     this.#verifier = trustedKeys === undefined ? undefined : new CardVerifier(trustedKeys, this.#location);
     this.#downgradeGuard = new DowngradeGuard(options, previous ? previous.#downgradeGuard : undefined);
@@ -235,10 +237,19 @@ export class AgentCards {
     const { declaration } = strictestDeclaration(documents.map(({ card }) => card));
     const effective = await this.#downgradeGuard.resolve(declaration);
     const snapshot = new CardSnapshot(documents, declaration, effective, this.#location, old);
+    await this.#prepareGrpc(snapshot);
     this.#logChanges(snapshot, (old ?? this.#inherited)?.effective, [...warnings, ...warningsFor(snapshot)]);
     this.#snapshot = snapshot;
     this.#inherited = undefined;
     if (snapshot.security !== old?.security) this.#options.onSecurityChange();
+  }
+
+  async #prepareGrpc(snapshot: CardSnapshot): Promise<void> {
+    for (const replica of this.#location.replicas) {
+      const { bindings, targets } = snapshot.tableOf(replica);
+      if (bindings.includes('grpc')) await loadGrpc();
+      replica.onlyGrpcAt = bindings[0] === 'grpc' ? targets[0]?.endpoints.get(replica)?.origin : undefined;
+    }
   }
 
   #logChanges(snapshot: CardSnapshot, before: EffectiveSecurity | undefined, warnings: readonly Advice[]): void {

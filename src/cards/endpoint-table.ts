@@ -6,9 +6,10 @@ import type { Call, Dialect } from '../model/call.js';
 import type { Replica } from '../upstream/upstream.js';
 import { withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
+import { grpcEndpoints } from './grpc-address.js';
 
 export interface Endpoint {
-  /** Always from the config. */
+  /** Always from the config, but for the port of a gRPC server. */
   readonly origin: string;
   /** For HTTP+JSON, the base to which an operation's path is appended; it has no trailing slash. */
   readonly path: string;
@@ -31,6 +32,8 @@ export interface AgentLocation {
   readonly settings: AgentSettings;
   readonly replicas: readonly Replica[];
   readonly publicUrl: string | undefined;
+  /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */
+  readonly grpcAddress?: () => { readonly host?: string; readonly port: number };
 }
 
 type Locate = (replica: Replica) => URL;
@@ -66,6 +69,9 @@ function toTarget(
   binding: ServedBinding,
   location: AgentLocation,
 ): InterfaceTarget {
+  const { generation, tenant } = entry;
+  if (binding === 'grpc')
+    return { binding, generation, tenant, ...grpcEndpoints(entry.url, location.settings, location.replicas) };
   const configured = location.settings.endpoints[binding];
   const locate: Locate | undefined =
     configured === undefined ? locatorOf(entry.url, location) : (replica) => replica.resolve(configured);
@@ -80,12 +86,12 @@ function toTarget(
     message: `The card's ${BINDING_LABELS[binding]} URL ${said}, so calls go to \`url\` itself.`,
     remedy: `If the agent listens elsewhere, set \`endpoints.${binding}\`.`,
   };
-  const { generation, tenant } = entry;
   return { binding, generation, tenant, endpoints: new Map(endpoints), warning: locate ? undefined : warning };
 }
 
 /** 1.0 can say all that 0.3 can, and 0.3's protobuf less than its JSON. JSON keeps large numbers, where gRPC rounds them. */
 function lossOf({ binding, generation }: InterfaceTarget): number {
+  if (binding === 'grpc') return generation === 'modern' ? 10 : 11;
   return (generation === 'modern' ? 0 : SERVED_BINDINGS.length) + SERVED_BINDINGS.indexOf(binding);
 }
 
@@ -106,20 +112,33 @@ export class EndpointTable {
     const distinct = new Map(
       interfaces.map((it) => [JSON.stringify([it.binding, it.generation, it.tenant, it.url]), it]),
     );
+    const { settings, grpcAddress } = location;
+    const hasJson =
+      [settings.endpoints.jsonrpc, settings.endpoints.rest].some(Boolean) ||
+      interfaces.some(({ binding }) => binding && binding !== 'grpc');
+    // Beside a JSON binding, the agent's gRPC is only for gRPC callers.
+    const usesGrpc = !hasJson || grpcAddress !== undefined;
     const targets = [...distinct.values()].flatMap((entry) =>
-      entry.binding ? [toTarget(entry, entry.binding, location)] : [],
+      entry.binding && (usesGrpc || entry.binding !== 'grpc') ? [toTarget(entry, entry.binding, location)] : [],
     );
     const unlisted = { url: '', generation: interfaces[0]?.generation ?? 'modern', tenant: undefined };
     const isOffered = (binding: ServedBinding) => targets.some((target) => target.binding === binding);
     for (const binding of SERVED_BINDINGS) {
-      const isConfigured = location.settings.endpoints[binding] !== undefined;
+      const isConfigured = settings.endpoints[binding] !== undefined && (usesGrpc || binding !== 'grpc');
       if (isConfigured && !isOffered(binding)) targets.push(toTarget(unlisted, binding, location));
     }
     if (targets.length === 0) {
       throw new CardError(
-        'The card offers neither JSON-RPC nor HTTP+JSON',
-        'Turn one of them on in the agent. If it has one already, name its path in `endpoints.jsonrpc` or `endpoints.rest`.',
+        'The card offers none of JSON-RPC, HTTP+JSON and gRPC',
+        'Turn one of them on in the agent. If it has one already, name it in `endpoints.jsonrpc`, `endpoints.rest` or `endpoints.grpc`.',
         `it offers ${[...new Set(interfaces.map(({ label }) => label))].join(', ')}`,
+      );
+    }
+    const isReachable = ({ generation }: InterfaceTarget) => grpcAddress && (generation === 'modern' || settings.host);
+    if (!hasJson && !settings.translate && !targets.some(isReachable)) {
+      throw new CardError(
+        'The card offers only gRPC, which no client could reach',
+        "Remove `translate: false`, or set `grpc.listen` and, for a 0.3 agent, the agent's `host`.",
       );
     }
     this.targets = targets;
@@ -128,7 +147,7 @@ export class EndpointTable {
     const is01 = ({ version = '' }: CardInterface) => /^0\.1\b/.test(version);
     this.translates = location.settings.translate && !interfaces.some(is01);
     this.#byFidelity = targets.toSorted((a, b) => lossOf(a) - lossOf(b));
-    this.#choices = { jsonrpc: this.#rank('jsonrpc'), rest: this.#rank('rest') };
+    this.#choices = { jsonrpc: this.#rank('jsonrpc'), rest: this.#rank('rest'), grpc: this.#rank('grpc') };
   }
 
   /** A version that the card does not list goes to the binding's other endpoint, so that the agent itself accepts or refuses it. */

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Declaration, readDeclarations } from '../a2a/card/declaration.js';
 import { BINDING_LABELS, mayBeVersion01, readInterfaces, SERVED_BINDINGS } from '../a2a/card/interfaces.js';
-import { disablePush, publicUrl, rewriteEndpoints } from '../a2a/card/rewrite.js';
+import { disablePush, type PublicAddresses, publicInterface, rewriteEndpoints } from '../a2a/card/rewrite.js';
 import { normalizeSchemes } from '../a2a/card/schemes.js';
 import { admitSameCallers, resolveSecurity, writeSecurity } from '../a2a/card/security.js';
-import type { Generation } from '../a2a/card/shape.js';
+import { type Generation, generationOf } from '../a2a/card/shape.js';
 import { entriesFor, without } from '../a2a/card/spelling.js';
 import { type CardSummary, summarize } from '../a2a/card/summary.js';
 import { type CardShape, type OfferedInterface, translateCard } from '../a2a/card/translate.js';
@@ -14,6 +14,7 @@ import type { Call, Dialect } from '../model/call.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Replica } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
+import { hostAndPort } from '../util/url.js';
 import { CardError } from './advice.js';
 import type { CardDocument } from './document.js';
 import { DEFAULT_DECLARATION, type EffectiveSecurity } from './downgrade-guard.js';
@@ -115,12 +116,13 @@ export class CardSnapshot {
 
   /** The dialects that the gateway serves by translation, each with the one in which the agent is asked. */
   get translations(): { readonly from: Dialect; readonly to: Dialect }[] {
-    return SERVED_BINDINGS.flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']]).flatMap(
-      (from) => {
+    const bindings = SERVED_BINDINGS.filter((binding) => binding !== 'grpc' || this.location.grpcAddress);
+    return bindings
+      .flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']])
+      .flatMap((from) => {
         const to = this.table.translationFor({ dialect: from });
         return to ? [{ from, to }] : [];
-      },
-    );
+      });
   }
 
   /**
@@ -138,17 +140,16 @@ export class CardSnapshot {
   }
 
   #offered(publicBase: string): OfferedInterface[] {
+    const addresses = this.#addresses(publicBase);
     const tenants = this.table.targets.filter(({ generation }) => generation === 'modern').map(({ tenant }) => tenant);
     return SERVED_BINDINGS.flatMap((binding) => {
-      const entry = { url: publicUrl(publicBase, binding), protocolBinding: BINDING_LABELS[binding] };
+      const entry = (protocolVersion: '1.0' | '0.3', tenant?: string) => {
+        const place = publicInterface(addresses, binding, generationOf(protocolVersion), tenant);
+        return place ? [{ ...place, protocolBinding: BINDING_LABELS[binding], protocolVersion }] : [];
+      };
       const own = this.table.targets.filter((target) => target.binding === binding && target.generation === 'modern');
       const reached = own.length > 0 ? own.map(({ tenant }) => tenant) : tenants.length > 0 ? tenants : [undefined];
-      const modern = [...new Set(reached)].map((tenant) => ({
-        ...entry,
-        protocolVersion: '1.0',
-        ...(tenant && { tenant }),
-      }));
-      return [...modern, { ...entry, protocolVersion: '0.3' }];
+      return [...[...new Set(reached)].flatMap((tenant) => entry('1.0', tenant)), ...entry('0.3')];
     });
   }
 
@@ -156,11 +157,20 @@ export class CardSnapshot {
   rewrite(card: JsonObject, publicBase: string, protobuf = false): JsonObject {
     const { endpoints, push } = this.location.settings;
     const added = SERVED_BINDINGS.filter((binding) => endpoints[binding] !== undefined);
-    let result = rewriteEndpoints(card, { base: publicBase, served: this.table.bindings, added });
+    let result = rewriteEndpoints(card, { ...this.#addresses(publicBase), served: this.table.bindings, added });
     if (this.#misstatesSecurity(card)) result = writeSecurity(result, this.effective.declaration, protobuf);
     if (push.mode === 'off') result = disablePush(result);
     if (entriesFor(card, 'signatures').length === 0) return normalizeSchemes(result);
     return isDeepStrictEqual(result, card) ? card : without(normalizeSchemes(result), 'signatures');
+  }
+
+  #addresses(base: string): PublicAddresses {
+    const { name, host: own } = this.location.settings;
+    const address = this.location.grpcAddress?.();
+    if (!address) return { base };
+    const { host, port } = address;
+    const modern = host ? hostAndPort(host, port) : `${URL.parse(base)?.hostname}:${port}`;
+    return { base, grpc: { name, modern, legacy: own && hostAndPort(own, port) } };
   }
 
   #misstatesSecurity(card: JsonObject): boolean {

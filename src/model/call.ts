@@ -20,7 +20,7 @@ export type Operation = (typeof OPERATIONS)[number];
 export type Method = Operation | '_OTHER';
 
 /** `http` is anything that is not an A2A binding: passthrough paths and unknown routes. */
-export const BINDINGS = ['jsonrpc', 'rest', 'http'] as const;
+export const BINDINGS = ['jsonrpc', 'rest', 'grpc', 'http'] as const;
 
 export type Binding = (typeof BINDINGS)[number];
 

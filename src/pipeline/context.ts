@@ -27,7 +27,7 @@ export interface Services {
 
 /** Where under an agent a request is addressed. */
 export interface AgentRoute {
-  readonly kind: 'jsonrpc' | 'rest' | 'extended-card' | 'passthrough' | 'card';
+  readonly kind: 'jsonrpc' | 'rest' | 'grpc' | 'extended-card' | 'passthrough' | 'card';
   readonly agent: ServedAgent;
   /** Where this caller reaches the agent, with no trailing slash. */
   readonly publicBase: string;

@@ -1,11 +1,12 @@
 import type { Codec, DecodeOptions, EncodedRequest } from '../a2a/codec.js';
-import { CODECS } from '../a2a/codecs.js';
+import { codecFor, loadGrpc } from '../a2a/codecs.js';
 import { DIALECTS } from '../a2a/dialects.js';
 import { translatedHeaders } from '../a2a/translate/headers.js';
 import type { Losses } from '../a2a/translate/losses.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
+import type { Operation } from '../model/call.js';
 import type { HeaderMap } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import { VERSION_HEADER } from '../model/task-scope.js';
@@ -55,10 +56,12 @@ export async function callAsOwner(
   card: CardSnapshot,
   task: TaskAddress,
   encode: (codec: Codec) => EncodedRequest,
-  options: OwnRequestOptions & { readonly isRead?: boolean },
+  options: OwnRequestOptions & { readonly method: Operation; readonly isRead?: boolean },
 ) {
-  const { signal, subjectToken, isRead, decoding = agent.settings } = options;
-  const codec = CODECS[task.dialect.binding];
+  const { method, signal, subjectToken, isRead, decoding = agent.settings } = options;
+  // The task may be from before the gRPC listener was removed.
+  if (task.dialect.binding === 'grpc') await loadGrpc();
+  const codec = codecFor({ method, dialect: task.dialect });
   const original = encode(codec);
   let translation: OwnTranslation | undefined;
   const response = await send(agent, {
@@ -71,7 +74,7 @@ export async function callAsOwner(
       const table = card.tableOf(replica);
       const spoken = table.translationFor(task);
       const asked = spoken ? { ...task, dialect: spoken, tenant: table.tenantFor(task) } : task;
-      translation = spoken && new OwnTranslation(original, task.dialect, asked, options.losses);
+      translation = spoken && new OwnTranslation(original, codec, asked, options.losses);
       const request = translation?.request ?? original;
       const query = [request.query, options.query].filter(Boolean).join('&');
       const given = spoken ? translatedHeaders(options.headers) : options.headers;
@@ -121,7 +124,7 @@ function ownerHeaders(settings: AgentSettings, task: TaskAddress, given: HeaderM
 /** Gets one task, for a list, a follow-up, the operator or doctor. */
 export function getTask(agent: Agent, card: CardSnapshot, task: TaskAddress, options: GetTaskOptions) {
   const encode = (codec: Codec) => codec.encodeGetTask({ ...task, historyLength: options.historyLength });
-  return callAsOwner(agent, card, task, encode, { ...options, isRead: true });
+  return callAsOwner(agent, card, task, encode, { ...options, method: 'GetTask', isRead: true });
 }
 
 /** How the ledger asks about a task while its caller is away. */

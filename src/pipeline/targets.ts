@@ -19,6 +19,8 @@ export interface Target {
   readonly path: string;
 }
 
+const BINDING_NAMES = { jsonrpc: 'JSON-RPC', rest: 'HTTP+JSON', grpc: 'gRPC' };
+
 type Addressed = Pick<Call, 'dialect' | 'tenant'>;
 
 export function targetOf(context: CallContext, replica: Replica): Target {
@@ -56,7 +58,8 @@ export function endpointTarget(
 ): Target {
   const endpoint = card.endpoint(dialect, replica, tenant);
   if (!endpoint) {
-    const [binding, key] = dialect.binding === 'rest' ? ['HTTP+JSON', 'rest'] : ['JSON-RPC', 'jsonrpc'];
+    const key = dialect.binding === 'http' ? 'jsonrpc' : dialect.binding;
+    const binding = BINDING_NAMES[key];
     throw new Refusal('ROUTE_NOT_FOUND', `This agent does not offer ${binding}. Use an interface from its card.`, {
       detail: `if the agent serves ${binding} though its card does not say so, set endpoints.${key}`,
     });

@@ -47,6 +47,8 @@ export class AgentRegistry {
   #applying = 0;
   /** Called when who may use one agent, or any agent, may have changed. */
   onAccessChange: (agent?: string) => void = () => {};
+  /** Where the gRPC listener is bound, which port 0 in the config leaves open. */
+  grpcPort = 0;
 
   /** Asks a replica whose calls fail or hang whether it works. */
   probe: ((agent: ServedAgent, replica: Replica) => Promise<ProbeFailure | undefined>) | undefined;
@@ -168,6 +170,8 @@ export class AgentRegistry {
       metrics,
       log,
       publicUrl: settings.publicUrl,
+      grpcAddress:
+        settings.grpc && (() => settings.grpc?.publicAddress ?? { port: settings.grpc?.listen.port || this.grpcPort }),
       previous: previous?.cards,
       signer: () => this.#snapshot?.signer,
       onSecurityChange: () => {
@@ -228,9 +232,9 @@ function retire({ cards, upstream }: AgentRuntime): void {
   upstream.close().catch(() => {});
 }
 
-function fingerprintOf(agent: AgentSettings, { publicUrl, issuers }: Settings): string {
+function fingerprintOf(agent: AgentSettings, { publicUrl, grpc, issuers }: Settings): string {
   const usesIssuers = typeof agent.upstreamAuth === 'object';
-  const hash = createHash('sha256').update(JSON.stringify([agent, publicUrl, usesIssuers && issuers]));
+  const hash = createHash('sha256').update(JSON.stringify([agent, publicUrl, grpc, usesIssuers && issuers]));
   for (const file of filesOfAgent(agent)) hash.update(readFileSync(file));
   return hash.digest('base64');
 }

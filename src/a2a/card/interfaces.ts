@@ -3,11 +3,11 @@ import { type Generation, generationOf, hasModernShape } from './shape.js';
 import { entriesFor, fold, textFor, valuesFor } from './spelling.js';
 
 /** The bindings that the gateway serves, with the names that cards give them. */
-export const BINDING_LABELS = { jsonrpc: 'JSONRPC', rest: 'HTTP+JSON' } as const;
+export const BINDING_LABELS = { jsonrpc: 'JSONRPC', rest: 'HTTP+JSON', grpc: 'GRPC' } as const;
 
 export type ServedBinding = keyof typeof BINDING_LABELS;
 
-export const SERVED_BINDINGS: readonly ServedBinding[] = ['jsonrpc', 'rest'];
+export const SERVED_BINDINGS: readonly ServedBinding[] = ['jsonrpc', 'rest', 'grpc'];
 
 const BINDING_SPELLINGS = new Map<string, ServedBinding>([
   ['jsonrpc', 'jsonrpc'],
@@ -15,6 +15,7 @@ const BINDING_SPELLINGS = new Map<string, ServedBinding>([
   ['jsonrpc20', 'jsonrpc'],
   ['httpjson', 'rest'],
   ['rest', 'rest'],
+  ['grpc', 'grpc'],
 ]);
 
 /** One way to reach an agent, as its card states it. */

@@ -1,27 +1,50 @@
 import { isObject, type JsonObject } from '../../util/json.js';
 import { BINDING_LABELS, readBinding, readInterfaces, readMainInterface, type ServedBinding } from './interfaces.js';
-import { hasModernShape } from './shape.js';
+import { type Generation, generationOf, hasModernShape } from './shape.js';
 import { entriesFor, keysFor, textFor, withValue } from './spelling.js';
 
-interface PublicEndpoints {
+/** Where clients reach one agent. */
+export interface PublicAddresses {
   /** The agent's public base URL, with no trailing slash. */
   readonly base: string;
+  /** As `host:port`. 1.0 names the agent in its tenant, and 0.3 needs a host of the agent's own. */
+  readonly grpc?: { readonly name: string; readonly modern: string; readonly legacy: string | undefined };
+}
+
+interface PublicEndpoints extends PublicAddresses {
   /** The bindings that the gateway can route to the agent; at least one. */
   readonly served: readonly ServedBinding[];
   /** Bindings to list even when the card does not. */
   readonly added: readonly ServedBinding[];
 }
 
-export function publicUrl(base: string, binding: ServedBinding): string {
-  return binding === 'rest' ? `${base}/rest` : `${base}/`;
+/** What a card says for one of the agent's interfaces. Undefined for gRPC that no client could reach. */
+export function publicInterface(
+  { base, grpc }: PublicAddresses,
+  binding: ServedBinding,
+  generation: Generation,
+  tenant?: string,
+): { url: string; tenant?: string } | undefined {
+  if (binding !== 'grpc') return { url: binding === 'rest' ? `${base}/rest` : `${base}/`, ...(tenant && { tenant }) };
+  if (generation === 'legacy') return grpc?.legacy === undefined ? undefined : { url: grpc.legacy };
+  return grpc && { url: grpc.modern, tenant: tenant ? `${grpc.name}/${tenant}` : grpc.name };
 }
 
 /** Points an interface, or a card's top level, at the gateway. */
-function pointAt(entry: JsonObject, base: string, binding: ServedBinding, labelKey: string): JsonObject {
-  const url = publicUrl(base, binding);
+function pointAt(
+  entry: JsonObject,
+  at: PublicAddresses,
+  binding: ServedBinding,
+  labelKey: string,
+): JsonObject | undefined {
+  const generation =
+    labelKey === 'protocolBinding' ? generationOf(textFor(entry, 'protocolVersion') ?? '1.0') : 'legacy';
+  const place = publicInterface(at, binding, generation, textFor(entry, 'tenant'));
+  if (!place) return undefined;
   // A card that already names the gateway stays as it is, so that its signature survives.
-  const kept = binding === 'jsonrpc' && entry.url === base;
-  let result = withValue(entry, 'url', kept ? base : url);
+  const kept = binding === 'jsonrpc' && entry.url === at.base;
+  let result = withValue(entry, 'url', kept ? at.base : place.url);
+  if (binding === 'grpc' && place.tenant) result = withValue(result, 'tenant', place.tenant);
   for (const key of keysFor(entry, 'protocolBinding', 'transport', 'preferredTransport')) {
     result = { ...result, [key]: BINDING_LABELS[binding] };
   }
@@ -29,38 +52,43 @@ function pointAt(entry: JsonObject, base: string, binding: ServedBinding, labelK
   return implied ? result : withValue(result, labelKey, BINDING_LABELS[binding]);
 }
 
-function rewriteLists(card: JsonObject, name: string, labelKey: string, { base, served }: PublicEndpoints): JsonObject {
+function rewriteLists(card: JsonObject, name: string, labelKey: string, endpoints: PublicEndpoints): JsonObject {
   const rewrite = (list: unknown) =>
     (Array.isArray(list) ? list : []).filter(isObject).flatMap((entry) => {
       const { binding } = readBinding(entry);
-      return binding && served.includes(binding) ? [pointAt(entry, base, binding, labelKey)] : [];
+      return (binding && endpoints.served.includes(binding) && pointAt(entry, endpoints, binding, labelKey)) || [];
     });
   const lists = keysFor(card, name).map((key) => [key, card[key] === null ? null : rewrite(card[key])]);
   return { ...card, ...Object.fromEntries(lists) };
 }
 
-function addInterface(card: JsonObject, original: JsonObject, base: string, binding: ServedBinding): JsonObject {
-  const url = publicUrl(base, binding);
+function addInterface(card: JsonObject, original: JsonObject, at: PublicAddresses, binding: ServedBinding): JsonObject {
   const label = BINDING_LABELS[binding];
-  const append = (name: string, entry: JsonObject) => withValue(card, name, [...entriesFor(card, name), entry]);
-  if (!hasModernShape(original)) return append('additionalInterfaces', { url, transport: label });
   const protocolVersion = textFor(entriesFor(original, 'supportedInterfaces')[0], 'protocolVersion') ?? '1.0';
-  return append('supportedInterfaces', { url, protocolBinding: label, protocolVersion });
+  const isModern = hasModernShape(original);
+  const place = publicInterface(at, binding, isModern ? generationOf(protocolVersion) : 'legacy');
+  const append = (name: string, entry: JsonObject) => withValue(card, name, [...entriesFor(card, name), entry]);
+  if (!place) return card;
+  if (!isModern) return append('additionalInterfaces', { ...place, transport: label });
+  return append('supportedInterfaces', { ...place, protocolBinding: label, protocolVersion });
 }
 
 /** A copy of the card in which every endpoint is the gateway's, and interfaces that it does not serve are gone. */
 export function rewriteEndpoints(card: JsonObject, endpoints: PublicEndpoints): JsonObject {
-  const { base, served, added } = endpoints;
-  const offered = readInterfaces(card).flatMap(({ binding }) => (binding && served.includes(binding) ? [binding] : []));
+  const { served, added } = endpoints;
+  const offered = readInterfaces(card).flatMap(({ binding, generation }) =>
+    binding && served.includes(binding) && publicInterface(endpoints, binding, generation) ? [binding] : [],
+  );
   const missing = (offered.length > 0 ? added : served).filter((binding) => !offered.includes(binding));
 
   let result = rewriteLists(card, 'supportedInterfaces', 'protocolBinding', endpoints);
   result = rewriteLists(result, 'additionalInterfaces', 'transport', endpoints);
-  for (const binding of missing) result = addInterface(result, card, base, binding);
+  for (const binding of missing) result = addInterface(result, card, endpoints, binding);
 
-  const main = offered[0] ?? missing[0];
   const hasMain = readMainInterface(card) !== undefined || keysFor(card, 'url').length > 0 || !hasModernShape(card);
-  return main && hasMain ? pointAt(result, base, main, 'preferredTransport') : result;
+  // An agent whose gRPC cannot be published is reached by translation.
+  const main = [...offered, ...missing].find((binding) => publicInterface(endpoints, binding, 'legacy')) ?? 'jsonrpc';
+  return (hasMain && pointAt(result, endpoints, main, 'preferredTransport')) || result;
 }
 
 export function disablePush(card: JsonObject): JsonObject {

@@ -4,7 +4,7 @@ import { Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { Meter } from '../../util/turns.js';
-import type { EncodedRequest, Envelope, RequestHead } from '../codec.js';
+import type { EncodedRequest, Envelope, JsonView, RequestHead } from '../codec.js';
 import { foldKey } from './fields.js';
 import { itemsInTurns } from './raw/open.js';
 import { writeJson } from './raw/write.js';
@@ -94,7 +94,12 @@ export async function readTaskPage(reply: unknown, meter?: Meter) {
 }
 
 /** A caller's ListTasks request with another page token, or with none when that is empty. */
-export function listRequestAt(head: RequestHead, { value }: Envelope<Call>, pageToken: string): EncodedRequest {
+export function listRequestAt(
+  head: RequestHead,
+  { value, bytes }: Envelope<Call>,
+  pageToken: string,
+  view?: JsonView,
+): EncodedRequest {
   const isToken = (name: string) => foldKey(name) === 'pagetoken';
   const { method, path, query } = head;
   if (method === 'GET') {
@@ -103,6 +108,7 @@ export function listRequestAt(head: RequestHead, { value }: Envelope<Call>, page
     return { method, path, query: pairs.join('&'), headers: {} };
   }
   const request = isObject(value) ? value : {};
+  if (view) return { method, path, query, headers: {}, body: view.write(writeJson({ ...request, pageToken }), bytes) };
   const params = Object.entries(isObject(request.params) ? request.params : {}).filter(([name]) => !isToken(name));
   if (pageToken) params.push(['pageToken', pageToken]);
   return { method, path, query, headers: {}, body: writeJson({ ...request, params: Object.fromEntries(params) }) };

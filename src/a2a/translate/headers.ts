@@ -5,7 +5,7 @@ const [EXTENSIONS, LEGACY_EXTENSIONS] = ['a2a-extensions', 'x-a2a-extensions'];
 
 /** These describe bytes or a binding that the other side never sees. */
 const OF_THE_ORIGINAL =
-  /^(?:(?:x-)?a2a-extensions|a2a-version|accept|content-(?:type|length|encoding|md5|digest|location)|digest|repr-digest|etag|last-modified|location|range|if-.*|last-event-id|grpc-.*)$/;
+  /^(?:(?:x-)?a2a-extensions|a2a-version|accept|content-(?:type|length|encoding|md5|digest|location)|digest|repr-digest|etag|last-modified|location|range|if-.*|last-event-id|grpc-(?!timeout$).*)$/;
 
 /** The headers that pass from one dialect to another. A request has both names for extensions, since agents differ. */
 export function translatedHeaders(headers: Readonly<HeaderMap>, replyVersion?: Version): HeaderMap {

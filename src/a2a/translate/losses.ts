@@ -15,6 +15,8 @@ export const LOSSES = [
   'page_size',
   'task_snapshot',
   'card_field',
+  'protobuf_value',
+  'error_details',
 ] as const;
 
 export type Loss = (typeof LOSSES)[number];

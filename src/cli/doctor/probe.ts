@@ -7,7 +7,7 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/credentials.js';
 import { Hosts } from '../../upstream/hosts.js';
-import { Upstream } from '../../upstream/upstream.js';
+import { type Replica, Upstream } from '../../upstream/upstream.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 
 /** Doctor logs nothing: it reports problems as findings. */
@@ -44,6 +44,7 @@ export interface AgentProbe {
 export async function createProbe(settings: AgentSettings, context: DoctorContext): Promise<AgentProbe> {
   const upstream = new Upstream(settings, new Hosts(), SILENT);
   const credentials = upstreamCredentials(settings, context.settings.issuers, SILENT);
+  const { grpc } = context.settings;
   const cards = new AgentCards({
     settings,
     defaultSecurity: defaultSecurityOf(context.settings),
@@ -55,15 +56,18 @@ export async function createProbe(settings: AgentSettings, context: DoctorContex
     signer: () => context.signer,
     onSecurityChange() {},
     publicUrl: context.settings.publicUrl,
+    grpcAddress: grpc && (() => grpc.publicAddress ?? { port: grpc.listen.port }),
   });
-  const checks = upstream.replicas.map((replica) =>
+  const check = (replica: Replica) =>
     replica.check().then(
       () => ({ url: replica.id, reachable: true, up: true }),
       (error: unknown) => ({ url: replica.id, reachable: false, up: false, problem: messageOf(error).trim() }),
-    ),
-  );
+    );
+  const early = upstream.replicas.map(check);
   await cards.start();
   cards.stop();
+  // Only the card tells that a replica is checked over gRPC.
+  const checks = upstream.replicas.map((replica, index) => (!replica.onlyGrpcAt && early[index]) || check(replica));
   const policy = cards.current && policyOf(settings, cards.current.security, context.verifiers);
   return { settings, upstream, credentials, cards, replicas: await Promise.all(checks), policy };
 }

@@ -1,9 +1,11 @@
-import type { AddressInfo } from 'node:net';
-import type { FastifyInstance } from 'fastify';
+import { once } from 'node:events';
+import type { AddressInfo, ListenOptions, Server } from 'node:net';
+import { loadGrpc } from '../../a2a/codecs.js';
 import { createAdminServer } from '../../admin/server.js';
 import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
 import { drain } from '../../server/drain.js';
+import type { GrpcListener } from '../../server/grpc/listener.js';
 import { createListener, limitConnections } from '../../server/listener.js';
 import { RequestHandler } from '../../server/request-handler.js';
 import type { Log } from '../../telemetry/log/log.js';
@@ -11,7 +13,7 @@ import { messageOf, runLogged } from '../../util/logger.js';
 import { hostAndPort, listenerUrl } from '../../util/url.js';
 import { watchStart } from './readiness.js';
 import { reloader } from './reload.js';
-import { startServices } from './services.js';
+import { type GatewayServices, startServices } from './services.js';
 
 const LISTEN_ERRORS: Record<string, string> = {
   EADDRINUSE: 'the port is taken. Stop what is using it, or choose another',
@@ -46,10 +48,11 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     const first = await registry.compile(settings);
     const ready = runLogged(log, 'starting the agents', () => registry.apply(first));
     const hasStarted = watchStart(() => registry.current, ready);
+    const isReady = () => hasStarted() && !handler.closing;
     const data = await createListener(settings, handler, log);
     const admin = await createAdminServer({
       settings: () => registry.current.settings,
-      isReady: () => hasStarted() && !handler.closing,
+      isReady,
       scrape: (accept) => telemetry.scrape(accept),
       ledger,
       history,
@@ -64,20 +67,26 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     limitConnections(admin.server, shares.adminConnections);
     closers.unshift(() => data.server.close());
     closers.push(() => admin.close());
-    url = await listen(data, settings.listen, settings.tls !== undefined, '`listen` or --listen');
-    const adminUrl = await listen(admin, settings.admin.listen, false, '`admin.listen` or --admin-listen');
+    const port = await listen(data, settings.listen, '`listen` or --listen');
+    url = listenerUrl(settings.tls !== undefined, settings.listen.host, port);
+    const grpc = settings.grpc && (await startGrpc(services, settings.grpc.listen, port, isReady));
+    closers.unshift(() => grpc?.close());
+    const adminPort = await listen(admin, settings.admin.listen, '`admin.listen` or --admin-listen');
+    const adminUrl = listenerUrl(false, settings.admin.listen.host, adminPort);
     ledger.start();
     services.capacity.start();
     push.start();
-    log.info({ url, adminUrl }, 'listening');
+    const grpcAddress = settings.grpc && hostAndPort(settings.grpc.listen.host, registry.grpcPort);
+    log.info({ url, adminUrl, grpcAddress }, 'listening');
 
+    const drainAll = (latest: Settings) => Promise.all([drain(data.server, handler, latest), grpc?.drain(latest)]);
     let stopping: Promise<void> | undefined;
     return {
       url,
       adminUrl,
       ready,
-      reload: reloader(services, handler, data.server, log),
-      stop: () => (stopping ??= drain(data.server, handler, registry.current.settings).then(close)),
+      reload: reloader(services, handler, data.server, grpc?.server, log),
+      stop: () => (stopping ??= drainAll(registry.current.settings).then(close)),
     };
   } catch (error) {
     await close();
@@ -85,8 +94,28 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
   }
 }
 
-/** Resolves to the URL listened on. `setting` names where the address came from. */
-async function listen(app: FastifyInstance, at: Settings['listen'], isTls: boolean, setting: string) {
+async function startGrpc(
+  services: GatewayServices,
+  at: Settings['listen'],
+  dataPort: number,
+  isReady: () => boolean,
+): Promise<GrpcListener> {
+  const { registry } = services;
+  const [{ GrpcListener }] = await Promise.all([import('../../server/grpc/listener.js'), loadGrpc()]);
+  const grpc = new GrpcListener(() => registry.current, services, dataPort, isReady);
+  const { server } = grpc;
+  const app = { server, listen: (options: ListenOptions) => once(server.listen(options), 'listening') };
+  registry.grpcPort = await listen(app, at, '`grpc.listen`');
+  return grpc;
+}
+
+interface App {
+  readonly server: Server;
+  listen(options: Settings['listen'] & { backlog: number }): Promise<unknown>;
+}
+
+/** Resolves to the port listened on. `setting` names where the address came from. */
+async function listen(app: App, at: Settings['listen'], setting: string): Promise<number> {
   try {
     await app.listen({ ...at, backlog: BACKLOG });
   } catch (error) {
@@ -94,5 +123,5 @@ async function listen(app: FastifyInstance, at: Settings['listen'], isTls: boole
       LISTEN_ERRORS[String((error as NodeJS.ErrnoException).code)] ?? `${messageOf(error)}. Choose another address`;
     throw new Error(`Cannot listen on ${hostAndPort(at.host, at.port)}: ${cause} with ${setting}.`);
   }
-  return listenerUrl(isTls, at.host, (app.server.address() as AddressInfo).port);
+  return (app.server.address() as AddressInfo).port;
 }

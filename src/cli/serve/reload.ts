@@ -1,5 +1,6 @@
 import type { Server } from 'node:http';
-import { Server as TlsServer } from 'node:https';
+import type { Server as NetServer } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import type { Settings } from '../../config/settings.js';
@@ -13,6 +14,7 @@ import type { GatewayServices } from './services.js';
 const READ_ONCE: Record<string, (settings: Settings) => unknown> = {
   listen: ({ listen }) => listen,
   'admin.listen': ({ admin }) => admin.listen,
+  'grpc.listen': ({ grpc }) => grpc?.listen,
   store: ({ store }) => store,
   tracing: ({ tracing }) => tracing,
   tls: ({ tls }) => tls !== undefined,
@@ -25,11 +27,18 @@ function keepRestartSettings(running: Settings, next: Settings): { settings: Set
   const { listen, store, tracing } = running;
   const admin = { ...next.admin, listen: running.admin.listen };
   const tls = ignored.includes('tls') ? running.tls : next.tls;
-  return { settings: { ...next, listen, admin, store, tracing, tls }, ignored };
+  const grpc = ignored.includes('grpc.listen') ? running.grpc : next.grpc;
+  return { settings: { ...next, listen, admin, grpc, store, tracing, tls }, ignored };
 }
 
 /** Reloads run one at a time. Each builds the next snapshot whole before it changes anything. */
-export function reloader(services: GatewayServices, handler: RequestHandler, server: Server, log: Log) {
+export function reloader(
+  services: GatewayServices,
+  handler: RequestHandler,
+  server: Server,
+  grpcServer: NetServer | undefined,
+  log: Log,
+) {
   const { registry, telemetry, history } = services;
   const oneAtATime = pLimit(1);
 
@@ -37,9 +46,11 @@ export function reloader(services: GatewayServices, handler: RequestHandler, ser
     const { settings, ignored } = keepRestartSettings(registry.current.settings, loaded);
     const next = await registry.compile(settings);
     if (handler.closing) throw new Error('the gateway is shutting down');
-    if (server instanceof TlsServer && settings.tls) {
-      server.setSecureContext(readTls(settings.tls));
-      Object.assign(server, { requestCert: settings.tls.clientCa !== undefined });
+    const secure = settings.tls && readTls(settings.tls);
+    for (const listener of [server, grpcServer]) {
+      if (!secure || !(listener instanceof TlsServer)) continue;
+      listener.setSecureContext(secure);
+      Object.assign(listener, { requestCert: settings.tls?.clientCa !== undefined });
     }
     server.headersTimeout = settings.requestTimeout;
     server.keepAliveTimeout = settings.keepAliveTimeout;

@@ -1,3 +1,4 @@
+import { editAsJson } from '../../a2a/json-view.js';
 import { accessRecord } from '../../auth/authenticator.js';
 import type { PushFilter } from '../../push/filter.js';
 import { accessOf } from '../admitted-calls.js';
@@ -7,29 +8,35 @@ import { scopeOf } from '../task-scope.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */
 export const pushFilter: FilterFactory = (context) => {
-  const { call, route, identity, authenticator, services } = context;
+  const { call, codec, route, identity, authenticator, services } = context;
   let hooks: PushFilter | undefined;
   return {
     async onRequest() {
       hooks = await services.push.check(route.agent.settings, call, context.request.value, identity.caller);
     },
     onSend: async (body, { replica, trace }) =>
-      hooks?.prepare(body, {
-        replica,
-        trace: context.task?.origin ?? trace,
-        caller: identity.caller,
-        access: accessRecord(identity, accessOf(context)),
-        pollable: isPollable(context),
-        scope: scopeOf(context),
-        hasOwnership: authenticator.hasOwnership,
-      }),
+      hooks &&
+      editAsJson(codec.requestJson, body, (json) =>
+        hooks?.prepare(json, {
+          replica,
+          trace: context.task?.origin ?? trace,
+          caller: identity.caller,
+          access: accessRecord(identity, accessOf(context)),
+          pollable: isPollable(context),
+          scope: scopeOf(context),
+          hasOwnership: authenticator.hasOwnership,
+        }),
+      ),
     async onReply({ facts, bytes }, status) {
       if (!hooks) return undefined;
       await hooks.observe?.(facts);
-      return hooks.rewriteReply(bytes, status);
+      return editAsJson(codec.replyJson, bytes, (json) => hooks?.rewriteReply(json, status));
     },
     onEvent: ({ facts, bytes }) =>
-      hooks && Promise.resolve(hooks.observe?.(facts)).then(() => hooks?.rewriteEvent?.(bytes)),
+      hooks &&
+      Promise.resolve(hooks.observe?.(facts)).then(() =>
+        editAsJson(codec.replyJson, bytes, (json) => hooks?.rewriteEvent?.(json)),
+      ),
     mustRead: (isStream) => hooks !== undefined && !isStream,
     onFinish: (requestSent) => hooks?.close?.(requestSent),
   };

@@ -83,7 +83,7 @@ class TasksFilter implements Filter {
   readonly #abort: CallContext['downstream']['abort'] = (conflict) => this.#context.downstream.abort(conflict);
 
   /** Records the tasks of a forwarded list, and takes out those of other callers. */
-  async #filterList({ value }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
+  async #filterList({ value, bytes }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
     const { services, route, info, share } = this.#context;
     if (value === undefined && this.#tracker?.filtersList) throw unusableReply('a list of tasks is not JSON');
     const listed = (await readTaskPage(value, share)).tasks;
@@ -94,12 +94,12 @@ class TasksFilter implements Filter {
     void Promise.allSettled(
       tasks.slice(0, MAX_LISTED_TASKS).map((it) => services.ledger.observe(route.agent.name, it, origin)),
     );
-    return hidden?.includes(true)
-      ? withoutTasks(
-          value,
-          listed.map(({ task }) => task),
-          hidden,
-        )
-      : undefined;
+    if (!hidden?.includes(true)) return undefined;
+    const json = withoutTasks(
+      value,
+      listed.map(({ task }) => task),
+      hidden,
+    );
+    return this.#context.codec.replyJson?.write(json, bytes) ?? json;
   }
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import type { Codec } from '../../a2a/codec.js';
 import { listRequestAt, readTaskPage } from '../../a2a/json/task-list.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { TaskListQuery } from '../../model/call.js';
@@ -122,9 +123,10 @@ async function readSource(
 async function readPage(context: CallContext, requests: ListRequests, replica: Replica, token: string) {
   const { route, card, call, head, request, forwarding, services, share, info } = context;
   const address = { id: '', replica: replica.id, dialect: call.dialect, tenant: call.tenant };
-  const encode = () => listRequestAt({ ...head, query: forwarding.query }, request, token);
+  const encode = ({ requestJson }: Codec) =>
+    listRequestAt({ ...head, query: forwarding.query }, request, token, requestJson);
   const { status, reply } = await requests.make((options) =>
-    callAsOwner(route.agent, card, address, encode, { ...options, query: '', isRead: true }),
+    callAsOwner(route.agent, card, address, encode, { ...options, method: 'ListTasks', query: '', isRead: true }),
   );
   if (reply.facts.kind === 'error') {
     const type = reply.value === undefined ? 'text/plain' : 'application/json';

@@ -1,4 +1,4 @@
-import { CODECS } from '../../a2a/codecs.js';
+import { codecFor } from '../../a2a/codecs.js';
 import { ReplyEnvelope } from '../../a2a/translate/envelope.js';
 import type { Losses } from '../../a2a/translate/losses.js';
 import type { Task } from '../../a2a/translate/model.js';
@@ -18,7 +18,8 @@ export async function fetchTask(
   const { id, dialect } = address;
   try {
     const { status, reply } = await getTask(agent, card, address, options);
-    const source = { codec: CODECS[dialect.binding], call: { method: 'GetTask', dialect }, status } as const;
+    const call = { method: 'GetTask', dialect } as const;
+    const source = { codec: codecFor(call), call, status };
     const task = new ReplyEnvelope(source, reply, losses).full()?.task;
     return task?.id === id ? task : undefined;
   } catch {

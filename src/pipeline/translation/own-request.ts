@@ -1,5 +1,5 @@
-import type { DecodeOptions, EncodedRequest, Envelope } from '../../a2a/codec.js';
-import { CODECS } from '../../a2a/codecs.js';
+import type { Codec, DecodeOptions, EncodedRequest, Envelope } from '../../a2a/codec.js';
+import { codecFor } from '../../a2a/codecs.js';
 import { asBuffer, ReplyEnvelope, RequestEnvelope } from '../../a2a/translate/envelope.js';
 import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.js';
 import { Losses } from '../../a2a/translate/losses.js';
@@ -18,14 +18,13 @@ export class OwnTranslation {
 
   constructor(
     original: EncodedRequest,
-    from: Dialect,
+    codec: Codec,
     { dialect, tenant }: Pick<Call, 'dialect' | 'tenant'>,
     losses = new Losses(),
   ) {
-    const codec = CODECS[from.binding];
     const request = new RequestEnvelope(codec, original, codec.decodeRequest(original, asBuffer(original.body), {}));
     const full = { ...request.full(), tenant };
-    this.request = CODECS[dialect.binding].encodeRequest(full, dialect, losses);
+    this.request = codecFor({ ...request.facts, dialect }).encodeRequest(full, dialect, losses);
     this.#call = request.facts;
     this.#dialect = dialect;
     this.#historyLength = historyLengthOf(full);
@@ -39,7 +38,7 @@ export class OwnTranslation {
     options: DecodeOptions,
   ): Promise<{ status: number; reply: Envelope<AgentEvent> }> {
     const dialect = this.#dialect;
-    const [theirs, ours] = [CODECS[dialect.binding], CODECS[this.#call.dialect.binding]];
+    const [theirs, ours] = [codecFor({ ...this.#call, dialect }), codecFor(this.#call)];
     await theirs.readAhead?.(body);
     const source = { codec: theirs, call: { ...this.#call, dialect }, status };
     const full = new ReplyEnvelope(source, theirs.decodeReply(status, body, {}), this.#losses).full();

@@ -1,5 +1,5 @@
 import type { Codec, Envelope } from '../../a2a/codec.js';
-import { CODECS } from '../../a2a/codecs.js';
+import { codecFor } from '../../a2a/codecs.js';
 import { isListParameter } from '../../a2a/json/task-list.js';
 import { ReplyEnvelope, RequestEnvelope, requireCheckedIds } from '../../a2a/translate/envelope.js';
 import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.js';
@@ -34,8 +34,8 @@ export class Translation {
 
   constructor(context: CallContext, dialect: Dialect, headers: HeaderMap) {
     this.context = context;
-    this.codec = CODECS[dialect.binding];
     this.call = { ...context.call, dialect };
+    this.codec = codecFor(this.call);
     this.headers = translatedHeaders(headers);
     this.query = foreignQuery(context.forwarding.query);
   }

@@ -1,0 +1,294 @@
+import type { AgentEvent } from '../../model/agent-event.js';
+import { type Call, isStreaming } from '../../model/call.js';
+import type { PlainReply } from '../../model/http.js';
+import { type Reason, Refusal } from '../../model/refusal.js';
+import {
+  frame,
+  frameSize,
+  PREFIX_BYTES,
+  readTrailerFrame,
+  type StatusName,
+  statusOf,
+  TRAILERS,
+  trailerFrame,
+} from '../../util/grpc-frames.js';
+import { isObject, type JsonObject } from '../../util/json.js';
+import { messageOf } from '../../util/logger.js';
+import type { Codec, DecodeOptions, EncodedRequest, Envelope, JsonView, StreamFormat } from '../codec.js';
+import { DIALECTS } from '../dialects.js';
+import { withEdit } from '../grpc/edit.js';
+import { plainJson } from '../grpc/plain-json.js';
+import { REPLY_LIMITS, REQUEST_LIMITS, type Rpc, rpcFor } from '../grpc/services.js';
+import { GrpcSplitter } from '../grpc/splitter.js';
+import { readStatus, retryInfo, type StatusJson, statusTrailers } from '../grpc/status.js';
+import { readCall } from '../json/call-params.js';
+import { RPC_CODES, statusError } from '../json/errors.js';
+import { readError, readReply } from '../json/reply.js';
+import { errorDetails, kindOf, readA2aError } from '../translate/errors.js';
+import { readParams, readResult, writeParams, writeResult } from '../translate/forms.js';
+import { inexpressible, Losses } from '../translate/losses.js';
+import type { A2aError, A2aReply } from '../translate/model.js';
+import { NO_TASK_LIST } from '../translate/write-v03.js';
+
+// A request's bytes are its one message. A reply's are frames, the last of them its trailers.
+
+const HEADERS = { 'content-type': 'application/grpc' };
+const TASK_NOT_FOUND = -32001;
+/** What a bare status means in answer to these operations. */
+const UNNAMED_ERRORS: readonly (readonly [StatusName, operations: RegExp, code: number])[] = [
+  ['NOT_FOUND', /Task$/, TASK_NOT_FOUND],
+  ['FAILED_PRECONDITION', /^Cancel/, -32002],
+  ['FAILED_PRECONDITION', /Card$/, -32007],
+  ['UNIMPLEMENTED', /Push/, -32003],
+  ['INVALID_ARGUMENT', /./, -32602],
+];
+/** Where gRPC has a closer status than the one that the HTTP status gives. */
+const REFUSAL_STATUSES: Partial<Record<Reason, StatusName>> = {
+  UNSUPPORTED_ENCODING: 'UNIMPLEMENTED',
+  BODY_TOO_LARGE: 'RESOURCE_EXHAUSTED',
+  AGENT_REPLY_UNUSABLE: 'INTERNAL',
+  UPSTREAM_AUTH_FAILED: 'INTERNAL',
+  OWNER_CONFLICT: 'INTERNAL',
+  DEADLINE_EXCEEDED: 'DEADLINE_EXCEEDED',
+};
+
+/** How many fields of a decoded message's bytes are not in its ProtoJSON. Most have none. */
+const unreadFields = new WeakMap<object, number>();
+const codecs = new Map<Rpc, Codec>();
+
+/** gRPC, for one method of one version: a message's bytes do not say what type it is. */
+export function grpcCodec(rpc: Rpc): Codec {
+  const codec = codecs.get(rpc) ?? new GrpcCodec(rpc);
+  codecs.set(rpc, codec);
+  return codec;
+}
+
+/** The same by operation. Refuses one that the version lacks. */
+export function grpcCodecFor(call: Pick<Call, 'method' | 'dialect'>): Codec {
+  return grpcCodec(rpcOf(call));
+}
+
+function rpcOf({ method, dialect }: Pick<Call, 'method' | 'dialect'>): Rpc {
+  const rpc = rpcFor(method, dialect);
+  if (rpc) return rpc;
+  throw inexpressible(method === 'ListTasks' ? NO_TASK_LIST : 'gRPC carries only the operations of A2A itself.');
+}
+
+class GrpcCodec implements Codec {
+  readonly streamHeaders = HEADERS;
+  readonly #rpc: Rpc;
+  readonly #call: Call;
+
+  /** `call` is how refusals name a method that is none of A2A's. */
+  constructor(rpc: Rpc, call: Call = { method: rpc.operation, dialect: rpc.dialect }) {
+    this.#rpc = rpc;
+    this.#call = call;
+  }
+
+  guessCall(): Call {
+    return this.#call;
+  }
+
+  checkHead(): void {}
+
+  decodeRequest(_head: unknown, bytes: Buffer): Envelope<Call> {
+    const { operation, dialect } = this.#rpc;
+    let value: JsonObject;
+    try {
+      value = this.#decode('request', bytes);
+    } catch (error) {
+      const message = `The message cannot be read as a protobuf request of ${operation} in A2A ${dialect.version}: ${messageOf(error)}.`;
+      throw new Refusal('PARSE_ERROR', message);
+    }
+    return { facts: readCall({ operation, dialect, json: value, query: '' }), bytes, value };
+  }
+
+  streamFormat(): StreamFormat | undefined {
+    return isStreaming(this.#rpc.operation) ? this.#stream : undefined;
+  }
+
+  readonly #stream: StreamFormat = {
+    headers: {},
+    // The connection is pinged instead.
+    heartbeat: Buffer.alloc(0),
+    splitter: () => new GrpcSplitter(),
+    decodeEvent: (bytes, options) =>
+      bytes[0] === TRAILERS && isOk(bytes) ? undefined : this.decodeReply(200, bytes, options),
+    encodeRefusal: (refusal, call) => refusalFrame(refusal, call),
+  };
+
+  decodeReply(_status: number, bytes: Buffer, options: DecodeOptions): Envelope<AgentEvent> {
+    const { message, trailers } = framesOf(bytes);
+    if (trailers && !isOk(trailers)) {
+      const value = { error: readStatus(readTrailerFrame(trailers)) };
+      const { code, status } = this.#errorOf(value.error);
+      const facts = {
+        ...readError(value, bytes.length, value.error.code),
+        errorCode: status ?? code,
+        taskNotFound: code === TASK_NOT_FOUND,
+      };
+      return { facts, bytes, value };
+    }
+    try {
+      const value = message && this.#decode('reply', message);
+      return { facts: readReply(value, bytes.length, options), bytes, value };
+    } catch {
+      return { facts: { kind: 'unknown', size: bytes.length }, bytes, value: undefined };
+    }
+  }
+
+  encodeRefusal(refusal: Refusal, call: Call): PlainReply {
+    return { status: refusal.status, headers: { ...refusal.headers }, body: refusalFrame(refusal, call) };
+  }
+
+  encodeResult(result: object): PlainReply {
+    return { status: 200, headers: HEADERS, body: this.#encodeResult(result, new Losses()) };
+  }
+
+  encodeGetTask: Codec['encodeGetTask'] = ({ id, dialect, tenant, historyLength }) =>
+    this.encodeRequest({ operation: 'GetTask', tenant, params: { id, historyLength } }, dialect, new Losses());
+
+  readRequest: Codec['readRequest'] = ({ facts, value }, _head, losses) => {
+    countUnread(value, losses);
+    return readParams(value, facts, losses);
+  };
+
+  encodeRequest: Codec['encodeRequest'] = (request, dialect, losses): EncodedRequest => {
+    const rpc = rpcOf({ method: request.operation, dialect });
+    const params = writeParams(request, dialect, losses);
+    try {
+      const { json, changed } = plainJson(params, REQUEST_LIMITS.maxFields);
+      if (changed > 0)
+        throw new Error(
+          'its data has an integer that a double cannot hold, or the key __proto__. Send that as a string',
+        );
+      const headers = { 'a2a-version': rpc.dialect.version };
+      return { method: 'POST', path: rpc.path, query: '', headers, body: rpc.request.encode(json) };
+    } catch (error) {
+      throw inexpressible(`This agent is reached over gRPC, which cannot carry the request: ${messageOf(error)}.`);
+    }
+  };
+
+  readReply: Codec['readReply'] = ({ facts, value }, call, _status, losses) => {
+    if (facts.kind === 'error') return { error: this.#errorOf(Object(value).error) };
+    countUnread(value, losses);
+    return value === undefined ? undefined : readResult(value, call, losses);
+  };
+
+  encodeReply(reply: A2aReply, call: Call, losses: Losses): PlainReply {
+    const status = reply.error ? kindOf(reply.error).httpStatus : 200;
+    return { status, headers: HEADERS, body: this.encodeEvent(reply, call, losses) };
+  }
+
+  encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer {
+    if (!event.error) return this.#encodeResult(writeResult(event, call, losses), losses);
+    const { code, rpcStatus, httpStatus } = kindOf(event.error);
+    const details = plainJson({ details: errorDetails(event.error) }, REPLY_LIMITS.maxFields).json.details;
+    const status = {
+      code: httpStatus,
+      status: isUnimplemented(code, call) ? 'UNIMPLEMENTED' : rpcStatus,
+      message: named(event.error, call),
+      details: [details].flat().filter(isObject),
+    };
+    return trailerFrame(statusTrailers(status, () => losses.add('error_details')));
+  }
+
+  readonly requestJson: JsonView = {
+    read: (bytes) => Buffer.from(JSON.stringify(this.#decode('request', bytes))),
+    write: (json, bytes) => withEdit(this.#rpc.request, bytes, JSON.parse(json.toString())),
+  };
+
+  readonly replyJson: JsonView = {
+    read: (bytes) => Buffer.from(JSON.stringify(this.decodeReply(200, bytes, {}).value) ?? ''),
+    write: (json, bytes) => {
+      const edited = JSON.parse(json.toString());
+      const { message = Buffer.alloc(0), trailers } = framesOf(bytes);
+      if (trailers && !isOk(trailers))
+        return trailerFrame({ ...readTrailerFrame(trailers), ...statusTrailers(edited.error) });
+      return Buffer.concat([frame(withEdit(this.#rpc.reply, message, edited)), ...(trailers ? [trailers] : [])]);
+    },
+  };
+
+  #decode(kind: 'request' | 'reply', bytes: Buffer): JsonObject {
+    const decoded = this.#rpc[kind].decode(bytes);
+    if (decoded.unreadFields > 0) unreadFields.set(decoded.json, decoded.unreadFields);
+    return decoded.json;
+  }
+
+  #encodeResult(result: unknown, losses: Losses): Buffer {
+    try {
+      const { json, changed } = plainJson(result, REPLY_LIMITS.maxFields);
+      if (changed > 0) losses.add('protobuf_value');
+      return frame(this.#rpc.reply.encode(json));
+    } catch (error) {
+      const message = "The agent's reply cannot be sent over gRPC. It has acted on the request; ask over JSON-RPC.";
+      throw new Refusal('AGENT_REPLY_UNUSABLE', message, { detail: messageOf(error) });
+    }
+  }
+
+  /** 0.3's JS agents give only a status and a message. Unlike HTTP's 404, NOT_FOUND never comes from a proxy. */
+  #errorOf(status: StatusJson): A2aError {
+    const error = readA2aError(
+      { error: { ...status, details: status.details.length > 0 ? status.details : undefined } },
+      status.code,
+    );
+    const prefix = `${kindOf(error).type}: `;
+    if (error.message.startsWith(prefix)) return { ...error, message: error.message.slice(prefix.length) };
+    if (status.details.some(({ reason }) => reason !== undefined)) return error;
+    const code = UNNAMED_ERRORS.find(
+      ([name, operations]) => name === status.status && operations.test(this.#rpc.operation),
+    )?.[2];
+    return code === undefined ? error : { ...error, code, status: undefined };
+  }
+}
+
+const ANY_CALL = { method: 'GetTask', dialect: DIALECTS.grpc['1.0'] } as const;
+
+/** Refuses a method that is none of A2A's. */
+export const unknownMethodCodec: Codec = new GrpcCodec(rpcOf(ANY_CALL), { ...ANY_CALL, method: '_OTHER' });
+
+function isOk(trailers: Buffer): boolean {
+  return statusOf(readTrailerFrame(trailers)).name === 'OK';
+}
+
+/** `message` is set only if there is exactly one, and it is whole. */
+function framesOf(body: Buffer): { message?: Buffer; trailers?: Buffer } {
+  let message: Buffer | undefined;
+  for (let at = 0, end = 0; at < body.length; at = end) {
+    end = at + (frameSize(body, at) ?? Number.POSITIVE_INFINITY);
+    if (end > body.length) return {};
+    if (body[at] === TRAILERS) return { message, trailers: body.subarray(at) };
+    message = at === 0 ? body.subarray(PREFIX_BYTES, end) : undefined;
+  }
+  return { message };
+}
+
+function countUnread(value: unknown, losses: Losses): void {
+  if (isObject(value) && unreadFields.has(value)) losses.add('unknown_field');
+}
+
+/** An unknown method is, and before 1.0 so were an unsupported operation and unsupported push. */
+function isUnimplemented(code: number | undefined, { dialect }: Call): boolean {
+  return code === -32601 || (dialect.version !== '1.0' && (code === -32003 || code === -32004));
+}
+
+/** Python's 0.3 client tells an error by the start of its message. */
+function named(error: A2aError, { dialect }: Call): string {
+  const { type, reason } = kindOf(error);
+  const needsName = dialect.version !== '1.0' && reason !== 'AGENT_ERROR' && !error.message.startsWith(`${type}:`);
+  return needsName ? `${type}: ${error.message}` : error.message;
+}
+
+function refusalFrame(refusal: Refusal, call: Call): Buffer {
+  const { error } = statusError(refusal);
+  const code = RPC_CODES[refusal.reason];
+  const seconds = Math.ceil(Number(refusal.headers?.['retry-after']));
+  return trailerFrame(
+    statusTrailers({
+      code: error.code,
+      status: isUnimplemented(code, call) ? 'UNIMPLEMENTED' : (REFUSAL_STATUSES[refusal.reason] ?? error.status),
+      message: code === undefined ? error.message : named({ code, message: error.message }, call),
+      details: seconds > 0 ? [...error.details, retryInfo(seconds)] : error.details,
+    }),
+  );
+}

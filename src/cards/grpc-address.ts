@@ -1,0 +1,31 @@
+import type { AgentSettings } from '../config/settings.js';
+import type { Replica } from '../upstream/upstream.js';
+
+/** Cards and people write `host:port`, `dns:///host:port`, and URLs with any of four schemes and even a path. */
+const ADDRESS = /^(?:(https?|grpcs?):\/\/|dns:(?:\/\/[^/]*\/)?)?(\[[\da-f:.]+\]|[^:/?#]*)(?::(\d{1,5}))?(?:[/?#]|$)/i;
+
+/**
+ * Where each replica's gRPC server is. Only `endpoints.grpc` can name another host or turn TLS off: a card gives just
+ * the port, and can turn TLS on.
+ */
+export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings, replicas: readonly Replica[]) {
+  const isConfigured = endpoints.grpc !== undefined;
+  const [, scheme, host, written] = ADDRESS.exec(endpoints.grpc ?? stated) ?? [];
+  const port = Number(written) > 0 && Number(written) < 65_536 ? written : undefined;
+  const isUsable = isConfigured || port !== undefined;
+  const saysTls = isUsable ? scheme?.toLowerCase().endsWith('s') : undefined;
+  const originOf = ({ base }: Replica) => {
+    const usesTls = base.protocol === 'https:' || tls.ca !== undefined || tls.cert !== undefined;
+    const isTls = isConfigured ? (saysTls ?? usesTls) : saysTls || usesTls;
+    const usualPort = (!isConfigured && base.port) || (isTls ? 443 : 80);
+    return `${isTls ? 'grpcs' : 'grpc'}://${(isConfigured && host) || base.hostname}:${port ?? usualPort}`;
+  };
+  const warning = {
+    message: `The card's gRPC address ${JSON.stringify(stated)} has no port, so calls go to that of \`url\`.`,
+    remedy: 'If the agent listens elsewhere, set `endpoints.grpc`.',
+  };
+  return {
+    endpoints: new Map(replicas.map((replica) => [replica, { origin: originOf(replica), path: '', query: '' }])),
+    warning: isUsable ? undefined : warning,
+  };
+}
