@@ -60,7 +60,7 @@ async function* readBatches(
     const cut = frames.findIndex(({ part }) => part !== 'whole');
     const whole = cut === -1 ? frames : frames.slice(0, cut);
     for (const { bytes } of whole) {
-      const reading = format.readAhead?.(bytes);
+      const reading = format.readAhead?.(bytes, share);
       if (reading) await reading;
     }
     const batch = share.timed(() => whole.flatMap(({ bytes }) => read(bytes)));
@@ -74,7 +74,9 @@ async function* readBatches(
   }
   // Some agents close without ending their last event.
   const rest = splitter.takeHeld();
-  if (rest && format.decodeEvent(rest, {})?.facts.kind === 'unknown') {
+  if (rest) await format.readAhead?.(rest, share);
+  const last = rest && format.decodeEvent(rest, {});
+  if (last?.facts.kind === 'unknown' && last.value === undefined) {
     throw agentFailure(new Error('the stream ended in the middle of an event'), true);
   }
   if (rest) yield read(rest);

@@ -32,7 +32,8 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
     const json = resultOf(parseReply(notification.body));
     let event = readResult(json, { method, dialect: DIALECTS.jsonrpc[spoken.version] }, losses);
     if (!event) throw new Refusal('INVALID_REQUEST', 'A notification must be a Task or a StreamResponse.');
-    if (!toModern && !event.task) {
+    // A message that names no task stays a message.
+    if (!toModern && !event.task && taskId) {
       const address = { ...registration, id: taskId, dialect: spoken, ownerName: registration.caller?.name };
       // Not askable: the agent shows the task only for its caller's own credential.
       const own = registration.askable && (await agent.credentials.own().catch(() => undefined));

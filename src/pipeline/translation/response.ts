@@ -8,12 +8,14 @@ import { overloaded } from '../../shares/shortages.js';
 import type { AgentResponse } from '../../upstream/client.js';
 import { unusableReply } from '../../upstream/failures.js';
 import { ByteList } from '../../util/byte-list.js';
+import { findStream } from '../find-stream.js';
 import { EventReader } from './event-reader.js';
 import { translatedStream } from './stream.js';
 import type { Translation } from './translation.js';
 
 /** The agent's response as it would be had the agent spoken the caller's dialect. */
-export async function translateResponse(translation: Translation, response: AgentResponse): Promise<AgentResponse> {
+export async function translateResponse(translation: Translation, received: AgentResponse): Promise<AgentResponse> {
+  let response = received;
   const { call, codec, share, downstream } = translation.context;
   const lease = share.lease({ evict: () => downstream.abort(overloaded()) });
   const headers = translatedHeaders(response.headers, call.dialect.version);
@@ -40,7 +42,9 @@ export async function translateResponse(translation: Translation, response: Agen
 
   try {
     const mayStream = response.status < 300 && (isStreaming(call.method) || isSend(call.method));
-    const format = mayStream && translation.codec.streamFormat(response.headers);
+    let format = mayStream ? translation.codec.streamFormat(response.headers) : undefined;
+    if (mayStream && !format && isStreaming(call.method))
+      ({ format, response } = await findStream(translation.codec, response));
     if (format) {
       const events = new EventReader(translation, format, response, lease);
       // JSON-RPC agents refuse a stream in its first event, and the other bindings' clients expect a status.
@@ -77,7 +81,7 @@ async function readWhole({ context }: Translation, response: AgentResponse, leas
 
 async function readReply(translation: Translation, status: number, body: Buffer): Promise<A2aReply> {
   const { codec, context } = translation;
-  const reading = codec.readAhead?.(body);
+  const reading = codec.readAhead?.(body, context.share);
   if (reading) await reading;
   const reply = context.share.timed(() => translation.read(codec.decodeReply(status, body, {}), status));
   if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');

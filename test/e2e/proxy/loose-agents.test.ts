@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { rpc, sendJson } from '../../support/http.js';
+import { collect, rpc, sendJson, sseEvents } from '../../support/http.js';
 import { event, HELLO, KEY, OWNED, openStream, proxied, send, task, update } from './setup.js';
 
 const BOB = { 'x-api-key': 'the-key-of-bob-0123' };
@@ -74,6 +74,27 @@ describe('a stream', () => {
     expect(await read()).toBe(first + last);
     expect(await recorded(id)).toMatchObject({ state: 'completed' });
     await expect.poll(completed).toBe(before + 1);
+  });
+
+  it('of records is translated for a client of another version', async () => {
+    const id = randomUUID();
+    answer = ({ response }) => {
+      response.writeHead(200, { 'content-type': 'text/plain' });
+      response.write(afterRecord({ ...task('working', id), kind: 'task' }));
+      response.end(afterRecord({ kind: 'status-update', taskId: id, status: { state: 'completed' }, final: true }));
+    };
+    const card = (url) => ({
+      name: 'Old',
+      url: `${url}/rpc`,
+      protocolVersion: '0.3.0',
+      capabilities: { streaming: true },
+    });
+    const old = await proxied((sent) => answer(sent), OWNED, { card });
+    const events = await collect(sseEvents(await rpc(old.url, 'SendStreamingMessage', HELLO, { headers: KEY })));
+    expect(events.map(({ result }) => (result.task ?? result.statusUpdate).status.state)).toEqual([
+      'TASK_STATE_WORKING',
+      'TASK_STATE_COMPLETED',
+    ]);
   });
 
   it('of records gets no heartbeat, and ends in an error record when it breaks', async () => {
