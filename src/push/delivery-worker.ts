@@ -123,11 +123,11 @@ export class DeliveryWorker {
       return false;
     }
     const own = configOf(webhook);
-    if (!own || webhook.taskId === undefined) return false;
+    if (!own) return false;
 
     // A client that repeats its config in each turn has several queues for one URL, which are sent oldest first.
     // The others are postponed, and the gateway that is sending goes on to them.
-    const all = await webhooks.ofTask(webhook.agent, webhook.taskId);
+    const all = webhook.taskId === undefined ? [webhook] : await webhooks.ofTask(webhook.agent, webhook.taskId);
     const sameUrl = all.filter((other) => configOf(other)?.url === own.url);
     const next = sameUrl.reduce((a, b) => (headTime(b) < headTime(a) ? b : a), sameUrl[0] ?? webhook);
     if (next.queue.length === 0) return false;
