@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { EVENT_KINDS } from '../../model/agent-event.js';
 import { BINDINGS } from '../../model/call.js';
 import { STREAM_ENDS } from '../../model/call-report.js';
+import { SHORT_RESOURCES, SHORTAGE_ACTIONS } from '../../model/metrics-sink.js';
 import { OUTCOMES } from '../../model/refusal.js';
 import { TASK_STATES } from '../../model/task-state.js';
 
@@ -243,6 +244,37 @@ export const taskDetail = taskSummary.extend({
   deliveries: list(delivery).describe('Its relayed push notifications, oldest first.'),
 });
 
+const amount = z.object({ used: z.number(), max: z.number() });
+const who = { agent: z.string(), caller: z.string().describe("A name, or an anonymous caller's address.") };
+
+export const sharesReport = z.object({
+  bytes: amount.describe('Buffered bytes, of overload.maxBufferedBytes.'),
+  connections: amount.describe("Callers' connections, of overload.maxConnections."),
+  calls: z.number().describe('Calls in flight.'),
+  heaviest: z
+    .array(
+      z.object({
+        ...who,
+        bytes: z.number(),
+        calls: z.number(),
+        load: z.number().describe("The part of the event loop's recent time, from 0 to 1."),
+      }),
+    )
+    .describe('Those who take the largest part of any resource now.'),
+  shortages: z
+    .array(
+      z.object({
+        ...who,
+        resource: z.enum(SHORT_RESOURCES),
+        action: z.enum(SHORTAGE_ACTIONS),
+        detail: z.string(),
+        count: z.number(),
+        lastAt: z.number().describe('In epoch milliseconds.'),
+      }),
+    )
+    .describe('Who was held back in the last five minutes, the latest first.'),
+});
+
 export type Advice = z.output<typeof advice>;
 export type AgentDetail = z.output<typeof agentDetail>;
 export type AgentPage = z.output<typeof agentPage>;
@@ -257,6 +289,7 @@ export type TrafficWindow = z.output<typeof traffic>;
 export type Call = z.output<typeof call>;
 export type CallPage = z.output<typeof callPage>;
 export type Delivery = z.output<typeof delivery>;
+export type SharesReport = z.output<typeof sharesReport>;
 export type Step = z.output<typeof step>;
 export type StreamEvent = z.output<typeof streamEvent>;
 export type TaskDetail = z.output<typeof taskDetail>;

@@ -7,7 +7,7 @@ import { Badge } from './badges.js';
 import { TraceLink } from './controls.js';
 import { Facts, Prose } from './layout.js';
 
-const BINDINGS = { jsonrpc: 'JSON-RPC', rest: 'HTTP+JSON' };
+const BINDINGS = { jsonrpc: 'JSON-RPC', rest: 'HTTP+JSON', grpc: 'gRPC' };
 
 export const nameOf = ({ method, httpMethod, path }: Call) => method ?? `${httpMethod} ${path}`;
 
