@@ -17,6 +17,11 @@ interface FrameFields {
 const readEarlier = new WeakMap<Buffer, FrameFields>();
 
 export function readFrame(frame: Buffer): FrameFields {
+  // Nearly every event is one short `data:` line.
+  if (frame.length <= SLICE_BYTES && spells(frame, 0, 'data: ')) {
+    const end = frame.indexOf(LF);
+    if (end === frame.length - 2 && !frame.includes(CR)) return { data: frame.subarray(6, end), isError: false };
+  }
   return (frame.length > SLICE_BYTES && readEarlier.get(frame)) || runAtOnce(readLines(frame));
 }
 
