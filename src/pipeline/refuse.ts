@@ -44,9 +44,13 @@ export async function refuse(
 export function afterSending(refusal: Refusal, { method }: Call): Refusal {
   const { reason, message, detail, cause } = refusal;
   if (!(isSend(method) || method === '_OTHER') || TRUE_AFTER_SENDING.includes(reason)) return refusal;
-  const { 'retry-after': _, ...headers } = refusal.headers ?? {};
+  const { 'retry-after': retryAfter, ...headers } = refusal.headers ?? {};
   const advice = 'The agent may have acted on the request, so check before sending it again.';
-  return new Refusal(reason, `${CAUSES[reason] ?? message} ${advice}`, { headers, detail, cause });
+  return new Refusal(
+    reason,
+    `${CAUSES[reason] ?? (retryAfter ? 'The gateway could not finish this call.' : message)} ${advice}`,
+    { headers, detail, cause },
+  );
 }
 
 export function asRefusal({ info: { agent, requestId }, services }: RequestContext<unknown>, error: unknown): Refusal {

@@ -75,8 +75,9 @@ export class Scheduler {
       if (isLight) this.#light.saw(usage, now);
     }
     if (isLight || signal?.aborted) return undefined;
-    const mustQueue = this.#queues.has(usage) || this.#isPaused(usage, now);
-    if (!mustQueue && this.#turnAge(now) < this.#sliceMs(usage, now)) return undefined;
+    // Only the queue measures a step to its end. Alone, calls may skip it, and so move in step.
+    const mustQueue = this.#queues.has(usage) || this.#isPaused(usage, now) || this.#sliceMs(usage, now) === SLICE_MS;
+    if (!mustQueue && this.#turnAge(now) < SLICE_ALONE_MS) return undefined;
     return new Promise((resolve) => {
       const resume = () => {
         signal?.removeEventListener('abort', resume);
