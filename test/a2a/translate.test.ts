@@ -1,15 +1,18 @@
 import * as sdk from '@a2a-js/sdk';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { CODECS } from '../../src/a2a/codecs.js';
+import { CODECS, codecFor, loadGrpc } from '../../src/a2a/codecs.js';
 import { DIALECTS } from '../../src/a2a/dialects.js';
 import { rawJson, writeJson } from '../../src/a2a/json/raw/write.js';
 import { asBuffer, ReplyEnvelope, RequestEnvelope } from '../../src/a2a/translate/envelope.js';
 import { Losses } from '../../src/a2a/translate/losses.js';
 
+await loadGrpc();
+
 const RUNS = { seed: 20_261, numRuns: 25 };
-const ALL = ['jsonrpc', 'rest'].flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']]);
+const ALL = ['jsonrpc', 'rest', 'grpc'].flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']]);
 const PAIRS = ALL.flatMap((first) => ALL.map((second) => ({ first, second })));
+const isGrpc = ({ binding }) => binding === 'grpc';
 const isProto = ({ binding, version }) => version === '0.3' && binding !== 'jsonrpc';
 
 const optional = (arbitrary) => fc.option(arbitrary, { nil: undefined, freq: 3 });
@@ -19,11 +22,21 @@ const text = fc.string({ minLength: 1, unit: 'binary' });
 const yes = optional(fc.constant(true));
 const number = fc.bigInt({ min: -(2n ** 90n), max: 2n ** 90n }).map(String);
 /** Raw text, so that a rounded number or a respelled key shows. */
-const value = fc.oneof(fc.json({ maxDepth: 2 }), number, fc.constantFrom('1.10', '1e400', '{"kind":"a","task_id":1}'));
-const object = fc.tuple(value, number).map(([any, big]) => rawJson(`{"data":${any},"n":${big}}`));
+const exactValue = fc.oneof(
+  fc.json({ maxDepth: 2 }),
+  number,
+  fc.constantFrom('1.10', '1e400', '{"kind":"a","task_id":1}'),
+);
+/** What protobuf's Struct holds, as JSON.stringify writes it. */
+const structValue = fc
+  .oneof(fc.json({ maxDepth: 2 }), fc.constantFrom('null', '{"$case":"text","state":1,"message":{"metadata":""}}'))
+  .map((json) => JSON.stringify(JSON.parse(json)))
+  .filter((json) => !json.includes('__proto__'));
 
 /** Every message that all of the dialects can express. */
 function models(dialects) {
+  const [value, integer] = dialects.some(isGrpc) ? [structValue, fc.maxSafeInteger()] : [exactValue, number];
+  const object = fc.tuple(value, integer).map(([any, big]) => rawJson(`{"data":${any},"n":${big}}`));
   const unlessProto = (arbitrary) => (dialects.some(isProto) ? fc.constant(undefined) : optional(arbitrary));
   const only = (version, arbitrary) =>
     dialects.every((it) => it.version === version) ? optional(arbitrary) : fc.constant(undefined);
@@ -107,14 +120,16 @@ function models(dialects) {
       SubscribeToTask: events,
       GetTask: [{ task }],
       CancelTask: [{ task }],
-      ListTasks: [{ taskPage: fc.record({ tasks: fc.array(task, { maxLength: 2 }), ...page }) }],
+      ...(!dialects.includes(DIALECTS.grpc['0.3']) && {
+        ListTasks: [{ taskPage: fc.record({ tasks: fc.array(task, { maxLength: 2 }), ...page }) }],
+      }),
       CreateTaskPushNotificationConfig: [{ pushConfig }],
       GetTaskPushNotificationConfig: [{ pushConfig }],
       ListTaskPushNotificationConfigs: [
         { pushConfigs: fc.record({ configs: fc.array(pushConfig, { maxLength: 2 }) }) },
       ],
       DeleteTaskPushNotificationConfig: [{}],
-      GetExtendedAgentCard: [{ card: fc.record({ name: text, skills: fc.constant([]) }) }],
+      GetExtendedAgentCard: [{ card: fc.record({ name: text, skills: some(fc.record({ id, tags: some(text) })) }) }],
     },
   };
 }
@@ -129,13 +144,13 @@ function exactly(model, key) {
 }
 
 function sent(request, dialect, losses = new Losses()) {
-  const codec = CODECS[dialect.binding];
+  const codec = codecFor({ method: request.operation, dialect });
   const { body, ...head } = codec.encodeRequest(request, dialect, losses, '7');
   return new RequestEnvelope(codec, head, codec.decodeRequest(head, asBuffer(body), {}), losses);
 }
 
 function answered(reply, method, dialect, losses = new Losses()) {
-  const codec = CODECS[dialect.binding];
+  const codec = codecFor({ method, dialect });
   const call = { method, dialect, taskId: 't1', rpcId: '1' };
   if (/Streaming|Subscribe/.test(method)) {
     const event = codec.streamFormat(codec.streamHeaders).decodeEvent(codec.encodeEvent(reply, call, losses), {});
@@ -204,7 +219,7 @@ describe.each(ALL)('an envelope in $binding $version', (dialect) => {
   it('takes changed parts, and reads its facts again', () => {
     const changed = sent(request(), dialect).with(request({ parts: [{ text: 'masked' }] }));
     expect(changed.facts).toMatchObject({ method: 'SendMessage', dialect, taskId: 'mine' });
-    expect(changed.bytes.toString()).toMatch(/^(?!.*secret).*masked/);
+    expect(changed.bytes.toString()).toMatch(/^(?!.*secret).*masked/s);
     expect(changed.facts.rpcId).toBe(dialect.binding === 'jsonrpc' ? '7' : undefined);
     const reply = answered({ message }, 'SendStreamingMessage', dialect).with({ message: { ...message, taskId: 'b' } });
     expect(reply.facts).toMatchObject({ kind: 'message', taskId: 'b' });
@@ -215,7 +230,7 @@ describe.each(ALL)('an envelope in $binding $version', (dialect) => {
     (changes) => expect(() => sent(request(), dialect).with(request(changes))).toThrow(/other ids|referenceTaskIds/),
   );
 
-  it('names the fields that it does not know', () => {
+  it.skipIf(isGrpc(dialect))('names the fields that it does not know', () => {
     const envelope = sent(request(), dialect);
     const bytes = Buffer.from(envelope.bytes.toString().replace('"text":', '"hidden":"x","text":'));
     const codec = CODECS[dialect.binding];

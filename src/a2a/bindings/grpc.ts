@@ -172,7 +172,9 @@ class GrpcCodec implements Codec {
   readReply: Codec['readReply'] = ({ facts, value }, call, _status, losses) => {
     if (facts.kind === 'error') return { error: this.#errorOf(Object(value).error) };
     countUnread(value, losses);
-    return value === undefined ? undefined : readResult(value, call, losses);
+    if (!isObject(value)) return undefined;
+    // Protobuf leaves out a 0, where a JSON agent that leaves out a size has said nothing.
+    return readResult(call.method === 'ListTasks' ? { pageSize: 0, totalSize: 0, ...value } : value, call, losses);
   };
 
   encodeReply(reply: A2aReply, call: Call, losses: Losses): PlainReply {

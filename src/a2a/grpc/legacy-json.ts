@@ -54,7 +54,8 @@ export function legacyToJson(message: object, holder = ''): JsonObject {
   for (const [name, field] of Object.entries(message)) {
     const isOneof = !isVerbatim(name, holder) && !holdsMap(name, field) && field?.$case !== undefined;
     const [key, value] = isOneof ? [field.$case, field.value] : [name, field];
-    if (!isOneof && (!value || (Array.isArray(value) && value.length === 0))) continue;
+    const isEmpty = Array.isArray(value) ? value.length === 0 : holdsMap(key, value) && Object.keys(value).length === 0;
+    if (!isOneof && (!value || isEmpty)) continue;
     json[NAMED_MESSAGE.has(key) ? 'message' : key] = isVerbatim(key, holder) ? value : valueToJson(key, value);
   }
   return json;

@@ -1,7 +1,6 @@
 import { beforeAll, describe, expect, it, vi } from 'vitest';
-import { DIALECTS } from '../../support/agents.js';
 import { collect } from '../../support/http.js';
-import { BOB, mixedFleet, nameOf, PAIRS, pushConfigsOf } from './setup.js';
+import { BOB, DIALECTS, mixedFleet, nameOf, PAIRS, pushConfigsOf } from './setup.js';
 
 let fleet = null;
 beforeAll(async () => {
@@ -88,11 +87,12 @@ describe.each(PAIRS)('the official client and agent, $title', ({ client: dialect
   it('keeps a stranger from the task', async () => {
     const { taskId } = await hold();
     const stranger = await fleet.connect(dialect, spoken, BOB);
-    const before = agent.calls().length;
+    const calls = () => agent.grpc?.calls ?? agent.calls();
+    const before = calls().length;
     const attempts = [stranger.get(taskId), stranger.cancel(taskId), stranger.send('mine', { taskId })];
     for (const name of await Promise.all(attempts.map(errorName))) expect(name).toContain('TaskNotFound');
     await expect(collect(stranger.subscribe(taskId))).rejects.toThrow(/not found/i);
-    expect(agent.calls()).toHaveLength(before);
+    expect(calls()).toHaveLength(before);
     agent.release(taskId);
   });
 
@@ -126,7 +126,7 @@ describe.each(PAIRS)('the official client and agent, $title', ({ client: dialect
     const card = await client.extendedCard();
     expect(card.skills.map(({ id }) => id)).toEqual(['echo', 'audit']);
     expect(Object.keys(card.securitySchemes)).toEqual(['key']);
-    expect(JSON.stringify(card)).not.toContain(agent.url);
+    expect(JSON.stringify(card)).not.toContain(agent.grpc?.address ?? agent.url);
   });
 });
 

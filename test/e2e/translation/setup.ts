@@ -1,8 +1,12 @@
-import { API_KEY_SECURITY, DIALECTS, sdkAgent, sdkClient } from '../../support/agents.js';
-import { gateway } from '../../support/gateway.js';
+import { API_KEY_SECURITY, sdkAgent, sdkClient } from '../../support/agents.js';
+import { grpcGateway } from '../../support/grpc.js';
 import { ANN, BOB, webhook } from '../push/setup.js';
 
 export { ANN, BOB };
+
+export const DIALECTS = ['1.0', '0.3'].flatMap((version) =>
+  ['jsonrpc', 'rest', 'grpc'].map((binding) => ({ version, binding })),
+);
 
 export const nameOf = ({ version, binding }) => `${binding}-${version.replace('.', '')}`;
 
@@ -18,10 +22,15 @@ export async function mixedFleet() {
     agents[nameOf(dialect)] = await sdkAgent({ version: dialect.version, bindings: [dialect.binding] });
   }
   const settings = { security: API_KEY_SECURITY, push: { mode: 'relay', allowPrivate: true } };
-  const site = await gateway(({ url }) => ({
+  const site = await grpcGateway(({ url }) => ({
     publicUrl: url,
     consumers: { ann: { apiKeys: [ANN['x-api-key']] }, bob: { apiKeys: [BOB['x-api-key']] } },
-    agents: Object.fromEntries(Object.entries(agents).map(([name, agent]) => [name, { url: agent.url, ...settings }])),
+    agents: Object.fromEntries(
+      Object.entries(agents).map(([name, agent]) => [
+        name,
+        { url: agent.url, host: `${name}.agents.test`, ...settings },
+      ]),
+    ),
   }));
   const connect = (client, agent, headers = ANN) => sdkClient(site.agentUrl(nameOf(agent)), { ...client, headers });
   return { site, agents, connect, hook: await webhook() };
