@@ -6,6 +6,8 @@ import { atRate, nowMs } from './clock.js';
 export const CONNECTIONS = 32;
 
 const QUESTION = 'What will the weather be in Lisbon tomorrow afternoon, and should I take an umbrella? '.repeat(3);
+/** More than the dialects' spellings of one message differ by. */
+const ENVELOPE_BYTES = 100;
 const PATIENCE_MS = 120_000;
 
 /** The load: it calls each path with each token in turn, checks every answer, and counts what it did. */
@@ -28,29 +30,40 @@ export class Caller {
     return new Pool(this.url, { headersTimeout: PATIENCE_MS, bodyTimeout: PATIENCE_MS });
   }
 
-  #request(method, { parts = [{ text: QUESTION }], metadata, caller } = {}) {
+  #request(method, { parts = [{ text: QUESTION }], metadata, caller, legacy } = {}) {
     const id = this.made.calls++;
-    const message = { messageId: randomUUID(), role: 'ROLE_USER', parts };
-    const body = JSON.stringify({ jsonrpc: '2.0', id, method, params: { message, metadata } });
+    const spelled = legacy
+      ? { kind: 'message', role: 'user', parts: parts.map((part) => ({ kind: 'text', ...part })) }
+      : { role: 'ROLE_USER', parts };
+    const message = { messageId: randomUUID(), ...spelled };
+    const body = JSON.stringify({
+      jsonrpc: '2.0',
+      id,
+      method: legacy ? 'message/send' : method,
+      params: { message, metadata },
+    });
     const [lap, place] = [Math.floor(id / this.paths.length), id % this.paths.length];
     const headers = this.headers[(caller ?? lap + place) % this.headers.length];
     return { id, message, options: { method: 'POST', path: this.paths[place], headers, body } };
   }
 
-  /** One SendMessage. Resolves to the milliseconds it took. */
+  /** One SendMessage, in 0.3 if `content.legacy`. Resolves to the milliseconds it took. */
   async call(content) {
     const { id, message, options } = this.#request('SendMessage', content);
     const start = nowMs();
     const { status, text } = await this.#exchange(options);
     const took = nowMs() - start;
     const reply = status === 200 ? JSON.parse(text) : undefined;
-    const task = reply?.result?.task;
+    const legacy = content?.legacy;
+    const task = legacy ? reply?.result : reply?.result?.task;
     const isRight =
       reply?.id === id &&
-      task?.status.state === 'TASK_STATE_COMPLETED' &&
+      task?.status.state === (legacy ? 'completed' : 'TASK_STATE_COMPLETED') &&
       task.id !== this.#lastTaskId &&
       task.metadata.messageId === message.messageId &&
-      task.metadata.receivedBytes === options.body.length &&
+      (legacy
+        ? task.metadata.receivedBytes > options.body.length - ENVELOPE_BYTES
+        : task.metadata.receivedBytes === options.body.length) &&
       text.length > (content?.metadata?.replyBytes ?? 0);
     if (!isRight) throw new Error(`A wrong reply from ${this.url}: ${status} ${text.slice(0, 500)}`);
     this.#lastTaskId = task.id;

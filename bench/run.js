@@ -14,10 +14,11 @@ import { memory } from './scenarios/memory.js';
 import { scrape } from './scenarios/scrape.js';
 import { sizes } from './scenarios/sizes.js';
 import { soak } from './scenarios/soak.js';
+import { translation } from './scenarios/translation.js';
 import { printMachine, printRatios, printVerified } from './summary.js';
 
 const MAIN = { calls, latency, events, memory };
-const GROWTH = { agents, consumers, rules, streams, stored, sizes, scrape };
+const GROWTH = { agents, consumers, rules, streams, stored, sizes, translation, scrape };
 const SCENARIOS = { ...MAIN, ...GROWTH, ...FAIRNESS_PARTS, soak };
 const GROUPS = { main: MAIN, growth: GROWTH, fairness: FAIRNESS_PARTS, all: SCENARIOS };
 const SHARE_PROXIES = ['calls', 'latency', 'events'];
