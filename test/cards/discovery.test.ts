@@ -159,7 +159,7 @@ describe('one set of requirements', () => {
     await replicas[0].stop();
     const cards = await startCards({ url: replicas.map(({ url }) => url) });
     expect(enforced(cards)).toEqual([['key']]);
-    expect((await cards.published(BASE)).security).toEqual([{ key: [] }]);
+    expect((await cards.published(BASE, 'legacy')).security).toEqual([{ key: [] }]);
   });
 });
 

@@ -15,6 +15,7 @@ describe('a fleet', () => {
     const perVersion = ({ headers }) =>
       headers['a2a-version'] ? modernCard({ name: 'New' }) : legacyCard({ name: 'Old' });
     gw = await gateway({
+      defaults: { translate: false },
       agents: {
         current: { url: (await named('current')).url },
         early: { url: (await named('early', '/.well-known/agent.json')).url },

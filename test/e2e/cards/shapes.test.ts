@@ -75,7 +75,10 @@ let gw = null;
 beforeAll(async () => {
   for (const [name, { card }] of Object.entries(SERVED)) agents[name] = await agentWith({ ...card, 'x-own': [1] });
   for (const [name, [card]] of Object.entries(REFUSED)) agents[name] = await agentWith(card);
-  const urls = Object.entries(agents).map(([name, { url }]) => [name, { url }]);
+  const urls = Object.entries(agents).flatMap(([name, { url }]) => [
+    [name, { url, translate: false }],
+    [`${name}-translated`, { url }],
+  ]);
   gw = await gateway({ consumers: CONSUMERS, agents: Object.fromEntries(urls) });
 });
 
@@ -99,6 +102,18 @@ test.each(Object.entries(SERVED))('%s is served', async (name, { rpc, rest, need
   expect([overRpc.status, overRest.status]).toEqual([rpc, rest].map((path) => (path === undefined ? 404 : 200)));
   const paths = [rpc, rest === undefined ? undefined : `${rest}/v1/message:send`].filter(Boolean);
   expect(agents[name].calls()).toEqual(paths.map((path) => `POST ${path}`));
+});
+
+test.each(Object.keys(SERVED))('%s leads both versions to the gateway when it is translated', async (name) => {
+  const url = gw.agentUrl(`${name}-translated`);
+  for (const headers of [{}, { 'a2a-version': '1.0' }]) {
+    const { json, body } = await cardOf(gw, `${name}-translated`, headers);
+    const published = Array.from(body.matchAll(/"url":"(.*?)"/g), ([, found]) => found);
+    expect(published.filter((it) => it !== url && it !== `${url}rest`)).toEqual([]);
+    expect(json['x-own']).toEqual([1]);
+    // That card is 0.1's, which is only passed through.
+    if (name !== 'early-key') expect(new Set(published).size).toBe(2);
+  }
 });
 
 test.each(Object.entries(REFUSED))('%s is refused, with the cause and the key', async (name, [, explanation]) => {

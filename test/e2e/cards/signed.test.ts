@@ -36,7 +36,7 @@ beforeAll(async () => {
     publicUrl: url,
     cardSigning: { key },
     consumers: CONSUMERS,
-    agents: Object.fromEntries(entries),
+    agents: { ...Object.fromEntries(entries), plain: { url: agents.v0.url, translate: false } },
   }));
   jwks = (await get(`${gw.url}/.well-known/jwks.json`)).json;
 });
@@ -71,8 +71,9 @@ describe('the public card', () => {
     const { json } = await cardOf(gw, 'v0');
     await verifyWhole(json);
     await expect(verifyWhole({ ...json, url: agents.v0.url })).rejects.toThrow('verification failed');
-    // The official verifier's own form omits `url`, so no entry is made for it.
-    await expect(verifyOfficially(json)).rejects.toThrow('No valid signatures');
+    await verifyOfficially((await cardOf(gw, 'v0', AS_MODERN)).json);
+    // The official verifier's own form omits `url`, so no entry is made for a card that has only that.
+    await expect(verifyOfficially((await cardOf(gw, 'plain')).json)).rejects.toThrow('No valid signatures');
   });
 
   test("that verifies against `card.trustedKeys` bears the gateway's signature in place of the agent's", async () => {
@@ -109,7 +110,7 @@ describe('the extended card', () => {
     const card = reply.result ?? reply;
     expect(JSON.stringify(card)).not.toContain(agents[name].url);
     const urls = (card.supportedInterfaces ?? card.additionalInterfaces).map(({ url }) => url);
-    expect(urls).toEqual([gw.agentUrl(name), `${gw.agentUrl(name)}rest`]);
+    expect([...new Set(urls)]).toEqual([gw.agentUrl(name), `${gw.agentUrl(name)}rest`]);
     await verifyWhole(card);
 
     const client = await sdkClient(gw.agentUrl(name), { ...dialect, headers: WITH_KEY });
