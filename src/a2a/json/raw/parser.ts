@@ -1,12 +1,12 @@
 import { type JsonObject, RawJson } from '../../../util/json.js';
 import { type Key, readKey } from './keys.js';
+import { longStringsIn, MAX_STRING_BYTES, noteLongString } from './long-strings.js';
 import { afterEscape, afterPlainText, afterScalar } from './tokens.js';
 
 /** In all the protocol objects of one message together. Each item of a list counts by itself. */
 export const MAX_KEYS = 1000;
 export const MAX_KEY_BYTES = 256;
-/** A longer string is left raw. */
-export const MAX_STRING_BYTES = 64 * 1024;
+export { MAX_STRING_BYTES };
 
 // What may come next. These and the characters below are literals, so that the loop compiles to plain comparisons.
 const VALUE = 0;
@@ -63,12 +63,15 @@ export class Parser {
   #start = 0;
   #lastItem: number | undefined;
   #hasEscape = false;
+  #stringStart = 0;
+  readonly #longStrings: ReadonlyMap<number, number> | undefined;
 
   constructor(bytes: Buffer, start: number, end: number, buildsRoot = true) {
     this.#bytes = bytes;
     this.at = start;
     this.#end = end;
     this.#buildsRoot = buildsRoot;
+    this.#longStrings = longStringsIn(bytes);
   }
 
   get isComplete(): boolean {
@@ -94,6 +97,7 @@ export class Parser {
           continue;
         }
         at++;
+        if (at - this.#stringStart > MAX_STRING_BYTES) noteLongString(bytes, this.#stringStart, at);
         if (state === IN_KEY) {
           if (level === this.#built) this.#takeKey(at);
           state = COLON;
@@ -130,6 +134,9 @@ export class Parser {
           if (level === this.#built) this.#begin(at - 1, level, byte);
           if (byte === 0x22) {
             state = state >= KEY ? IN_KEY : IN_STRING;
+            this.#stringStart = at - 1;
+            const knownEnd = this.#longStrings?.get(at - 1);
+            if (knownEnd !== undefined && knownEnd <= this.#end) at = knownEnd - 1;
             continue;
           }
           if (byte === 0x7b || byte === 0x5b) {

@@ -1,4 +1,5 @@
 import { RawJson } from '../../../util/json.js';
+import { MAX_STRING_BYTES, noteLongString } from './long-strings.js';
 
 /** Strings are joined up to this length, and then become bytes. */
 const CHUNK_LENGTH = 16 * 1024;
@@ -9,6 +10,7 @@ const CHUNK_LENGTH = 16 * 1024;
  */
 export function writeJson(value: unknown): Buffer {
   const chunks: Buffer[] = [];
+  let longStrings: Set<Buffer> | undefined;
   // One character for each byte, so that short raw values need no buffer of their own.
   let latin1 = '';
   const flush = () => {
@@ -25,7 +27,9 @@ export function writeJson(value: unknown): Buffer {
       if (item.size <= CHUNK_LENGTH) latin1 += item.bytes.toString('latin1', item.start, item.end);
       else {
         flush();
-        chunks.push(item.bytes.subarray(item.start, item.end));
+        const bytes = item.bytes.subarray(item.start, item.end);
+        chunks.push(bytes);
+        if (item.type === 'string' && item.size > MAX_STRING_BYTES) longStrings = (longStrings ?? new Set()).add(bytes);
       }
     } else if (Symbol.iterator in item) {
       let separator = '';
@@ -50,7 +54,14 @@ export function writeJson(value: unknown): Buffer {
   };
   write(value);
   flush();
-  return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+  if (chunks.length === 1) return chunks[0] as Buffer;
+  const whole = Buffer.concat(chunks);
+  let start = 0;
+  for (const chunk of chunks) {
+    if (longStrings?.has(chunk)) noteLongString(whole, start, start + chunk.length);
+    start += chunk.length;
+  }
+  return whole;
 }
 
 /** A valid JSON text, to be written as it is. */
