@@ -12,6 +12,7 @@ import { DIALECTS } from '../a2a/dialects.js';
 import type { Losses } from '../a2a/translate/losses.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { DeclaredSecurity } from '../model/security.js';
+import type { Candidates } from '../upstream/balancer.js';
 import type { Replica } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
 import { hostAndPort } from '../util/url.js';
@@ -93,7 +94,7 @@ export class CardSnapshot {
   }
 
   /** The replicas whose own cards come closest to offering the call. Undefined when any will do. */
-  replicasFor(call: Call): Replica[] | undefined {
+  replicasFor(call: Call): Candidates | undefined {
     if (!this.#replicasDiffer) return undefined;
     const { replicas } = this.location;
     const mismatches = replicas.map(({ id }) => {
@@ -103,7 +104,9 @@ export class CardSnapshot {
       return own instanceof CardError ? Number.POSITIVE_INFINITY : mismatch(own, call);
     });
     const least = Math.min(...mismatches.filter((it) => it !== undefined));
-    return replicas.filter((_, index) => (mismatches[index] ?? least) === least);
+    const native = replicas.filter((_, index) => (mismatches[index] ?? least) === least);
+    const translates = (replica: Replica) => !this.problemOf(replica) && this.tableOf(replica).translationFor(call);
+    return { native, translated: replicas.filter((replica) => !native.includes(replica) && translates(replica)) };
   }
 
   /** Why a replica has no usable card of its own, though others do. */

@@ -3,12 +3,22 @@ import type { Replica } from './replica.js';
 const FAILURES_UNTIL_AVOIDED = 3;
 const AVOIDED_MS = 10_000;
 const MAX_CLIENTS = 1000;
+/** Behind a replica that is being probed, and before one that is avoided. */
+const TRANSLATION_RANK = 1.5;
+
+/** The replicas that can serve a call. */
+export interface Candidates {
+  /** Their own cards offer it. */
+  readonly native: readonly Replica[];
+  /** They serve it by translation, which can lose fields, so they get it only when the others are in trouble. */
+  readonly translated: readonly Replica[];
+}
 
 /** What narrows the choice of a replica. */
 export interface Wanted {
   readonly except?: readonly Replica[];
-  /** The replicas whose cards can serve the call. Unset: all. */
-  readonly among?: readonly Replica[];
+  /** Unset: all. */
+  readonly among?: Candidates;
   /** Whose call it is, as a `clientKey`. */
   readonly client?: string;
 }
@@ -34,9 +44,11 @@ export class Balancer {
     for (let step = 0; step < replicas.length; step++) {
       const index = (first + step) % replicas.length;
       const replica = replicas[index];
-      if (!replica || except?.includes(replica) || (among && !among.includes(replica))) continue;
+      if (!replica || except?.includes(replica)) continue;
+      const isNative = !among || among.native.includes(replica);
+      if (!isNative && !among.translated.includes(replica)) continue;
       if (replica.ejection.takesTrial()) return replica;
-      const rank = rankOf(replica, failures);
+      const rank = rankOf(replica, failures) + (isNative ? 0 : TRANSLATION_RANK);
       if (!best || rank < bestRank || (rank === bestRank && replica.busy < best.busy)) {
         best = replica;
         bestRank = rank;

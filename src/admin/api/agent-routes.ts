@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
-import { replicaAdvice } from '../../cards/advice.js';
+import { NO_CARD, replicaAdvice } from '../../cards/advice.js';
 import { describeSelector } from '../../model/caller.js';
 import { Refusal } from '../../model/refusal.js';
 import type { TaskOverview } from '../../tasks/types.js';
@@ -171,13 +171,16 @@ export function statusOf(agent: AdminAgent, tasks: TaskOverview | undefined): { 
   const authProblem = authenticatorOf(agent)?.problem;
   const { card, error } = cards.report;
   const down = upstream.replicas.filter(({ healthy }) => !healthy);
-  const problems = down.map(({ id, problem = '' }) => replicaAdvice(id, problem));
-  const isUnreachable = down.length === upstream.replicas.length;
+  // When no replica gave a card, the card's own error says more than each replica's.
+  const explained = card ? down : down.filter(({ problem }) => !problem?.startsWith(NO_CARD));
+  const problems = explained.map(({ id, problem = '' }) => replicaAdvice(id, problem));
+  const isDown = down.length === upstream.replicas.length;
+  const isUnreachable = explained.length === upstream.replicas.length;
   if (error && !isUnreachable) problems.push(error);
   if (authProblem) problems.push({ message: 'Every call is refused with 503.', remedy: authProblem });
   if (tasks) problems.push(...failingTasks(tasks));
 
-  if (isUnreachable || authProblem || (error && !card)) return { health: 'down', problems };
+  if (isDown || authProblem || (error && !card)) return { health: 'down', problems };
   if (!card) return { health: 'starting', problems };
   return { health: problems.length > 0 ? 'degraded' : 'up', problems };
 }

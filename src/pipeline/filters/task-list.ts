@@ -22,7 +22,12 @@ export const taskListFilter: FilterFactory = (context) => {
         const { replicas } = route.agent.upstream;
         // Before 1.0, lists have no agreed form of paging.
         if (replicas.length === 1 || call.dialect.version !== '1.0') return undefined;
-        return await mergedTasks(context, query, requests, card.replicasFor(call) ?? replicas);
+        const listing = replicas.filter((replica) => {
+          const table = card.tableOf(replica);
+          const translated = table.translationFor(call);
+          return translated ? translated.version === '1.0' : table.find(call.dialect, replica) !== undefined;
+        });
+        return listing.length > 0 ? await mergedTasks(context, query, requests, listing) : undefined;
       } finally {
         requests.close();
       }

@@ -11,7 +11,7 @@ import type { Replica } from '../../upstream/upstream.js';
 import type { JsonObject } from '../../util/json.js';
 import type { CallContext } from '../context.js';
 import { callAsOwner } from '../get-task.js';
-import { isReplicaLost, type ListRequests } from './requests.js';
+import type { ListRequests } from './requests.js';
 
 /** Two pages of a replica always hold a whole page after the task where the last one stopped. */
 const PAGES_PER_REPLICA = 2;
@@ -64,7 +64,8 @@ export async function mergedTasks(
   const sources = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
   const failures = results.flatMap((result) => (result.status === 'rejected' ? [result.reason] : []));
   for (const failure of failures) {
-    const isOfReplica = failure instanceof AgentAnswer || isReplicaLost(failure);
+    const isOfReplica =
+      failure instanceof AgentAnswer || (failure instanceof Refusal && failure.outcome === 'upstream_failure');
     if (isOfReplica && sources.length > 0) continue;
     if (failure instanceof AgentAnswer) return failure.reply;
     throw failure;

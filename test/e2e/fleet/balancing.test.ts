@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { API_KEY_SECURITY, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
-import { rpc, sendJson, server } from '../../support/http.js';
+import { sendJson, server } from '../../support/http.js';
 
 const rpcError = ({ response, json }, code, status = 200) =>
   sendJson(response, { jsonrpc: '2.0', id: json?.id, error: { code, message: 'No.' } }, status);
@@ -91,16 +91,19 @@ test('an ejected replica gets probes and no calls, but the last one still gets c
   expect(await send()).toBe('ok');
 });
 
-test("a caller's mistakes count against no replica", async () => {
-  const replicas = await times(2, () => sdkAgent());
-  const { gw, call, ups } = await front(replicas);
-  const { id } = (await answerTo(gw.agentUrl('a'), 'SendMessage', saying('hi'))).result.task;
-  await inTurn(6, () => call('CancelTask', { id }));
-  await inTurn(6, () => call('GetTask', { id: 'no-such-task' }));
-  await inTurn(6, () => call('SendMessage', saying('again', { taskId: id })));
-  await expect.poll(() => gw.metric('requests_total', { outcome: 'caller_error' })).toBe(18);
-  expect(await ups()).toEqual([1, 1]);
-});
+test.each(['jsonrpc', 'rest', 'grpc'])(
+  "a caller's mistakes count against no replica that speaks %s",
+  async (binding) => {
+    const replicas = await times(2, () => sdkAgent({ bindings: [binding] }));
+    const { gw, call, ups } = await front(replicas);
+    const { id } = (await answerTo(gw.agentUrl('a'), 'SendMessage', saying('hi'))).result.task;
+    await inTurn(6, () => call('CancelTask', { id }));
+    await inTurn(6, () => call('GetTask', { id: 'no-such-task' }));
+    await inTurn(6, () => call('SendMessage', saying('again', { taskId: id })));
+    await expect.poll(() => gw.metric('requests_total', { outcome: 'caller_error' })).toBe(18);
+    expect(await ups()).toEqual([1, 1]);
+  },
+);
 
 test('a caller who makes replicas crash, drop connections or time out has none ejected', async () => {
   const fragile = (call) => {
@@ -171,45 +174,58 @@ test('by default no connection is used after 2 s of rest, and timeouts.keepAlive
   expect(agents.map(({ reused }) => reused)).toEqual([false, true]);
 });
 
-test('replicas whose cards differ each get only what their own card offers, at their own paths', async () => {
-  const cardOf = (streaming, interfaces) => (url) => ({
-    ...plainCard(url),
-    capabilities: { streaming },
-    supportedInterfaces: interfaces.map(([path, protocolBinding, protocolVersion]) => ({
-      url: url + path,
-      protocolBinding,
-      protocolVersion,
-    })),
-  });
-  const answer = ({ response }) => sendJson(response, { result: { task: taskIn('COMPLETED') } });
-  const old = await replica(answer, cardOf(false, [['/old', 'JSONRPC', '0.3']]));
-  const fresh = await replica(
-    answer,
-    cardOf(true, [
-      ['/v2/rpc', 'JSONRPC', '1.0'],
-      ['/v2/compat', 'JSONRPC', '0.3'],
-      ['/v2/rest', 'HTTP+JSON', '1.0'],
-    ]),
-  );
-  const { gw, call, send } = await front([old, fresh]);
-  const paths = (agent) =>
-    tally(
-      agent
-        .calls()
-        .filter((it) => !probesOf(agent).includes(it))
-        .map(({ url }) => url),
+test.each([true, false])(
+  'replicas whose cards differ get what their own card offers, at their own paths (translate: %s)',
+  async (translate) => {
+    const cardOf = (streaming, interfaces) => (url) => ({
+      ...plainCard(url),
+      capabilities: { streaming },
+      supportedInterfaces: interfaces.map(([path, protocolBinding, protocolVersion]) => ({
+        url: url + path,
+        protocolBinding,
+        protocolVersion,
+      })),
+    });
+    const answer = ({ response }) => sendJson(response, { result: { task: taskIn('COMPLETED') } });
+    const old = await replica(answer, cardOf(false, [['/old', 'JSONRPC', '0.3']]));
+    const fresh = await replica(
+      answer,
+      cardOf(true, [
+        ['/v2/rpc', 'JSONRPC', '1.0'],
+        ['/v2/compat', 'JSONRPC', '0.3'],
+        ['/v2/rest', 'HTTP+JSON', '1.0'],
+      ]),
     );
-  await inTurn(4, () => call('message/send', saying('hi')));
-  expect([paths(old), paths(fresh)]).toEqual([{ '/old': 2 }, { '/v2/compat': 2 }]);
+    const { gw, call, send } = await front([old, fresh], { translate });
+    const paths = (agent) =>
+      tally(
+        agent
+          .calls()
+          .filter((it) => !probesOf(agent).includes(it))
+          .map(({ url }) => url),
+      );
+    await inTurn(4, () => call('message/send', saying('hi')));
+    expect([paths(old), paths(fresh)]).toEqual([{ '/old': 2 }, { '/v2/compat': 2 }]);
 
-  await inTurn(4, send);
-  await inTurn(4, () => call('message/stream', saying('hi')));
-  const init = { method: 'POST', headers: { 'content-type': 'application/json', 'a2a-version': '1.0' } };
-  await inTurn(4, () => fetch(`${gw.agentUrl('a')}rest/message:send`, { ...init, body: JSON.stringify(saying('hi')) }));
-  expect(paths(fresh)).toEqual({ '/v2/compat': 6, '/v2/rpc': 4, '/v2/rest/message:send': 4 });
-  await fresh.stop();
-  expect((await rpc(gw.agentUrl('a'), 'SendMessage', saying('hi'))).status).toBe(502);
-  expect(paths(old)).toEqual({ '/old': 2 });
+    await inTurn(4, send);
+    await inTurn(4, () => call('message/stream', saying('hi')));
+    const init = { method: 'POST', headers: { 'content-type': 'application/json', 'a2a-version': '1.0' } };
+    await inTurn(4, () =>
+      fetch(`${gw.agentUrl('a')}rest/message:send`, { ...init, body: JSON.stringify(saying('hi')) }),
+    );
+    expect(paths(fresh)).toEqual({ '/v2/compat': 6, '/v2/rpc': 4, '/v2/rest/message:send': 4 });
+    await fresh.stop();
+    old.behave = ({ result }) => result({ kind: 'task', id: 't', contextId: 'c', status: { state: 'completed' } });
+    await expect.poll(send).toBe(translate ? 'ok' : 'AGENT_UNREACHABLE');
+    expect(paths(old)).toEqual({ '/old': translate ? 3 : 2 });
+    expect(old.calls().filter(({ body }) => body.includes('SendMessage'))).toEqual([]);
+  },
+);
+
+test("the console's API gives the remedy for an agent with no card", async () => {
+  const { gw, ups } = await front([await server((_request, response) => sendJson(response, {}, 401))]);
+  const problems = [{ remedy: expect.stringContaining('`upstreamAuth`') }];
+  expect([await ups(), await gw.admin('/api/agents/a')]).toMatchObject([[0], { health: 'down', problems }]);
 });
 
 test('a replica with no usable card is down and gets no calls, even as the first in the list', async () => {

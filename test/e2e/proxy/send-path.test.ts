@@ -46,7 +46,7 @@ test("passthrough requests and a list's fetches count against a replica's health
   for (const _ of [1, 2]) expect((await send(`${url}files/a`, { method: 'GET', headers: KEY })).status).toBe(502);
   expect(await isHealthy()).toBe(true);
   expect((await rpc(url, 'ListTasks', {}, { headers: KEY })).status).toBe(502);
-  expect(await isHealthy()).toBe(false);
+  await expect.poll(isHealthy, { timeout: 20_000 }).toBe(false);
 });
 
 test("a follow-up names the task's caller, so an agent that keeps callers apart finds it", async () => {

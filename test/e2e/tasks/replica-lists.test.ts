@@ -60,6 +60,19 @@ it('a merged list shows a task once when replicas share a database, and hides th
   expect(pages.at(-1).totalSize).toBe(5);
 });
 
+it('a merged list takes in a replica that needs translation, and does without one that has no lists', async () => {
+  const replicas = await Promise.all(
+    [{ bindings: ['jsonrpc'] }, { bindings: ['rest'] }, { version: '0.3' }].map(sdkAgent),
+  );
+  const sendTo = async ({ url }, binding) => (await (await sdkClient(url, { binding })).send('hi')).taskId;
+  const sent = [await sendTo(replicas[0], 'jsonrpc'), await sendTo(replicas[1], 'rest')];
+  const gw = await gateway({ agents: { a: { url: replicas.map(({ url }) => url) } } });
+  const pages = await allPages(
+    async (pageToken) => (await answerTo(gw.agentUrl('a'), 'ListTasks', { pageSize: 1, pageToken })).result,
+  );
+  expect(pages.flatMap(({ tasks }) => idsOf(tasks)).sort()).toEqual(sent.sort());
+});
+
 async function owned(replicaCount, taskCount, settings = {}) {
   const replicas = await times(replicaCount, () => puppetAgent(KEY_CARD));
   const agent = { url: replicas.map(({ url }) => url), tasks: { followUp: '0s' }, ...settings };
