@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 
 /** A message in which no field may come twice, since some parsers merge repeats and others keep the last. */
@@ -23,6 +24,11 @@ interface OpenMessage {
   seen: number;
 }
 
+function utf8Text(bytes: Uint8Array): string {
+  if (!isUtf8(bytes)) throw new Error('a string is not UTF-8');
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+}
+
 /**
  * The SDK's decoders take a reader in place of bytes, and they check nothing. This one follows their reads, and throws
  * at anything that is malformed, past a limit, or read differently by another parser.
@@ -42,7 +48,7 @@ export class StrictReader extends BinaryReader {
   #next: 'tag' | 'value' | 'leaf' = 'tag';
 
   constructor(bytes: Uint8Array, limits: ReadLimits, guard?: Guard) {
-    super(bytes);
+    super(bytes, utf8Text);
     // It is a property, and no method.
     this.#varint = this.uint32;
     this.uint32 = this.#follow;
@@ -61,7 +67,7 @@ export class StrictReader extends BinaryReader {
   }
 
   override string(): string {
-    const text = this.#leaf(() => super.string(true));
+    const text = this.#leaf(super.string);
     // The SDK assigns a map's keys to an object, where this one vanishes.
     if (text === '__proto__' && this.#tag >>> 3 === 1) this.unreadFields++;
     return text;
@@ -89,7 +95,7 @@ export class StrictReader extends BinaryReader {
   override skip(wireType: WireType): Uint8Array {
     this.#next = 'leaf';
     const isListed = wireType === WireType.LengthDelimited && this.#tag >>> 3 === this.#message.guard?.unknownList;
-    if (isListed) this.unknownList.push(super.string(true));
+    if (isListed) this.unknownList.push(super.string());
     else super.skip(wireType);
     if (!isListed) this.unreadFields++;
     this.#next = 'tag';
