@@ -12,7 +12,8 @@ const KINDS = {
 };
 
 /** The same calls to one gateway and its 1.0 agent, in turns of 1.0 and of 0.3. */
-export async function translation({ options, start, soleGateway }) {
+export async function translation(rig) {
+  const { options, start, soleGateway } = rig;
   const { caller, program, metrics } = await start(soleGateway);
   let translatedCalls = 0;
   async function cpuPerCall(load, legacy) {
@@ -55,4 +56,6 @@ export async function translation({ options, start, soleGateway }) {
     ['What', 'Untranslated', 'Translated', 'Ratio', 'A translated byte, 8 MiB ÷ 1 MiB'],
     rows,
   );
+  // Its libraries would weigh on the load of every other scenario.
+  await (await import('./grpc.js')).grpcTranslation(rig);
 }
