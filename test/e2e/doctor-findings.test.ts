@@ -216,6 +216,7 @@ describe('a forwarded credential', () => {
 describe('client SDKs', () => {
   const entry = { url: '/rpc', protocolBinding: 'JSONRPC', protocolVersion: '1.0' };
   const both = (extra) => legacyCard({ supportedInterfaces: [entry], ...extra });
+  const UNTRANSLATED = { translate: false };
   const told = ({ clients }) => clients.slice(1).map(({ sdks, message }) => `${sdks}: ${message}`);
 
   test.each([
@@ -229,26 +230,37 @@ describe('client SDKs', () => {
     [legacyCard({ protocolVersion: undefined, authentication: {} }), [/^JS 1.x/, /0.1 agent/]],
     [legacyCard({ preferredTransport: 'HTTP+JSON' }), [/^JS 1.x/, /no JSON-RPC/]],
   ])('on card %#', async (card, patterns) => {
-    expect(told(await checkOne(await at(card)))).toEqual(patterns.map((it) => expect.stringMatching(it)));
+    expect(told(await checkOne(await at(card, UNTRANSLATED)))).toEqual(patterns.map((it) => expect.stringMatching(it)));
+  });
+
+  test('with translation, are told only of the webhooks that need the relay', async () => {
+    const card = legacyCard({ protocolVersion: '0.2.9', preferredTransport: 'HTTP+JSON' });
+    const report = await checkOne(await at(card));
+    expect(report.card.translated).toContain('1.0 JSONRPC → 0.3 HTTP+JSON');
+    expect(told(report)).toEqual([expect.stringMatching(/^any 1.x SDK: Its webhooks are refused.*fall back to 0.3/)]);
+    expect(report.clients[1].remedy).toMatch(/`push.mode: relay`.*`translate: false`/);
+    expect(told(await checkOne(await at(card, { push: { mode: 'off' } })))).toEqual([]);
   });
 
   test('a `security` setting on a 1.0 agent is published in a form that a2a-go cannot read', async () => {
     const security = { schemes: { key: KEY }, requirements: [{ key: [] }] };
-    expect(told(await checkOne(await at(both(), { security })))).toEqual([expect.stringMatching(/^Go: .*"list"/)]);
+    expect(told(await checkOne(await at(both(), { security, ...UNTRANSLATED })))).toEqual([
+      expect.stringMatching(/^Go: .*"list"/),
+    ]);
   });
 
   test.each([
     ['0.3', modernCard(), /^any SDK before 1.0/],
     ['1.0', legacyCard(), /^JS 1.x/],
   ])('the official %s client does fail where it is said to', async (version, card, note) => {
-    const agent = await at(card);
+    const agent = await at(card, UNTRANSLATED);
     expect(told(await checkOne(agent))).toEqual([expect.stringMatching(note)]);
     await expect(sdkClient(`${agent.url}/`, { version })).rejects.toThrow('No compatible transport');
   });
 
   test('on the URL', async () => {
     const agents = { a: await at(both()), b: await at(both(), { host: 'b.example' }) };
-    const report = await check({ publicUrl: 'https://gw.example', agents });
+    const report = await check({ publicUrl: 'https://gw.example', defaults: UNTRANSLATED, agents });
     expect(report.agents.map(({ clients }) => clients.map(({ sdks }) => sdks))).toEqual([
       ['JS and .NET', 'Java 0.3', 'Google ADK'],
       ['JS and .NET', 'Google ADK'],

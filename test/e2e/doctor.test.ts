@@ -25,6 +25,8 @@ test('with --agent it describes a working agent, starts no task and leaves no st
   Upstream     AGENT is listening
   Card         "Echo" 1.0.0, from AGENT/.well-known/agent-card.json
   Speaks       A2A 1.0 over JSONRPC and HTTP+JSON
+  Translated   0.3 JSONRPC → 1.0 JSONRPC
+               0.3 HTTP+JSON → 1.0 JSONRPC
   Calls go to  AGENT/a2a/jsonrpc (JSONRPC)
                AGENT/a2a/rest (HTTP+JSON)
   Rewritten    AGENT/a2a/jsonrpc → http://127.0.0.1:8080/agents/mine/

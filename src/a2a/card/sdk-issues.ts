@@ -50,13 +50,13 @@ const SDK_ISSUES: readonly (SdkIssue & { applies(cards: Cards, signed: boolean):
     applies: ({ legacy }) => !hasLegacyShape(legacy),
     sdks: 'any SDK before 1.0',
     message: 'The card has no top-level `url`, so they find no endpoint in it.',
-    remedy: "Upgrade those clients, or turn on 0.3 compatibility in the agent's SDK.",
+    remedy: "Set `translate: true`, upgrade those clients, or turn on 0.3 compatibility in the agent's SDK.",
   },
   {
     applies: ({ modern }) => !hasModernShape(modern),
     sdks: 'JS 1.x',
     message: 'The card has no `supportedInterfaces`, so it finds no endpoint in it.',
-    remedy: 'Pass `legacyCompat: { enabled: true }` to its card resolver and transports, or upgrade the agent.',
+    remedy: 'Set `translate: true`, or pass `legacyCompat: { enabled: true }` to its card resolver and transports.',
   },
   {
     applies: ({ modern }) => isLabelledBefore03(modern),
@@ -69,7 +69,7 @@ const SDK_ISSUES: readonly (SdkIssue & { applies(cards: Cards, signed: boolean):
     sdks: 'any SDK after 0.1',
     message:
       'The card looks like that of a 0.1 agent, which has `tasks/send` and none of the later methods for sending.',
-    remedy: 'Upgrade the agent; the gateway does not translate between versions.',
+    remedy: 'Upgrade the agent; the gateway does not translate 0.1.',
   },
   {
     applies: ({ modern }) => readInterfaces(modern).every(({ binding }) => binding !== 'jsonrpc'),
