@@ -41,6 +41,7 @@ function wrapsScopes(card: JsonObject): boolean {
 }
 
 function isLabelledBefore03(card: JsonObject): boolean {
+  if (!hasModernShape(card) && !textFor(card, 'protocolVersion')) return false;
   const labels = readInterfaces(card).map(({ version }) => version ?? '');
   return labels.every((label) => /^0\.[12](\.|$)/.test(label));
 }

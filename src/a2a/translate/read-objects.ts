@@ -45,6 +45,7 @@ const PART = shape('Part', ['kind', 'text', 'raw', 'url', 'data', 'file', 'metad
   type: 'kind',
 });
 const FILE = shape('File', ['bytes', 'uri', 'mimeType', 'name'], { fileWithBytes: 'bytes', fileWithUri: 'uri' });
+const NO_FILE: Fields<'bytes' | 'uri' | 'mimeType' | 'name'> = {};
 const MESSAGE = shape(
   'Message',
   ['kind', 'messageId', 'contextId', 'taskId', 'role', 'parts', 'metadata', 'extensions', 'referenceTaskIds'],
@@ -257,29 +258,29 @@ export class ObjectReader {
 
   #part(json: unknown): Part | undefined {
     const fields = this.fields(json, PART);
-    const file = fields.file === undefined ? {} : this.fields(fields.file, FILE);
-    const content = this.#content(fields.text, fields.raw ?? file.bytes, fields.url ?? file.uri, fields.data);
-    if (!content) return this.#wrong(json, 'part', 'one of text, a file or data');
+    const file = fields.file === undefined ? NO_FILE : this.fields(fields.file, FILE);
+    const { text, raw = file.bytes, url = file.uri, data } = fields;
+    // Some serializers write the unset members of a choice as empty strings, and unset data as null.
+    const hasData = data !== undefined && data !== null;
+    const count = Number(hasData) + Number(Boolean(text)) + Number(Boolean(raw)) + Number(Boolean(url));
+    const content = hasData ? undefined : text || raw || url || (text ?? raw ?? url);
+    const isData = content === undefined && data !== undefined;
+    if (count > 1 || !(isData || isText(content))) return this.#wrong(json, 'part', 'one of text, a file or data');
+    const given = isText(content) ? content : undefined;
+    const isRaw = given !== undefined && given !== text && given === raw;
     const part = {
-      ...content,
+      text: given === text ? given : undefined,
+      raw: isRaw ? standardBase64(given) : undefined,
+      url: given === text || isRaw ? undefined : given,
+      data: isData ? data : undefined,
       metadata: this.metadata(fields.metadata),
       filename: this.text(fields.filename ?? file.name, 'filename'),
       mediaType: this.text(fields.mediaType ?? file.mimeType, 'mediaType'),
     };
-    if (part.data === undefined || this.#form === '1.0') return part;
+    if (!isData || this.#form === '1.0') return part;
     // Some agents answer 0.3's HTTP+JSON with the objects of its JSON-RPC, which have a `kind`.
     const isNested = this.#form === '0.3-proto' && fields.kind === undefined;
-    return unwrapData(isNested ? { ...part, data: memberOf(part.data, 'data') ?? {} } : part);
-  }
-
-  #content(text: unknown, raw: unknown, url: unknown, data: unknown): Part | undefined {
-    const given = [text, raw, url, data ?? undefined].filter((value) => value !== undefined);
-    // Some serializers write the unset members of a choice as empty strings.
-    const [chosen = given[0] ?? data, another] = given.filter((value) => value !== '');
-    if (chosen === undefined || another !== undefined) return undefined;
-    if (chosen === data) return { data };
-    if (!isText(chosen)) return undefined;
-    return chosen === text ? { text: chosen } : chosen === raw ? { raw: standardBase64(chosen) } : { url: chosen };
+    return unwrapData(isNested ? { ...part, data: memberOf(data, 'data') ?? {} } : part);
   }
 
   /** Some agents number their tasks. */

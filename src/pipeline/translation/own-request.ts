@@ -6,6 +6,7 @@ import { Losses } from '../../a2a/translate/losses.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, Dialect } from '../../model/call.js';
 import { unusableReply } from '../../upstream/failures.js';
+import { foreignQuery } from './translation.js';
 
 /** A request of the gateway's own, for a task whose owner's dialect the agent does not speak. */
 export class OwnTranslation {
@@ -24,7 +25,8 @@ export class OwnTranslation {
   ) {
     const request = new RequestEnvelope(codec, original, codec.decodeRequest(original, asBuffer(original.body), {}));
     const full = { ...request.full(), tenant };
-    this.request = codecFor({ ...request.facts, dialect }).encodeRequest(full, dialect, losses);
+    const encoded = codecFor({ ...request.facts, dialect }).encodeRequest(full, dialect, losses);
+    this.request = { ...encoded, query: [encoded.query, foreignQuery(original.query)].filter(Boolean).join('&') };
     this.#call = request.facts;
     this.#dialect = dialect;
     this.#historyLength = historyLengthOf(full);

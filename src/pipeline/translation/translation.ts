@@ -102,7 +102,7 @@ export function countLosses(metrics: MetricsSink, agent: string, { counts }: Los
 }
 
 /** The parameters that are none of A2A's, such as a key. The agent's dialect spells the others in its own way. */
-function foreignQuery(query: string): string {
+export function foreignQuery(query: string): string {
   if (query === '') return query;
   const foreign = queryPairs(query).filter(({ name }) => !isListParameter(name) && name !== 'tenant');
   return foreign.map(({ raw }) => raw).join('&');

@@ -457,3 +457,13 @@ describe('agents', () => {
     expect(result.tasks).toEqual([task1({ id: task.id })]);
   });
 });
+
+it("merges the lists of replicas that speak another binding, with the caller's own query", async () => {
+  const replicas = await Promise.all(
+    ['a', 'b'].map((id) => scriptedAgent(({ result }) => result({ tasks: [task1({ id })] }), modernCard())),
+  );
+  const { agentUrl } = await gateway({ agents: { many: { url: replicas.map(({ url }) => url) } } });
+  const page = await (await fetch(`${agentUrl('many')}rest/tasks?pageSize=5&region=eu`)).json();
+  expect(page.tasks.map(({ id }) => id).sort()).toEqual(['a', 'b']);
+  expect(replicas.flatMap(({ calls }) => calls().map(({ url }) => url))).toEqual(['/rpc?region=eu', '/rpc?region=eu']);
+});
