@@ -9,9 +9,14 @@ import { causeOf } from '../upstream/failures.js';
 import type { Replica } from '../upstream/upstream.js';
 import { getTask } from './get-task.js';
 
-/** 1.0 comes first, because some 1.0 agents answer every mistake in an older version with an internal error. */
+/**
+ * 1.0 comes first, because some 1.0 agents answer every mistake in an older version with an internal error. gRPC comes
+ * last, so that a port which the gateway cannot reach does not take a replica from its JSON callers.
+ */
 export function probeOrder({ targets }: EndpointTable): InterfaceTarget[] {
-  return targets.toSorted((a, b) => Number(b.generation === 'modern') - Number(a.generation === 'modern'));
+  const rank = ({ binding, generation }: InterfaceTarget) =>
+    (binding === 'grpc' ? 2 : 0) + (generation === 'modern' ? 0 : 1);
+  return targets.toSorted((a, b) => rank(a) - rank(b));
 }
 
 /** Asks a replica for a task that cannot exist, which starts nothing. A sound agent turns that down as a mistake. */

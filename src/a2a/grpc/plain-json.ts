@@ -4,6 +4,8 @@ import { type JsonObject, RawJson } from '../../util/json.js';
 /** A number that a double may not hold, or the one key that the SDK's codecs drop. */
 const MAY_CHANGE = /(?:^|[:,[])\s*-?(?:\d{16}|[\d.]+e\+?\d{3})|"__proto__"/i;
 
+const BACKSLASH = 0x5c;
+
 export interface PlainJson {
   readonly json: JsonObject;
   /** How many numbers and keys protobuf's Struct will not carry as they were written. */
@@ -41,7 +43,7 @@ export function plainJson(message: unknown, maxValues: number): PlainJson {
 
   const build = (value: unknown): unknown => {
     if (typeof value !== 'object' || value === null) return value;
-    if (value instanceof RawJson) return value.type === 'string' ? value.toJSON() : parse(value.toString());
+    if (value instanceof RawJson) return value.type === 'string' ? stringOf(value) : parse(value.toString());
     count();
     if (Symbol.iterator in value) return Array.from(value as Iterable<unknown>, build);
     const object: JsonObject = {};
@@ -53,6 +55,12 @@ export function plainJson(message: unknown, maxValues: number): PlainJson {
   };
   const json = build(message) as JsonObject;
   return { json, changed };
+}
+
+/** Most long strings are base64, which has no escapes to parse. */
+function stringOf(raw: RawJson): unknown {
+  const inside = raw.bytes.subarray(raw.start + 1, raw.end - 1);
+  return inside.includes(BACKSLASH) ? raw.toJSON() : inside.toString();
 }
 
 /** A fraction is expected to be rounded. An integer is not. */

@@ -9,7 +9,7 @@ import { type Guard, type ReadLimits, StrictReader } from './strict-reader.js';
 
 /** A level of JSON takes two or three messages, so this is about what a JSON request may nest. */
 export const REQUEST_LIMITS: ReadLimits = { maxDepth: 400, maxFields: 500_000 };
-export const REPLY_LIMITS: ReadLimits = { maxDepth: 1000, maxFields: 2_000_000 };
+export const REPLY_LIMITS: ReadLimits = { maxDepth: 1000, maxFields: 1_000_000 };
 
 export interface Decoded {
   /** ProtoJSON. */

@@ -37,6 +37,12 @@ it('refuses an integer that a gRPC agent would round, and counts one that is rou
   expect(await gw.metric('translation_drops_total', { agent: 'big' })).toBe(1);
 });
 
+it.each(['é', 'é"\n'])('carries a long text of %j to gRPC and back', async (unit) => {
+  const text = unit.repeat(50_000);
+  const task = await (await sdkClient(gw.agentUrl('pair'))).send(text);
+  expect(task.text === `echo: ${text}`).toBe(true);
+});
+
 it("reads the errors of Python's 0.3 SDK by their text", async () => {
   script = ({ end }) => end({ 'grpc-status': 12, 'grpc-message': 'TaskNotCancelableError: too late' });
   const { error } = await (await rpc(gw.agentUrl('python'), 'CancelTask', { id: 't' })).json();
