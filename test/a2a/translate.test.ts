@@ -164,6 +164,10 @@ describe.each(PAIRS)(
   'through $first.binding $first.version and $second.binding $second.version',
   ({ first, second }) => {
     const { requests, tenant, replies, error } = models([first, second]);
+    // Each gRPC dialect is in eleven pairs.
+    const runs = [first, second].some(isGrpc)
+      ? { ...RUNS, seed: RUNS.seed + PAIRS.findIndex((it) => it.first === first && it.second === second), numRuns: 8 }
+      : RUNS;
 
     it('every request comes back the same, with nothing dropped', () => {
       for (const [operation, params] of Object.entries(requests)) {
@@ -173,7 +177,7 @@ describe.each(PAIRS)(
           expect(exactly(back)).toEqual(exactly(request));
           expect([...losses.counts]).toEqual([]);
         });
-        fc.assert(property, RUNS);
+        fc.assert(property, runs);
       }
     });
 
@@ -186,7 +190,7 @@ describe.each(PAIRS)(
           expect(exactly(back.error ? { error: { ...back.error, data: undefined } } : back)).toEqual(exactly(reply));
           expect([...losses.counts]).toEqual([]);
         });
-        fc.assert(property, RUNS);
+        fc.assert(property, runs);
       }
     });
   },

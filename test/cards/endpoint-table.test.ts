@@ -72,11 +72,11 @@ test('the version and the tenant choose among interfaces', async () => {
   expect([...cards.current.tenants]).toEqual(['acme']);
 });
 
-test('`endpoints` overrides the card, and mends one that offers only gRPC', async () => {
-  const card = legacyCard({ preferredTransport: 'GRPC' });
+test('`endpoints` overrides the card, and mends one that offers no known binding', async () => {
+  const card = legacyCard({ preferredTransport: 'WEBSOCKET' });
   const { error } = (await withCard(card)).report;
   expect(error).toEqual({
-    message: expect.stringContaining('it offers GRPC'),
+    message: expect.stringContaining('it offers WEBSOCKET'),
     remedy: expect.stringContaining('`endpoints.jsonrpc`'),
   });
 

@@ -66,7 +66,7 @@ const SERVED = {
 const REFUSED = {
   dangling: [legacyCard({ securitySchemes: {}, security: [{ token: [] }] }), /"token".*not defined.*`security`/],
   'no-issuer': [legacyCard({ authentication: { schemes: ['OAuth2'] } }), /Nothing verifies.*`issuers`/],
-  'grpc-only': [modernCard({ supportedInterfaces: [entry('', 'GRPC', '1.0')] }), /GRPC.*`endpoints.jsonrpc`/],
+  'grpc-only': [modernCard({ supportedInterfaces: [entry('', 'GRPC', '1.0')] }), /only gRPC.*`grpc.listen`/],
 };
 
 const agents = {};
