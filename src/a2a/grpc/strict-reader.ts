@@ -1,6 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 
+/** The tags of a map's entry. */
+const [MAP_KEY, MAP_VALUE] = [0x0a, 0x12];
+
 /** A message in which no field may come twice, since some parsers merge repeats and others keep the last. */
 export interface Guard {
   /** The fields that are lists. */
@@ -69,7 +72,8 @@ export class StrictReader extends BinaryReader {
   override string(): string {
     const text = this.#leaf(super.string);
     // The SDK assigns a map's keys to an object, where this one vanishes.
-    if (text === '__proto__' && this.#tag >>> 3 === 1) this.unreadFields++;
+    const mayBeKey = this.#tag === MAP_KEY && !this.#message.guard && this.#bytes[this.pos] === MAP_VALUE;
+    if (mayBeKey && text === '__proto__') this.unreadFields++;
     return text;
   }
 
