@@ -5,10 +5,12 @@ import { taskAfter } from '../../a2a/translate/events.js';
 import { readResult, writeResult } from '../../a2a/translate/forms.js';
 import { translatedHeaders } from '../../a2a/translate/headers.js';
 import { Losses } from '../../a2a/translate/losses.js';
+import type { Dialect } from '../../model/call.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import { Refusal } from '../../model/refusal.js';
 import type { TranslateNotification } from '../../push/deps.js';
 import type { Snapshot } from '../../registry/snapshot.js';
+import { isObject } from '../../util/json.js';
 import { fetchTask } from './fetch-task.js';
 import { countLosses } from './translation.js';
 
@@ -20,9 +22,11 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
   return async (name, registration, taskId, notification) => {
     const agent = current().agents.get(name);
     if (!agent?.settings.translate) return notification;
-    const card = await agent.cards.ensure();
+    const card = await agent.cards.ensure().catch(() => undefined);
     const replica = registration.replica === undefined ? undefined : agent.upstream.byId(registration.replica);
-    const spoken = (replica ? card.tableOf(replica) : card.table).translationFor(registration);
+    const table = replica ? card?.tableOf(replica) : card?.table;
+    // Most agents never send a notification again, so it is not refused for want of a card.
+    const spoken = table ? table.translationFor(registration) : dialectOf(notification.body);
     const toModern = registration.dialect.version === '1.0';
     if (!spoken || (spoken.version === '1.0') === toModern) return notification;
 
@@ -41,7 +45,7 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
         headers: { ...own, 'user-agent': 'a2a-gateway' },
         signal: AbortSignal.timeout(FETCH_TIMEOUT_MS),
       };
-      const task = registration.askable ? await fetchTask(agent, card, address, options, losses) : undefined;
+      const task = card && registration.askable ? await fetchTask(agent, card, address, options, losses) : undefined;
       if (!task) losses.add('task_snapshot');
       event = { task: taskAfter(event, taskId, task) };
     }
@@ -55,4 +59,11 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
       headers: { ...(translatedHeaders(notification.headers, version) as Record<string, string>), ...own },
     };
   };
+}
+
+/** Only 1.0 wraps its notifications. */
+function dialectOf(body: Buffer): Dialect {
+  const json = parseReply(body);
+  const isWrapped = isObject(json) && ['task', 'message', 'statusUpdate', 'artifactUpdate'].some((key) => key in json);
+  return DIALECTS.jsonrpc[isWrapped ? '1.0' : '0.3'];
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { API_KEY_SECURITY, plainCard, scriptedAgent } from '../../support/agents.js';
 import { gateway } from '../../support/gateway.js';
-import { collect, sendJson, sseEvents } from '../../support/http.js';
+import { collect, rpc as postRpc, sendJson, sseEvents } from '../../support/http.js';
 import { ANN, notify, webhook } from '../push/setup.js';
 
 // Where the dialects and their SDKs differ, with agents that answer as the Python SDK's do.
@@ -466,4 +466,21 @@ it("merges the lists of replicas that speak another binding, with the caller's o
   const page = await (await fetch(`${agentUrl('many')}rest/tasks?pageSize=5&region=eu`)).json();
   expect(page.tasks.map(({ id }) => id).sort()).toEqual(['a', 'b']);
   expect(replicas.flatMap(({ calls }) => calls().map(({ url }) => url))).toEqual(['/rpc?region=eu', '/rpc?region=eu']);
+});
+
+it('translates a notification that arrives while the gateway has no card', async () => {
+  const [hook, task] = [await webhook(), task03({ status: { state: 'working' } })];
+  let callback = null;
+  const agent = await scriptedAgent(({ json, result }) => {
+    callback ??= json.params.configuration.pushNotificationConfig.url;
+    result(task);
+  }, legacyCard());
+  const own = await gateway(({ url }) => ({ publicUrl: url, agents: { a: { url: agent.url, ...RELAY } } }));
+  const params = { message: message1(), configuration: { taskPushNotificationConfig: { url: hook.url } } };
+  await postRpc(own.agentUrl('a'), 'SendMessage', params);
+  await own.restart(({ url }) => ({ publicUrl: url, agents: { a: { url: hook.url, ...RELAY } } }));
+  expect(await notify(callback, { ...task, status: { state: 'completed' } })).toBe(200);
+  await own.restart(({ url }) => ({ publicUrl: url, agents: { a: { url: agent.url, ...RELAY } } }));
+  const { body } = await vi.waitUntil(() => hook.taken.find((it) => it.taskId === task.id), { timeout: 20_000 });
+  expect(JSON.parse(body)).toEqual({ task: task1({ id: task.id }) });
 });
