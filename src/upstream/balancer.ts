@@ -75,7 +75,7 @@ export class Balancer {
 /** Lower is better. */
 function rankOf(replica: Replica, failures: Failures | undefined): number {
   if (!replica.passesChecks) return 4;
-  if (!replica.healthy) return 3;
+  if (!replica.isUsable) return 3;
   const own = failures?.get(replica.id);
   if (own && own.count >= FAILURES_UNTIL_AVOIDED && performance.now() - own.at < AVOIDED_MS) return 2;
   return replica.ejection.isSuspect ? 1 : 0;

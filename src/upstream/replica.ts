@@ -8,6 +8,7 @@ import { GrpcTransport } from './grpc/transport.js';
 import { Health } from './health.js';
 import { type HostLease, Hosts } from './hosts.js';
 import { http1Transport } from './http1-transport.js';
+import { SendFailures } from './send-failures.js';
 import type { Transport } from './transport.js';
 
 /** A healthy replica reuses another's connection check of the same host, if it is younger than this part of its interval. */
@@ -42,6 +43,7 @@ export class Replica {
   #connector: Connector;
   #hosts: Hosts;
   #load = { calls: 0 };
+  #sends = new SendFailures();
 
   constructor(
     readonly base: URL,
@@ -83,6 +85,7 @@ export class Replica {
   /** Takes the health and the calls in flight of the same replica before a reload. */
   inherit(previous: Replica): void {
     this.#load = previous.#load;
+    this.#sends = previous.#sends;
     this.#health.inherit(previous.#health);
     this.ejection.inherit(previous.ejection);
     this.cardProblem = previous.cardProblem;
@@ -115,13 +118,22 @@ export class Replica {
     return this.#health.problem === undefined;
   }
 
+  get sends(): SendFailures {
+    return this.#sends;
+  }
+
+  /** Whether it is given new work while there are others. Unlike `healthy`, no one caller can change it. */
+  get isUsable(): boolean {
+    return this.passesChecks && this.ejection.problem === undefined && this.cardProblem === undefined;
+  }
+
   get healthy(): boolean {
     return this.problem === undefined;
   }
 
   /** Why the replica counts as down. */
   get problem(): string | undefined {
-    return this.#health.problem ?? this.ejection.problem ?? this.cardProblem;
+    return this.#health.problem ?? this.ejection.problem ?? this.cardProblem ?? this.#sends.problem;
   }
 
   /** Never retries, and never queues a request behind another. `origin` must come from the config, not a card. */

@@ -51,13 +51,16 @@ export class Upstream {
     // Other paths and methods are not the agent's A2A service.
     if (!replica || !call || call.method === '_OTHER') return;
     const client = this.replicas.length > 1 && !pinned ? clientKey(caller, report.info.address) : undefined;
+    const sends = isSend(call.method);
     if (outcome === 'ok') {
-      replica.ejection.callSucceeded(isSend(call.method));
+      replica.ejection.callSucceeded(sends);
+      if (sends) replica.sends.succeeded();
       if (client) this.#balancer.succeeded(client, replica);
     } else if (verdict === 'failed' && replica.passesChecks) {
+      const cause = report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`;
       // An address proves little, so all anonymous callers are one.
-      const sender = isSend(call.method) ? (caller?.id ?? '') : undefined;
-      replica.ejection.callFailed(report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`, sender);
+      replica.ejection.callFailed(cause, sends ? (caller?.id ?? '') : undefined);
+      if (sends) replica.sends.failed(cause);
       if (client) this.#balancer.failed(client, replica);
     } else if (client && outcome === 'client_closed' && report.state === undefined && !report.stream?.events) {
       this.#balancer.failed(client, replica);

@@ -47,14 +47,15 @@ test.each([
   [
     'answers 503 to sends alone',
     (call) => (call.json.method === 'GetTask' ? sound(call) : rpcError(call, -32603, 503)),
-    1,
+    5,
   ],
-])('under 25 of 500 calls fail when one of two replicas %s', async (_, behave, up) => {
+])('under 25 of 500 calls fail when one of two replicas %s', async (_, behave, sendsUntilDown) => {
   const replicas = [await replica(behave), await replica()];
   const { send, ups } = await front(replicas);
   const verdicts = (await times(10, () => inTurn(50, send))).flat();
   expect(tally(verdicts).ok).toBeGreaterThan(475);
-  await expect.poll(ups).toEqual([up, 1]);
+  // A caller is steered away after three failures, and it takes five to report a replica that passes its probes.
+  await expect.poll(ups).toEqual([sendsTo(replicas[0]) >= sendsUntilDown ? 0 : 1, 1]);
 });
 
 test('under 25 of 500 calls fail when one of two replicas is frozen, and it returns when it thaws', async () => {
@@ -132,6 +133,19 @@ test('an agent that fails the sends of three callers is down, though it passes t
   await expect.poll(ups).toEqual([0]);
   agent.behave = sound;
   expect(await send('hi', as('ann'))).toBe('ok');
+  await expect.poll(ups).toEqual([1]);
+});
+
+test('an agent that fails every send of its only caller is down, though it passes the probe', async () => {
+  const agent = await replica((call) => (call.json.method === 'GetTask' ? sound(call) : rpcError(call, -32603)));
+  const { gw, send, ups } = await front([agent]);
+  expect(tally(await inTurn(8, send))).toEqual({ '-32603': 8 });
+  await expect.poll(() => probesOf(agent).length).toBeGreaterThan(0);
+  await expect.poll(ups).toEqual([0]);
+  const problems = [{ message: expect.stringContaining('sends in a row, the last with error -32603') }];
+  expect(await gw.admin('/api/agents/a')).toMatchObject({ health: 'down', problems });
+  agent.behave = sound;
+  expect(await send()).toBe('ok');
   await expect.poll(ups).toEqual([1]);
 });
 

@@ -13,8 +13,13 @@ test.skipIf(!program('prometheus'))(
   { timeout: 100_000 },
   async () => {
     const internalError = { jsonrpc: '2.0', id: 1, error: { code: -32603, message: 'Internal error' } };
+    const notFound = { ...internalError, error: { code: -32001, message: 'Task not found' } };
     const agents = {
       erring: await scriptedAgent(({ response }) => sendJson(response, internalError)),
+      // As with a model provider that is down: its task store answers the gateway's probes.
+      modelless: await scriptedAgent(({ json, response }) =>
+        sendJson(response, json.method === 'GetTask' ? notFound : internalError),
+      ),
       hanging: await scriptedAgent(() => {}),
       cardless: await server((_request, response) => sendJson(response, {}, 404)),
       sound: await sdkAgent(),
@@ -33,8 +38,9 @@ test.skipIf(!program('prometheus'))(
     await monitor.scraped();
     // Too few to be a spike, which has an alert of its own.
     expect((await rpc(gw.agentUrl('sound'), 'SendMessage', saying('hi'))).status).toBe(401);
+    const broken = ['erring', 'modelless', 'hanging', 'cardless'];
     const traffic = setInterval(() => {
-      for (const name of ['erring', 'hanging', 'cardless']) call(name, 'SendMessage', saying('hi'));
+      for (const name of broken) call(name, 'SendMessage', saying('hi'));
       call('sound', 'CancelTask', { id });
       call('sound', 'SendMessage', saying('again', { taskId: id }));
       call('sound', 'GetTask', { id: [] });
@@ -45,14 +51,14 @@ test.skipIf(!program('prometheus'))(
       const alerts = (await monitor.api('alerts')).alerts.filter(({ state }) => state === 'firing');
       return alerts.map(({ labels }) => [labels.alertname, labels.agent].join(' ').trim());
     }
-    const outages = ['A2AAgentDown erring', 'A2AAgentDown hanging', 'A2AAgentDown cardless', 'A2ACallsFailing erring'];
+    const outages = [...broken.map((name) => `A2AAgentDown ${name}`), 'A2ACallsFailing erring'];
     await expect.poll(firing, PATIENCE).toEqual(expect.arrayContaining(outages));
     clearInterval(traffic);
     expect(await gw.metric('requests_total', { agent: 'sound', outcome: 'caller_error' })).toBeGreaterThan(10);
     expect(await monitor.values('count_over_time(ALERTS{agent="sound", alertstate="firing"}[1h])')).toEqual([]);
     expect(await monitor.values('min_over_time(a2a_gateway_agent_up{agent="sound"}[1h])')).toEqual([1]);
     const healthOf = async (name) => (await gw.admin(`/api/agents/${name}`)).health;
-    expect(await Promise.all(Object.keys(agents).map(healthOf))).toEqual(['down', 'down', 'down', 'up']);
+    expect(await Promise.all(Object.keys(agents).map(healthOf))).toEqual(['down', 'down', 'down', 'down', 'up']);
 
     await gw.stop();
     await expect.poll(firing, PATIENCE).toEqual(expect.arrayContaining(['A2ANoGateway', 'A2AGatewayDown']));
