@@ -28,7 +28,8 @@ const TASK_HEADERS = [
   'x-user-id',
   'x-session-id',
 ];
-const CREDENTIAL_NAME = /authorization|cookie|api[-_]?key|token|secret|password|credential|jwt|signature/;
+const CREDENTIAL_NAME =
+  /authorization|cookie|token|secret|passw|credential|jwt|signature|bearer|dpop|assertion|oidc[-_]data|(api|access|auth|app|application|client|functions|private|subscription)[-_]?key|(^|[-_])auth(entication)?$/;
 
 const taskHeader = text
   .toLowerCase()

@@ -122,7 +122,18 @@ describe('tasks.headers', () => {
     expect(asked(agent).filter(({ headers }) => headers['x-pass'])).toEqual([]);
   });
 
-  it.each(['Authorization', 'Cookie', 'X-API-Key', 'X-Amz-Security-Token'])('refuses %s', (name) => {
+  it.each([
+    'Authorization',
+    'Cookie',
+    'X-API-Key',
+    'X-Amz-Security-Token',
+    'Ocp-Apim-Subscription-Key',
+    'X-Functions-Key',
+    'X-Access-Key',
+    'X-Auth',
+    'DPoP',
+    'X-Amzn-Oidc-Data',
+  ])('refuses %s', (name) => {
     const agents = { a: { url: 'http://127.0.0.1:1', tasks: { headers: [name] } } };
     expect(() => settingsFrom({ agents })).toThrow(/names a credential/);
   });
