@@ -65,6 +65,10 @@ export const occasional = {
     assert.equal((await (await client('weather')).send('Atlantis')).state, 'rejected');
   },
 
+  async agentBug({ client }) {
+    await assert.rejects((await client('weather')).send('Null Island'), /without a result/i);
+  },
+
   async approvedBooking({ client, pause }) {
     const travel = await client('travel', 'booking-app');
     const { taskId, state } = await travel.send(`First class to ${anyPlace()}`);

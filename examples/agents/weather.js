@@ -12,6 +12,8 @@ export const weather = ({ pause }) => ({
   async behave(turn) {
     if (/^(hello|hi)\b/i.test(turn.text)) return turn.reply('Hello. Name a place and I will forecast its weather.');
     if (/atlantis/i.test(turn.text)) return turn.status('rejected', 'There is no weather under the sea.');
+    // A bug: the SDK answers a turn that says nothing with an internal error.
+    if (/null island/i.test(turn.text)) return;
     turn.status('working');
     for (const [index, day] of DAYS.entries()) {
       await pause(0.5, turn.signal);

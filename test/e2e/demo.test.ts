@@ -60,6 +60,7 @@ it('has traffic that shows every kind of ending and refusal', async () => {
       'outcome',
       'ok',
       'caller_error',
+      'agent_error',
       'unauthenticated',
       'forbidden',
       'rate_limited',
