@@ -46,7 +46,19 @@ export async function scopingAgent(scopedBy, card = {}) {
       if (state.toLowerCase() in counts) counts[state.toLowerCase()]++;
       entry.reply?.();
     },
-    /** Loses a task, as a restart does. */
+    /** Drops every connection and every task. A task that no reply has named is known to nobody else, so it is not counted. */
+    async restart(whileDown) {
+      await agent.stop();
+      for (const [id, { task, decline }] of tasks) {
+        if (task.status.state !== 'TASK_STATE_WORKING') continue;
+        if (decline) counts.started--;
+        else self.forget(id);
+      }
+      tasks.clear();
+      await whileDown();
+      await agent.start();
+    },
+    /** Loses one task. */
     forget(id) {
       if (tasks.get(id).task.status.state === 'TASK_STATE_WORKING') counts.forgotten++;
       tasks.delete(id);

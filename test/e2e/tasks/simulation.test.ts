@@ -23,7 +23,6 @@ const plan = fc.record({
   gateway: fc.nat(1),
   session: fc.nat(4),
   how: fc.constantFrom('waits', 'hangs up', 'goes silent', 'polls', 'leaves its stream'),
-  /** A task that is still working when its agent restarts is lost. */
   ending: fc.constantFrom('COMPLETED', 'COMPLETED', 'FAILED', 'REJECTED', 'lost'),
   runsAgain: fc.boolean(),
 });
@@ -76,19 +75,36 @@ it.each([['the embedded store'], ...(hasRedis ? [['Redis']] : [])])(
     agents['by-user'].isFailing = false;
     await Promise.all(endings.slice(45).map((end) => end()));
 
-    for (const [agent, { counts }] of Object.entries(agents)) {
-      expect(Object.values(counts)).not.toContain(0);
-      await eventually(async () => ({
-        started: await total('tasks_started_total', { agent }),
-        completed: await total('tasks_finished_total', { agent, state: 'completed' }),
-        failed: await total('tasks_finished_total', { agent, state: 'failed' }),
-        rejected: await total('tasks_finished_total', { agent, state: 'rejected' }),
-        forgotten: await total('tasks_abandoned_total', { agent }),
-      })).toEqual(counts);
+    async function countsAgree() {
+      for (const [agent, { counts }] of Object.entries(agents)) {
+        expect(Object.values(counts)).not.toContain(0);
+        await eventually(async () => ({
+          started: await total('tasks_started_total', { agent }),
+          completed: await total('tasks_finished_total', { agent, state: 'completed' }),
+          failed: await total('tasks_finished_total', { agent, state: 'failed' }),
+          rejected: await total('tasks_finished_total', { agent, state: 'rejected' }),
+          forgotten: await total('tasks_abandoned_total', { agent }),
+        })).toEqual(counts);
+      }
+      await eventually(async () => [await total('tasks_open'), await total('tasks_unobserved')]).toEqual([0, 0]);
     }
-    await eventually(async () => [await total('tasks_open'), await total('tasks_unobserved')]).toEqual([0, 0]);
+    await countsAgree();
     const { tasks } = await gateways[0].admin('/api/tasks?limit=100');
     const owners = Object.fromEntries(tasks.map(({ id, owner }) => [id, owner]));
     expect(owners).toEqual(Object.fromEntries(plans.map(({ caller }, nth) => [`t${nth}`, caller])));
+
+    // Each agent goes down under open streams and blocking sends, is asked in vain, and comes back with no tasks.
+    const interrupted = fc.sample(plan, { seed: 17, numRuns: 30 });
+    await Promise.all(interrupted.map((each, nth) => start(each, `interrupted${nth}`)));
+    await eventually(() => gateways[0].metric('tasks_open')).toBe(interrupted.length);
+    const restarts = Object.entries(agents).map(async ([agent, { restart }]) => {
+      const askedInVain = () => total('task_follow_ups_total', { agent, result: 'failed' });
+      const before = await askedInVain();
+      await restart(() => eventually(askedInVain).toBeGreaterThan(before));
+    });
+    await Promise.all(restarts);
+    const later = fc.sample(plan, { seed: 18, numRuns: 15 });
+    await Promise.all(later.map(async (each, nth) => (await start(each, `later${nth}`))()));
+    await countsAgree();
   },
 );
