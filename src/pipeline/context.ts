@@ -65,7 +65,7 @@ export interface CallContext extends RequestContext, Access {
   /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
   translation?: Dialect;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
-  task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden'>;
+  task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden' | 'notifiedTaskId'>;
 }
 
 /** Whether the gateway can ask about the call's task later, without the caller's credential. */

@@ -44,6 +44,8 @@ export interface PushFilter {
   prepare(body: Buffer, request: PushRequestInfo): Promise<Buffer>;
   /** Call it after the ledger has recorded the event. Undefined if there is nothing to wait for; never rejects. */
   observe?(event: AgentEvent): Promise<void> | undefined;
+  /** The task that an early notification bound the webhook to. */
+  notifiedTaskId?(): Promise<string | undefined>;
   /** Takes every whole reply, errors and empty ones included. */
   rewriteReply(reply: Buffer, status: number): Promise<Buffer>;
   rewriteEvent?(event: Buffer): Buffer;
@@ -137,6 +139,8 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       isBound = true;
       return webhooks.bestEffort(bind(taskId));
     },
+
+    notifiedTaskId: async () => (await webhooks.read(id))?.taskId,
 
     async rewriteReply(reply, status) {
       if (isSend(call.method)) return rewriteEvent(reply);

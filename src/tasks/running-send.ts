@@ -12,6 +12,11 @@ export const SHOW_SEND_AFTER_MS = 500;
 /** How long the record outlives a gateway that died. */
 const LEASE_MS = 30_000;
 const RETRY_MS = 1_000;
+/** Most tasks that are seen elsewhere are seen early, so the pause between looks grows with the send's age. */
+const LOOK = { minMs: 250, partOfAge: 0.1 };
+
+/** Whether the send's task has a record of its own by now. It may reject. */
+export type IsNamed = () => Promise<boolean>;
 
 /** A send that is timed out before `stuckAfter` would never be seen as stuck. */
 function stuckAfter({ tasks, timeouts }: AgentSettings): number {
@@ -26,26 +31,47 @@ export class RunningSend {
   readonly #repository: TaskRepository;
   readonly #request: TaskCall;
   readonly #source: ObservationSource;
+  readonly #isNamed: IsNamed | undefined;
+  #lookAt = 0;
   #writeAt = 0;
+  #isRemoved = false;
   #written: Promise<void> = Promise.resolve();
 
-  constructor(repository: TaskRepository, request: TaskCall, source: ObservationSource) {
+  constructor(repository: TaskRepository, request: TaskCall, source: ObservationSource, isNamed?: IsNamed) {
+    this.#isNamed = isNamed;
     this.#repository = repository;
     this.#request = request;
     this.#source = source;
   }
 
-  /** Writes the record when it is new, has become stuck, or needs its lease renewed. */
+  /** Keeps the record true. It gives way to the task's own, when a webhook or a poll shows the task before the reply. */
   renew(now: number): void {
-    if (now < this.#writeAt) return;
-    const stuckAt = this.#source.requestedAt + stuckAfter(this.#request.agent.settings);
-    this.#writeAt = Math.min(now + LEASE_MS / 3, stuckAt > now ? stuckAt : Infinity);
-    void this.#write(this.#record(now, now >= stuckAt));
+    if (this.#isRemoved || now < this.#lookAt) return;
+    if (this.#isNamed) void this.#look(this.#isNamed, now);
+    else this.#writeIfDue(now);
   }
 
   /** Never rejects. A record that cannot be deleted lapses by itself. */
   remove(): Promise<void> {
-    return this.#write(undefined);
+    const isStored = !this.#isRemoved && this.#writeAt > 0;
+    this.#isRemoved = true;
+    return isStored ? this.#write(undefined) : this.#written;
+  }
+
+  async #look(isNamed: IsNamed, now: number): Promise<void> {
+    this.#lookAt = Infinity;
+    if (await isNamed().catch(() => false)) return this.remove();
+    const pause = Math.max(LOOK.minMs, (now - this.#source.requestedAt) * LOOK.partOfAge);
+    this.#lookAt = now + Math.min(pause, LEASE_MS / 6);
+    this.#writeIfDue(now);
+  }
+
+  /** Writes the record when it is new, has become stuck, or needs its lease renewed. */
+  #writeIfDue(now: number): void {
+    if (this.#isRemoved || now < this.#writeAt) return;
+    const stuckAt = this.#source.requestedAt + stuckAfter(this.#request.agent.settings);
+    this.#writeAt = Math.min(now + LEASE_MS / 3, stuckAt > now ? stuckAt : Infinity);
+    void this.#write(this.#record(now, now >= stuckAt));
   }
 
   #write(task: TaskRecord | undefined): Promise<void> {

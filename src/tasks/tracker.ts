@@ -11,7 +11,8 @@ import { kindOf, newWriteId, type Observation, type ObservationSource } from './
 import { isFinished, isOpen, isOwnerRecord, transitionCount } from './lifecycle/records.js';
 import { minWriteInterval } from './lifecycle/schedule.js';
 import { newOwnerOf, wouldBeShown } from './ownership.js';
-import { RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
+import { type IsNamed, RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
+import { TaskTransaction } from './storage/transaction.js';
 
 /** A stream waits once this many of its writes are queued. */
 const MAX_QUEUED_WRITES = 16;
@@ -41,6 +42,8 @@ export class TaskTracker {
   readonly replica: string | undefined;
   /** The span that started the call's task. */
   readonly origin: TraceRef | undefined;
+  /** Set for a send with a relayed webhook: the task that a notification has named, if one has. */
+  notifiedTaskId: (() => Promise<string | undefined>) | undefined;
   readonly #deps: TrackerDeps;
   readonly #request: TaskCall;
   readonly #admission: TaskAdmission;
@@ -236,7 +239,8 @@ export class TaskTracker {
   #showBlocked(source: ObservationSource, at: number): void {
     const lifecycle = this.#admission.transaction.task?.lifecycle;
     if (!isOpen(lifecycle) || this.#taskId === undefined) {
-      if (this.#observedAt === 0) this.#runningSend ??= new RunningSend(this.#deps.repository, this.#request, source);
+      if (this.#observedAt === 0)
+        this.#runningSend ??= new RunningSend(this.#deps.repository, this.#request, source, this.#namedCheck());
       this.#runningSend?.renew(at);
     } else if (this.#observedAt === 0) {
       this.#observedAt = at;
@@ -244,6 +248,20 @@ export class TaskTracker {
       this.#leftState = lifecycle.current.state;
       void this.#imply(source, 'working', at);
     }
+  }
+
+  /** Unset when nothing but the reply can tell which task is the send's. */
+  #namedCheck(): IsNamed | undefined {
+    const { agent, call } = this.#request;
+    if (call.taskId === undefined && !this.notifiedTaskId) return undefined;
+    const before = this.#admission.transaction.task?.lifecycle;
+    return async () => {
+      const id = call.taskId ?? (await this.notifiedTaskId?.());
+      if (id === undefined) return false;
+      const lifecycle = (await this.#deps.repository.read(agent.name, new TaskTransaction(id))).task?.lifecycle;
+      // The id may be that of a finished task which is being run again.
+      return lifecycle !== undefined && (isOpen(lifecycle) || lifecycle.startedAt !== before?.startedAt);
+    };
   }
 
   /** Takes back what showed a blocking send. `isDeclined`: the agent answered, and said nothing of the task. */

@@ -27,6 +27,9 @@ export const pushFilter: FilterFactory = (context) => {
           hasOwnership: authenticator.hasOwnership,
         }),
       ),
+    onSent() {
+      if (context.task) context.task.notifiedTaskId = hooks?.notifiedTaskId;
+    },
     async onReply({ facts, bytes }, status) {
       if (!hooks) return undefined;
       await hooks.observe?.(facts);

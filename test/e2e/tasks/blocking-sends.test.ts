@@ -1,10 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { MAX_DETACHED_SENDS } from '../../../src/tasks/detached-sends.js';
-import { plainCard } from '../../support/agents.js';
+import { plainCard, scriptedAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, sharedStore, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { rpc } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
+import { notify, scriptedPush, update, webhook } from '../push/setup.js';
 import { AT_ONCE, scopingAgent } from './scoping-agent.js';
 import { KEY_CARD, taskMetrics } from './support.js';
 
@@ -54,6 +55,39 @@ describe('a blocking send', () => {
     agent.tasks.get('t').decline(-32602);
     await reply;
     await metrics().toEqual({ started: 1, 'open input_required': 1, waiting: 1 });
+  });
+
+  it('is one open task when its webhook shows the task first', async () => {
+    const [hook, { agent, site, send }] = [await webhook(), await scriptedPush()];
+    const listed = () => eventually(async () => (await site.admin('/api/tasks')).tasks);
+    let answer = () => {};
+    agent.before = () => new Promise((resolve) => (answer = resolve));
+    const sent = send({ url: hook.url });
+    await listed().toMatchObject([{ unnamed: true }]);
+    const { taskId, callback } = agent.last;
+    expect(await notify(callback, update(taskId, 'working'))).toBe(200);
+    await listed().toMatchObject([{ id: taskId }]);
+    expect(await taskMetrics(site, 'echo')).toEqual({ started: 1, 'open working': 1 });
+    answer();
+    await sent;
+  });
+
+  it('is one open task when its caller polls the id that it picked', async () => {
+    let answer = () => {};
+    const agent = await scriptedAgent(({ json, result }) => {
+      if (json.method === 'tasks/get') result({ id: 'mine', status: { state: 'working' } });
+      else answer = () => result({ id: 'mine', status: { state: 'completed' } });
+    });
+    const gw = await gateway({ agents: { a: { url: agent.url } } });
+    const listed = () => eventually(async () => (await gw.admin('/api/tasks')).tasks);
+    const message = { role: 'user', parts: [{ type: 'text', text: 'hi' }] };
+    const sent = rpc(gw.agentUrl('a'), 'tasks/send', { id: 'mine', message });
+    await listed().toMatchObject([{ unnamed: true }]);
+    await rpc(gw.agentUrl('a'), 'tasks/get', { id: 'mine' });
+    await listed().toMatchObject([{ id: 'mine' }]);
+    answer();
+    await sent;
+    await eventually(() => taskMetrics(gw, 'a')).toEqual({ started: 1, 'finished completed': 1 });
   });
 
   it.skipIf(!hasRedis)('is shown by every gateway on one Redis', async () => {
