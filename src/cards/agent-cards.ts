@@ -12,7 +12,7 @@ import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import type { Share } from '../shares/shares.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
-import type { Upstream } from '../upstream/upstream.js';
+import type { Replica, Upstream } from '../upstream/upstream.js';
 import type { JsonObject } from '../util/json.js';
 import { messageOf, runLogged } from '../util/logger.js';
 import { type Advice, CardError, NO_CARD } from './advice.js';
@@ -45,9 +45,12 @@ interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly previous?: AgentCards;
 }
 
-function readsSameCard(before: AgentSettings, now: AgentSettings): boolean {
-  const sharesReplica = before.url.some((url) => now.url.includes(url));
-  return sharesReplica && before.card.url === now.card.url && before.card.file === now.card.file;
+function readsSameCard(before: AgentLocation, now: AgentLocation): boolean {
+  const [was, is] = [before.settings, now.settings];
+  const sharesReplica = before.replicas.some(({ id, url }) =>
+    now.replicas.some((it) => it.id === id && it.url === url),
+  );
+  return sharesReplica && was.card.url === is.card.url && was.card.file === is.card.file;
 }
 
 /** One agent's card over time: fetched, checked, refreshed and published. */
@@ -63,6 +66,9 @@ export class AgentCards {
   #inherited: CardSnapshot | undefined;
   #inheriting: Promise<void> | undefined;
   #snapshot: CardSnapshot | undefined;
+  /** The replicas that there were when the snapshot was made, and when the last fetch began. */
+  #snapshotReplicas: readonly Replica[] = [];
+  #askedReplicas: readonly Replica[] = [];
   #warnings: readonly Advice[] = [];
   #error: CardError | undefined;
   #fetchedAt: number | undefined;
@@ -72,14 +78,21 @@ export class AgentCards {
     const { trustedKeys, refresh } = settings.card;
     this.settings = settings;
     this.#options = options;
-    this.#location = { settings, replicas: upstream.replicas, publicUrl, grpcAddress: options.grpcAddress };
+    this.#location = {
+      settings,
+      get replicas() {
+        return upstream.replicas;
+      },
+      publicUrl,
+      grpcAddress: options.grpcAddress,
+    };
     this.#read = cardReader(settings, upstream, credentials);
     this.#verifier = trustedKeys === undefined ? undefined : new CardVerifier(trustedKeys, this.#location);
     this.#downgradeGuard = new DowngradeGuard(options, previous ? previous.#downgradeGuard : undefined);
     const job = async () => (await runLogged(log, 'a card refresh', () => this.#refresh())) ?? false;
     this.#schedule = new Schedule(job, refresh);
     this.#publisher = previous ? previous.#publisher : new Publisher();
-    if (previous && readsSameCard(previous.settings, settings)) {
+    if (previous && readsSameCard(previous.#location, this.#location)) {
       this.#inherited = previous.#snapshot ?? previous.#inherited;
       this.#fetchedAt = previous.#fetchedAt;
     }
@@ -88,6 +101,7 @@ export class AgentCards {
   /** Resolves after the first try, whether or not it succeeded. */
   async start(): Promise<void> {
     this.#options.upstream.onRestart(() => this.#schedule.enqueue());
+    this.#options.upstream.onChange((joined) => void this.#followReplicas(joined));
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
     await this.#downgradeGuard.save();
@@ -183,7 +197,19 @@ export class AgentCards {
     return this.#inheriting;
   }
 
+  async #followReplicas(joined: readonly Replica[]): Promise<void> {
+    for (const replica of joined) replica.awaitsCard = true;
+    const { replicas } = this.#location;
+    await this.#schedule.enqueue();
+    // A fetch that was already under way asked the replicas of before.
+    if (this.#askedReplicas !== replicas && this.#location.replicas === replicas) await this.#schedule.enqueue();
+  }
+
   async #refresh(): Promise<boolean> {
+    const { replicas } = this.#location;
+    this.#askedReplicas = replicas;
+    // An agent that has scaled to zero keeps its card.
+    if (replicas.length === 0 && this.#snapshot) return true;
     const { metrics, log } = this.#options;
     const agent = this.settings.name;
     try {
@@ -205,8 +231,8 @@ export class AgentCards {
       this.#error = error;
     }
     metrics.cardFetched(agent, !this.#error);
-    const { replicas } = this.#location;
     for (const replica of replicas) {
+      replica.awaitsCard = false;
       const problem = this.#snapshot ? this.#snapshot.problemOf(replica) : this.#error?.message;
       replica.cardProblem = problem && `${NO_CARD}${problem}`;
     }
@@ -231,12 +257,14 @@ export class AgentCards {
   async #accept(fetched: readonly CardDocument[]): Promise<void> {
     const { documents, warnings } = (await this.#verifier?.select(fetched)) ?? { documents: fetched, warnings: [] };
     const old = this.#snapshot;
-    if (old?.documents.length === documents.length && old.documents.every((it, index) => it === documents[index]))
-      return;
+    const isSame =
+      old?.documents.length === documents.length && old.documents.every((it, nth) => it === documents[nth]);
+    if (isSame && this.#snapshotReplicas === this.#location.replicas) return;
 
     const { declaration } = strictestDeclaration(documents.map(({ card }) => card));
     const effective = await this.#downgradeGuard.resolve(declaration);
     const snapshot = new CardSnapshot(documents, declaration, effective, this.#location, old);
+    this.#snapshotReplicas = this.#location.replicas;
     await this.#prepareGrpc(snapshot);
     this.#logChanges(snapshot, (old ?? this.#inherited)?.effective, [...warnings, ...warningsFor(snapshot)]);
     this.#snapshot = snapshot;

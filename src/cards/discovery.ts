@@ -32,11 +32,21 @@ export function cardReader(settings: AgentSettings, upstream: Upstream, credenti
   const { file, url } = settings.card;
   if (file !== undefined) return fileReader(file);
   const isAbsolute = url !== undefined && URL.canParse(url);
-  const replicas = isAbsolute ? upstream.replicas.slice(0, 1) : upstream.replicas;
-  const sources = replicas.map((replica) => new ReplicaSource(replica, url, credentials, isAbsolute));
+  const known = new WeakMap<Replica, ReplicaSource>();
+  const sourceOf = (replica: Replica) => {
+    const source = known.get(replica) ?? new ReplicaSource(replica, url, credentials, isAbsolute);
+    known.set(replica, source);
+    return source;
+  };
 
   // Every replica is asked, because any one of them may be the one that requires a credential.
   return async () => {
+    const { replicas } = upstream;
+    const sources = (isAbsolute ? replicas.slice(0, 1) : replicas).map(sourceOf);
+    if (sources.length === 0) {
+      const remedy = 'Check that its pods are ready, or that its host name resolves.';
+      throw new CardError('The agent has no replica running', remedy, 'there is none to ask for a card');
+    }
     const healthy = sources.filter(({ replica }) => replica.passesChecks);
     const results = await Promise.allSettled((healthy.length > 0 ? healthy : sources).map((source) => source.read()));
     const documents = results.flatMap((result) => (result.status === 'fulfilled' ? result.value : []));
@@ -68,7 +78,7 @@ function candidatesOf(replica: Replica, cardUrl: string | undefined): Candidate[
   const { origin, search } = replica.base;
   const under = (base: string, shared: boolean) =>
     WELL_KNOWN.map((path) => ({ url: new URL(`${base}/${path}${search}`), shared }));
-  return [...under(replica.id, false), ...(replica.id === origin ? [] : under(origin, true))];
+  return [...under(replica.url, false), ...(replica.url === origin ? [] : under(origin, true))];
 }
 
 function notFoundError(misses: readonly Miss[]): CardError {

@@ -22,7 +22,7 @@ export interface InterfaceTarget {
   readonly binding: ServedBinding;
   readonly generation: Generation;
   readonly tenant: string | undefined;
-  readonly endpoints: ReadonlyMap<Replica, Endpoint>;
+  readonly endpoints: { get(replica: Replica): Endpoint };
   /** Set when the card's URL is unusable, so calls go to the base URL. */
   readonly warning: Advice | undefined;
 }
@@ -30,6 +30,7 @@ export interface InterfaceTarget {
 /** Where an agent is, and where the gateway serves it. */
 export interface AgentLocation {
   readonly settings: AgentSettings;
+  /** As they are now. */
   readonly replicas: readonly Replica[];
   readonly publicUrl: string | undefined;
   /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */
@@ -50,7 +51,7 @@ function locatorOf(stated: string, location: AgentLocation): Locate | undefined 
   const isRelative = /^\.{0,2}\//.test(stated);
   // An unexpanded variable, as in http://host:{{PORT}}/rpc, spoils the host but not the path.
   const portless = stated.replace(/^(https?:\/\/[^/:[]+):[^/\d][^/]*/, '$1');
-  const url = URL.parse(portless, isRelative ? `${first?.id}/` : undefined);
+  const url = URL.parse(portless, isRelative ? `${first?.url}/` : undefined);
   if (!url || !/^https?:$/.test(url.protocol) || namesGateway(url, location)) return undefined;
 
   const at = (replica: Replica, path: string) =>
@@ -64,21 +65,38 @@ function locatorOf(stated: string, location: AgentLocation): Locate | undefined 
   return sameOrigin.length > 0 ? (replica) => at(replica, url.pathname) : undefined;
 }
 
+/** Works an endpoint out on first use, since a replica may join after the table was made. */
+function perReplica(endpointOf: (replica: Replica) => Endpoint): InterfaceTarget['endpoints'] {
+  const known = new WeakMap<Replica, Endpoint>();
+  return {
+    get(replica) {
+      let endpoint = known.get(replica);
+      if (!endpoint) {
+        endpoint = endpointOf(replica);
+        known.set(replica, endpoint);
+      }
+      return endpoint;
+    },
+  };
+}
+
 function toTarget(
   entry: Pick<CardInterface, 'url' | 'generation' | 'tenant'>,
   binding: ServedBinding,
   location: AgentLocation,
 ): InterfaceTarget {
   const { generation, tenant } = entry;
-  if (binding === 'grpc')
-    return { binding, generation, tenant, ...grpcEndpoints(entry.url, location.settings, location.replicas) };
+  if (binding === 'grpc') {
+    const { endpointOf, warning } = grpcEndpoints(entry.url, location.settings);
+    return { binding, generation, tenant, endpoints: perReplica(endpointOf), warning };
+  }
   const configured = location.settings.endpoints[binding];
   const locate: Locate | undefined =
     configured === undefined ? locatorOf(entry.url, location) : (replica) => replica.resolve(configured);
-  const endpoints = location.replicas.map((replica): [Replica, Endpoint] => {
+  const endpoints = perReplica((replica) => {
     const { origin, pathname, search } = locate?.(replica) ?? replica.base;
     const path = binding === 'rest' ? withoutTrailingSlash(pathname) : pathname;
-    return [replica, { origin, path, query: search.slice(1) }];
+    return { origin, path, query: search.slice(1) };
   });
   const said =
     entry.url === '' ? 'is missing' : `is ${JSON.stringify(entry.url)}, which says nothing of the path behind \`url\``;
@@ -86,7 +104,7 @@ function toTarget(
     message: `The card's ${BINDING_LABELS[binding]} URL ${said}, so calls go to \`url\` itself.`,
     remedy: `If the agent listens elsewhere, set \`endpoints.${binding}\`.`,
   };
-  return { binding, generation, tenant, endpoints: new Map(endpoints), warning: locate ? undefined : warning };
+  return { binding, generation, tenant, endpoints, warning: locate ? undefined : warning };
 }
 
 /** 1.0 can say all that 0.3 can, and 0.3's protobuf less than its JSON. JSON keeps large numbers, where gRPC rounds them. */

@@ -8,7 +8,7 @@ const ADDRESS = /^(?:(https?|grpcs?):\/\/|dns:(?:\/\/[^/]*\/)?)?(\[[\da-f:.]+\]|
  * Where each replica's gRPC server is. Only `endpoints.grpc` can name another host or turn TLS off: a card gives just
  * the port, and can turn TLS on.
  */
-export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings, replicas: readonly Replica[]) {
+export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings) {
   const isConfigured = endpoints.grpc !== undefined;
   const [, scheme, host, written] = ADDRESS.exec(endpoints.grpc ?? stated) ?? [];
   const port = Number(written) > 0 && Number(written) < 65_536 ? written : undefined;
@@ -25,7 +25,7 @@ export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings,
     remedy: 'If the agent listens elsewhere, set `endpoints.grpc`.',
   };
   return {
-    endpoints: new Map(replicas.map((replica) => [replica, { origin: originOf(replica), path: '', query: '' }])),
+    endpointOf: (replica: Replica) => ({ origin: originOf(replica), path: '', query: '' }),
     warning: isUsable ? undefined : warning,
   };
 }

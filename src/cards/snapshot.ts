@@ -53,9 +53,10 @@ export class CardSnapshot {
     readonly location: AgentLocation,
     previous: CardSnapshot | undefined,
   ) {
-    // A replica that was not asked this time, such as one that is draining, is still served by its last card.
+    // A replica that was not asked this time, such as one that fails its checks, is still served by its last card.
+    const ids = new Set(location.replicas.map(({ id }) => id));
     this.#replicaCards = new Map([
-      ...(previous ? previous.#replicaCards : []),
+      ...[...(previous ? previous.#replicaCards : [])].filter(([id]) => ids.has(id)),
       ...readReplicaCards(documents, location),
     ]);
     const ownCards = new Set(location.replicas.map(({ id }) => this.#replicaCards.get(id)));
@@ -103,8 +104,9 @@ export class CardSnapshot {
       if (!own) return undefined;
       return own instanceof CardError ? Number.POSITIVE_INFINITY : mismatch(own, call);
     });
-    const least = Math.min(...mismatches.filter((it) => it !== undefined));
-    const native = replicas.filter((_, index) => (mismatches[index] ?? least) === least);
+    // A draining replica must not be the only candidate for a call that the others would take.
+    const least = Math.min(...mismatches.flatMap((it, index) => (replicas[index]?.isDraining ? [] : (it ?? []))));
+    const native = replicas.filter((_, index) => (mismatches[index] ?? least) <= least);
     const translates = (replica: Replica) => !this.problemOf(replica) && this.tableOf(replica).translationFor(call);
     return { native, translated: replicas.filter((replica) => !native.includes(replica) && translates(replica)) };
   }

@@ -1,6 +1,6 @@
 import type { Envelope } from '../a2a/codec.js';
 import { requireCheckedIds } from '../a2a/translate/envelope.js';
-import type { Call, Method } from '../model/call.js';
+import { type Call, isSend, type Method } from '../model/call.js';
 import { clientKey } from '../model/client-key.js';
 import { type AgentResponse, send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
@@ -22,6 +22,7 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
     replica: context.task?.replica,
     among: card.replicasFor(call),
     client: route.agent.upstream.replicas.length > 1 ? clientKey(identity.caller, info.address) : undefined,
+    isNewWork: isSend(call.method) || call.method === '_OTHER',
     isRead: isRead(call.method),
     subjectToken: identity.subjectToken,
     signal: downstream.signal,

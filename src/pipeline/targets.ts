@@ -80,7 +80,7 @@ function extendedCardTarget(card: CardSnapshot, replica: Replica, query: string)
 function passthroughTarget({ route: { agent }, head, card, forwarding }: CallContext, replica: Replica): Target {
   const base = replica.basePath;
   const decoded = head.path.split('/').map(decodeSegment).join('/').replace(/\/+/g, '/');
-  const cardUrl = agent.settings.card.url === undefined ? null : URL.parse(agent.settings.card.url, `${replica.id}/`);
+  const cardUrl = agent.settings.card.url === undefined ? null : URL.parse(agent.settings.card.url, `${replica.url}/`);
   const reserved = [
     ...Object.values(DIALECTS.jsonrpc).map((dialect) => card.endpoint(dialect, replica)?.path),
     cardUrl?.pathname,

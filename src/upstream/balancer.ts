@@ -1,10 +1,13 @@
 import type { Replica } from './replica.js';
+import { Rotation } from './rotation.js';
 
 const FAILURES_UNTIL_AVOIDED = 3;
 const AVOIDED_MS = 10_000;
 const MAX_CLIENTS = 1000;
 /** Behind a replica that is being probed, and before one that is avoided. */
 const TRANSLATION_RANK = 1.5;
+/** Behind every replica that takes new work. */
+const DRAINING_RANK = 10;
 
 /** The replicas that can serve a call. */
 export interface Candidates {
@@ -21,6 +24,8 @@ export interface Wanted {
   readonly among?: Candidates;
   /** Whose call it is, as a `clientKey`. */
   readonly client?: string;
+  /** The call may start a task. Only such calls count towards the split by weight, and none goes to a draining replica. */
+  readonly isNewWork?: boolean;
 }
 
 type Failures = Map<string, { count: number; at: number }>;
@@ -33,29 +38,35 @@ type Failures = Map<string, { count: number; at: number }>;
 export class Balancer {
   /** By client, then by replica id. */
   readonly #failures = new Map<string, Failures>();
-  #turn = 0;
+  /** Apart, since polls between sends would otherwise take some of the sends' turns. */
+  readonly #newWork = new Rotation();
+  readonly #otherCalls = new Rotation();
 
-  /** The least busy of the replicas that stand best, round robin among equals. One that is down is the last resort. */
-  pick(replicas: readonly Replica[], { except, among, client }: Wanted): Replica | undefined {
+  /** The replica whose turn it is, of those that stand best. One that is down is the last resort. */
+  pick(replicas: readonly Replica[], { except, among, client, isNewWork }: Wanted): Replica | undefined {
     const failures = client === undefined ? undefined : this.#failures.get(client);
-    const first = this.#turn;
-    let best: Replica | undefined;
+    let best: Replica[] = [];
     let bestRank = Number.POSITIVE_INFINITY;
-    for (let step = 0; step < replicas.length; step++) {
-      const index = (first + step) % replicas.length;
-      const replica = replicas[index];
-      if (!replica || except?.includes(replica)) continue;
+    for (const replica of replicas) {
+      if (except?.includes(replica) || (isNewWork && replica.isDraining)) continue;
       const isNative = !among || among.native.includes(replica);
       if (!isNative && !among.translated.includes(replica)) continue;
-      if (replica.ejection.takesTrial()) return replica;
-      const rank = rankOf(replica, failures) + (isNative ? 0 : TRANSLATION_RANK);
-      if (!best || rank < bestRank || (rank === bestRank && replica.busy < best.busy)) {
-        best = replica;
+      if (!replica.isDraining && replica.ejection.takesTrial()) return replica;
+      const rank =
+        rankOf(replica, failures) + (isNative ? 0 : TRANSLATION_RANK) + (replica.isDraining ? DRAINING_RANK : 0);
+      if (rank === bestRank) best.push(replica);
+      else if (rank < bestRank) {
+        best = [replica];
         bestRank = rank;
-        this.#turn = index + 1;
       }
     }
-    return best;
+    return (isNewWork ? this.#newWork : this.#otherCalls).next(best);
+  }
+
+  /** Call when replicas or their weights have changed. */
+  keepOnly(replicas: readonly Replica[]): void {
+    this.#newWork.keepOnly(replicas);
+    this.#otherCalls.keepOnly(replicas);
   }
 
   failed(client: string, { id }: Replica): void {
@@ -76,6 +87,7 @@ export class Balancer {
 function rankOf(replica: Replica, failures: Failures | undefined): number {
   if (!replica.passesChecks) return 4;
   if (!replica.isUsable) return 3;
+  if (replica.awaitsCard) return 2.75;
   const own = failures?.get(replica.id);
   if (own && own.count >= FAILURES_UNTIL_AVOIDED && performance.now() - own.at < AVOIDED_MS) return 2;
   return replica.ejection.isSuspect ? 1 : 0;

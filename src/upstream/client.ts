@@ -1,13 +1,13 @@
 import { Refusal } from '../model/refusal.js';
 import type { Wanted } from './balancer.js';
 import type { UpstreamCredentials } from './credentials.js';
-import { agentFailure, isConnectionReset, unusableReply } from './failures.js';
+import { isConnectionReset, noReplica, unusableReply } from './failures.js';
 import type { Replica } from './replica.js';
 import type { TransportResponse, UpstreamRequest } from './transport.js';
 import type { Upstream } from './upstream.js';
 
-export interface SendOptions extends Pick<Wanted, 'among' | 'client'> {
-  /** The id of the replica that holds the task. While it is configured, no other is tried. */
+export interface SendOptions extends Pick<Wanted, 'among' | 'client' | 'isNewWork'> {
+  /** The id of the replica that holds the task. While it is one of the agent's, no other is tried. */
   readonly replica?: string;
   /** The caller's token, if the agent's was exchanged for it. */
   readonly subjectToken?: string;
@@ -46,7 +46,7 @@ export async function send(agent: Agent, options: SendOptions): Promise<AgentRes
   const holder = options.replica === undefined ? undefined : upstream.byId(options.replica);
   const tried: Replica[] = [];
   let result: AgentResponse | Refusal | undefined;
-  const wanted = { except: tried, among: options.among, client: options.client };
+  const wanted = { except: tried, among: options.among, client: options.client, isNewWork: options.isNewWork };
   for (let replica = holder ?? upstream.pick(wanted); replica; replica = holder ? undefined : upstream.pick(wanted)) {
     tried.push(replica);
     result = await sendTo(replica, options);
@@ -56,7 +56,7 @@ export async function send(agent: Agent, options: SendOptions): Promise<AgentRes
     result.close();
     throw rejection;
   }
-  throw result ?? agentFailure(new Error('the agent has no url'), false);
+  throw result ?? noReplica(upstream.replicas.length);
 }
 
 /** Resolves to a Refusal only when the request never left. */

@@ -32,6 +32,23 @@ export function connectorFor(agent: AgentSettings): Connector {
   };
 }
 
+/** Dials `address` wherever `hostname` is asked for. The name stays in Host, and is what the certificate must show. */
+export function dialing(connector: Connector, hostname: string, address: string): Connector {
+  const redirect =
+    (connect: buildConnector.connector): buildConnector.connector =>
+    (target, callback) =>
+      connect(
+        target.hostname === hostname ? { ...target, host: target.host ?? hostname, hostname: address } : target,
+        callback,
+      );
+  return {
+    ...connector,
+    fingerprint: `${connector.fingerprint} ${address}`,
+    connectHttp2: redirect(connector.connectHttp2),
+    options: { ...connector.options, connect: redirect(connector.options.connect) },
+  };
+}
+
 function tlsOf({ name, tls }: AgentSettings): { pems?: object; secureContext?: SecureContext } {
   if (!tls.ca && !tls.cert) return {};
   const read = (file: string | undefined) => (file ? readFileSync(file) : undefined);

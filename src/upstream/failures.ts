@@ -23,6 +23,18 @@ export function agentFailure(error: unknown, mayHaveArrived: boolean): Refusal {
   return new Refusal('AGENT_UNREACHABLE', message, { detail: messageOf(error) + remedy, cause: error });
 }
 
+/** `count`: how many replicas the agent has, none of which could take the call. */
+export function noReplica(count: number): Refusal {
+  const lack = count === 0 ? 'no replica running' : 'no replica that takes new work';
+  return new Refusal('AGENT_UNREACHABLE', `The agent has ${lack}, and did not get the request. Try again later.`, {
+    headers: { 'retry-after': '1' },
+    detail:
+      count === 0
+        ? 'the agent has no replica; check that its pods are ready, or that its host name resolves'
+        : 'every replica that could serve the call is terminating or has weight 0; give one a weight above 0',
+  });
+}
+
 /** The agent's side closed the connection, as opposed to a timeout or a reply that is no HTTP. */
 export function isConnectionReset(error: unknown): boolean {
   return ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'].includes(String((error as NodeJS.ErrnoException | undefined)?.code));

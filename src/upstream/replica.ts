@@ -1,8 +1,9 @@
 import type { Dispatcher } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
+import type { ReplicaSpec } from '../model/replica-spec.js';
 import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { redactedUrl, withoutTrailingSlash } from '../util/url.js';
-import type { Connector } from './connector.js';
+import { type Connector, dialing } from './connector.js';
 import { Ejection, type ProbeFailure } from './ejection.js';
 import { GrpcTransport } from './grpc/transport.js';
 import { Health } from './health.js';
@@ -15,8 +16,10 @@ import type { Transport } from './transport.js';
 const SHARED_CHECK_AGE = 0.1;
 const MAX_GRPC_ORIGINS = 8;
 
-/** The base URL without what may hold a credential. Tasks are pinned to it, so it is a stored format. */
-export const replicaId = (base: URL) => withoutTrailingSlash(redactedUrl(base));
+const plainUrl = (base: URL) => withoutTrailingSlash(redactedUrl(base));
+
+/** Tasks are pinned to it, so it is a stored format. */
+export const replicaId = ({ id, url }: ReplicaSpec) => id ?? plainUrl(new URL(url));
 
 /** What a replica needs of the agent that it belongs to. */
 export interface ReplicaOwner {
@@ -28,6 +31,9 @@ export interface ReplicaOwner {
 /** One running copy of an agent: its connections and its health. */
 export class Replica {
   readonly id: string;
+  readonly base: URL;
+  /** `base` without what may hold a credential, and with no trailing slash. */
+  readonly url: string;
   /** The path of `base` with no trailing slash, so empty at the root. */
   readonly basePath: string;
   readonly ejection: Ejection;
@@ -35,6 +41,10 @@ export class Replica {
   cardProblem: string | undefined;
   /** The origin of its gRPC server, if that is all that it offers. Health checks then go there. */
   onlyGrpcAt: string | undefined;
+  /** It joined a running agent, and has not been asked for its card yet. */
+  awaitsCard = false;
+  /** Set through `Upstream.overrideWeight`. */
+  weightOverride: number | undefined;
   readonly #agent: AgentSettings;
   readonly #health: Health;
   readonly #leases = new Map<string, HostLease>();
@@ -46,23 +56,27 @@ export class Replica {
   #sends = new SendFailures();
 
   constructor(
-    readonly base: URL,
+    /** Replaced when its weight, release or state changes. Its id, URL and address never do. */
+    public spec: ReplicaSpec,
     agent: AgentSettings,
     connector: Connector,
     hosts: Hosts,
     log: Logger,
     owner: ReplicaOwner,
   ) {
-    this.id = replicaId(base);
+    const base = new URL(spec.url);
+    this.id = replicaId(spec);
+    this.base = base;
+    this.url = plainUrl(base);
     this.basePath = withoutTrailingSlash(base.pathname);
     this.#agent = agent;
-    this.#connector = connector;
+    this.#connector = spec.address ? dialing(connector, base.hostname, spec.address) : connector;
     this.#hosts = hosts;
     const { interval } = agent.health;
     const check = () => this.check(this.passesChecks ? interval * SHARED_CHECK_AGE : 0);
     const announce = (problem: string | undefined) => {
-      const fields = { agent: agent.name, replica: this.id };
-      if (problem !== undefined) log.warn({ ...fields, problem }, 'replica is down');
+      const fields = { agent: agent.name, replica: this.name };
+      if (problem !== undefined) log[this.isDraining ? 'info' : 'warn']({ ...fields, problem }, 'replica is down');
       else if (this.healthy) log.info(fields, 'replica is up');
     };
     const mayHaveRestarted = () => void runLogged(log, 'reacting to a changed replica', owner.mayHaveRestarted);
@@ -90,11 +104,31 @@ export class Replica {
     this.ejection.inherit(previous.ejection);
     this.cardProblem = previous.cardProblem;
     this.onlyGrpcAt = previous.onlyGrpcAt;
+    this.awaitsCard = previous.awaitsCard;
+    this.weightOverride = previous.weightOverride;
+  }
+
+  /** What operators know it by. */
+  get name(): string {
+    return this.spec.name ?? this.id;
+  }
+
+  get release(): string | undefined {
+    return this.spec.release;
+  }
+
+  get weight(): number {
+    return this.weightOverride ?? this.spec.weight ?? 1;
+  }
+
+  /** It gets no new work, so it may go down with no alert. */
+  get isDraining(): boolean {
+    return this.weight === 0 || this.spec.terminating === true;
   }
 
   /** A path or URL from the config. `/x` starts at the replica's root, `x` at its base URL. */
   resolve(pathOrUrl: string): URL {
-    return new URL(pathOrUrl, `${this.id}/`);
+    return new URL(pathOrUrl, `${this.url}/`);
   }
 
   /** What follows the base path in `path`, or undefined when `path` lies outside it. */

@@ -2,6 +2,7 @@ import type { AgentSettings } from '../config/settings.js';
 import { isSend } from '../model/call.js';
 import type { CallReport } from '../model/call-report.js';
 import { clientKey } from '../model/client-key.js';
+import { type ReplicaEntry, type ReplicaSpec, specOf } from '../model/replica-spec.js';
 import type { Logger } from '../util/logger.js';
 import { Balancer, type Wanted } from './balancer.js';
 import { connectorFor } from './connector.js';
@@ -16,9 +17,13 @@ const LONE_SILENCE_MS = 5_000;
 
 /** The replicas of one agent. The constructor throws when the agent's TLS files are unusable. */
 export class Upstream {
-  readonly replicas: readonly Replica[];
   readonly #restartListeners: (() => void)[] = [];
+  readonly #changeListeners: ((joined: readonly Replica[]) => void)[] = [];
   readonly #balancer = new Balancer();
+  readonly #create: (spec: ReplicaSpec) => Replica;
+  #replicas: readonly Replica[] = [];
+  #byId = new Map<string, Replica>();
+  #state: 'new' | 'started' | 'closed' = 'new';
   #probe: ReplicaOwner['probe'] | undefined;
 
   /** `previous` is the same agent before a reload. */
@@ -31,12 +36,48 @@ export class Upstream {
         for (const listener of this.#restartListeners) listener();
       },
     };
-    const bases = new Map(settings.url.map((url) => [replicaId(new URL(url)), new URL(url)]));
-    this.replicas = Array.from(bases.values(), (base) => new Replica(base, settings, connector, hosts, log, owner));
+    this.#create = (spec) => new Replica(spec, settings, connector, hosts, log, owner);
+    this.setReplicas(settings.url);
     for (const replica of this.replicas) {
       const before = previous?.byId(replica.id);
       if (before) replica.inherit(before);
     }
+  }
+
+  /** Another array whenever a replica joins or leaves. It may be empty. */
+  get replicas(): readonly Replica[] {
+    return this.#replicas;
+  }
+
+  /**
+   * Replaces the list. A replica that stays keeps its health, connections and card, and the calls in flight on one that
+   * leaves run to their end.
+   */
+  setReplicas(entries: readonly ReplicaEntry[]): void {
+    if (this.#state === 'closed') return;
+    const before = this.#byId;
+    const specs = new Map(entries.map(specOf).map((spec) => [replicaId(spec), spec]));
+    const replicas = Array.from(specs, ([id, spec]) => {
+      const known = before.get(id);
+      if (known?.spec.url === spec.url && known.spec.address === spec.address) return Object.assign(known, { spec });
+      return Object.assign(this.#create(spec), { weightOverride: known?.weightOverride });
+    });
+    this.#byId = new Map(replicas.map((replica) => [replica.id, replica]));
+    this.#balancer.keepOnly(replicas);
+    const joined = replicas.filter((replica) => before.get(replica.id) !== replica);
+    const left = this.#replicas.filter((replica) => this.#byId.get(replica.id) !== replica);
+    if (joined.length === 0 && left.length === 0) return;
+    this.#replicas = replicas;
+    for (const replica of left) replica.close().catch(() => {});
+    if (this.#state === 'started') for (const replica of joined) replica.start();
+    for (const listener of this.#changeListeners) listener(joined);
+  }
+
+  /** Puts a weight in place of a replica's own, across reloads, until it is undone with `undefined` or the replica leaves. */
+  overrideWeight(id: string, weight: number | undefined): void {
+    const replica = this.byId(id);
+    if (replica) replica.weightOverride = weight;
+    this.#balancer.keepOnly(this.replicas);
   }
 
   /** The replica for new work. */
@@ -68,7 +109,12 @@ export class Upstream {
   }
 
   byId(id: string): Replica | undefined {
-    return this.replicas.find((replica) => replica.id === id);
+    return this.#byId.get(id);
+  }
+
+  /** Calls the listener whenever replicas have joined or left. */
+  onChange(listener: (joined: readonly Replica[]) => void): void {
+    this.#changeListeners.push(listener);
   }
 
   /** Calls the listener whenever a replica may have restarted: it passes its check again, is ejected, or returns. */
@@ -79,11 +125,13 @@ export class Upstream {
   /** Starts the active health checks, and the probes of replicas whose calls fail. */
   start(probe?: ReplicaOwner['probe']): void {
     this.#probe = probe;
+    this.#state = 'started';
     for (const replica of this.replicas) replica.start();
   }
 
   /** Stops the checks, and closes the connections that no other agent shares once their calls have finished. */
   async close(): Promise<void> {
+    this.#state = 'closed';
     await Promise.all(this.replicas.map((replica) => replica.close()));
   }
 }

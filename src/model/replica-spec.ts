@@ -1,0 +1,25 @@
+/** One replica of an agent, as a config or a discovery source describes it. */
+export interface ReplicaSpec {
+  readonly url: string;
+  /** What tasks are pinned to, such as a pod's UID. Unset: the URL. Only discovery sets it. */
+  readonly id?: string;
+  /** What operators know it by, such as a pod's name. */
+  readonly name?: string;
+  /** The IP address to dial in place of the URL's host name, which stays in Host and in the TLS handshake. */
+  readonly address?: string;
+  /** Its share of new work. Unset: 1. */
+  readonly weight?: number;
+  readonly release?: string;
+  /** It is about to stop, so it serves its tasks but starts no others, even in its own contexts. */
+  readonly terminating?: boolean;
+}
+
+export type ReplicaEntry = string | ReplicaSpec;
+
+export const specOf = (entry: ReplicaEntry): ReplicaSpec => (typeof entry === 'string' ? { url: entry } : entry);
+
+/** Whether an agent has several replicas, or may get more with no change to its settings. */
+export function mayHaveSeveralReplicas({ url, resolve }: { url: readonly ReplicaEntry[]; resolve?: string }): boolean {
+  const only = url.length === 1 ? url[0] : undefined;
+  return only === undefined || resolve === 'addresses' || (typeof only !== 'string' && only.id !== undefined);
+}
