@@ -67,6 +67,24 @@ test('a flood of refusals does not push out a failure, and what it does push out
   expect(history.hasDropped(['refused'], Date.now() + 1)).toBe(false);
 });
 
+test("one caller's flood at one agent pushes out nobody else's calls, but old calls go first", () => {
+  vi.useFakeTimers({ now: 1_800_000_000_000 });
+  const history = new History();
+  const fail = (agent, name) => history.call(report({ outcome: 'agent_error', info: { agent }, caller: { name } }));
+  for (let nth = 0; nth < 900; nth++) fail('a', `old-${nth}`);
+  vi.advanceTimersByTime(400_000);
+  for (let nth = 0; nth < 100; nth++) {
+    fail('a', 'quiet');
+    fail('b', 'loud');
+  }
+  for (let nth = 0; nth < 5_000; nth++) fail('a', 'loud');
+  const kept = (agent, name) => history.calls((call) => call.agent === agent && call.caller.startsWith(name));
+  expect([kept('a', 'quiet').length, kept('b', 'loud').length, kept('a', 'old').length]).toEqual([100, 100, 0]);
+  const loud = kept('a', 'loud').map(({ sequence }) => sequence);
+  expect(loud.length).toBeGreaterThanOrEqual(600);
+  expect(loud).toEqual(loud.map((_, nth) => 6_100 - nth));
+});
+
 test('a timeline puts each state after the event that brought it, and folds runs of chunks', () => {
   const chunk = { kind: 'artifact', artifactId: 'x', at: 52, size: 10 };
   const entries = entriesOf({

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { API_KEY_SECURITY, scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';
 import { hasChromium, openConsole, shows, startBrowser, textsOf } from '../support/browser.js';
 import { gatewayProcess } from '../support/gateway.js';
-import { collect, rpc, sendJson } from '../support/http.js';
+import { collect, rpc, sendJson, server } from '../support/http.js';
 
 const KEY = 'alice-secret-key-0123';
 const PHONE = { viewport: { width: 375, height: 700 }, hasTouch: true, isMobile: true };
@@ -159,6 +159,53 @@ describe.skipIf(!hasChromium)('finding what is wrong in the console', () => {
     await page.goto(site.adminUrl);
     await page.getByLabel('Sort').selectOption('By refused');
     await textsOf(page, '.agents tr:first-child .name').toEqual(['locked']);
+  });
+
+  test('totals equal their rows on every refresh, and a flood of calls has its whole count on its list', async () => {
+    const own = await gatewayProcess({ consumers: config.consumers, agents: { locked: config.agents.locked } });
+    const page = await openConsole(browser, own, '/');
+    await shows(page, 'Protocol and auth');
+    await page.evaluate(() => {
+      const texts = ['[aria-label="Call rate"] a.count', '[data-label="Calls"] a'];
+      window.seen = [];
+      const note = () => window.seen.push(texts.map((text) => document.querySelector(text)?.textContent.split(' ')[0]));
+      new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
+    });
+    await times(10, async () => {
+      for (let nth = 0; nth < 110; nth++) await (await rpc(own.agentUrl('locked'), 'SendMessage', { message })).text();
+    });
+    await textsOf(page, '[data-label="Refused"]').toEqual(['1,100']);
+    const seen = await page.evaluate('seen');
+    expect(seen).toContainEqual(['1,100', '1,100']);
+    expect(seen.filter(([total, row]) => total !== row)).toEqual([]);
+    await page.locator('[data-label="Refused"] a').click();
+    await textsOf(page, '.total').toEqual([expect.stringMatching(/^1,100 calls, of which the latest 900 are kept/)]);
+  });
+
+  test('an agent that errs, fails its sends, hangs or has no card is down, and the first screen says why', async () => {
+    const answer = ({ json, response }, code) =>
+      sendJson(response, { jsonrpc: '2.0', id: json.id, error: { code, message: 'No' } });
+    const urlOf = async (starting) => (await starting).url;
+    const agents = {
+      sound: { url: config.agents.busy.url },
+      erring: { url: await urlOf(scriptedAgent((call) => answer(call, -32603))) },
+      modelless: { url: await urlOf(scriptedAgent((call) => answer(call, call.json.params.id ? -32001 : -32603))) },
+      hanging: { url: await urlOf(scriptedAgent(() => {})), timeouts: { connect: '1s', response: '300ms' } },
+      cardless: { url: await urlOf(server((_request, response) => sendJson(response, {}, 404))) },
+    };
+    const own = await gatewayProcess({ agents });
+    await Promise.all(
+      Object.keys(agents).map((name) => times(5, () => rpc(own.agentUrl(name), 'SendMessage', { message }))),
+    );
+    const page = await openConsole(browser, own, '/');
+    await textsOf(page, '.notice').toEqual([
+      expect.stringMatching(/^erring is down.*a probe was answered with error -32603/),
+      expect.stringMatching(/^modelless is down.*5 sends in a row/),
+      expect.stringMatching(/^hanging is down.*calls hang/),
+      expect.stringMatching(/^cardless is down.*card/),
+    ]);
+    await textsOf(page, '.agents .status .badge').toEqual(['Down', 'Down', 'Down', 'Down', 'Up']);
+    await textsOf(page, '[data-label="Failed calls"]').toEqual(['5', '5', '5', '5', '0']);
   });
 
   test('a stale config is shown until it is mended', async () => {

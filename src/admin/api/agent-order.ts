@@ -1,5 +1,7 @@
 import type { AgentSummary, Health, TrafficFigures } from './schemas.js';
 
+export const AGENTS_PER_PAGE = 20;
+
 export const AGENT_SORTS = [
   'name',
   'health',

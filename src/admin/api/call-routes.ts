@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { OUTCOMES } from '../../model/refusal.js';
 import { hasWords, wordsOf } from '../../util/search.js';
 import { ANONYMOUS } from '../history/callers.js';
-import type { CallRecord } from '../history/history.js';
+import type { CallRecord, History } from '../history/history.js';
 import { verdictOf } from '../history/traffic.js';
 import { windowStart } from '../history/window.js';
 import type { AdminSources } from '../sources.js';
@@ -41,15 +41,19 @@ const schema = {
 export function callRoutes(api: Api, { history }: AdminSources): void {
   api.get('/api/calls', { schema }, async ({ query }) => {
     const { cursor = Infinity, limit, outcome } = query;
-    const from = query.recent === 'true' ? windowStart(Date.now()) : undefined;
+    const now = Date.now();
+    const from = query.recent === 'true' ? windowStart(now) : undefined;
     const words = wordsOf(query.search ?? '');
     const found = history.calls((call) => call.endedAt >= (from ?? 0) && matches(call, query) && mentions(call, words));
     const rest = found.filter(({ sequence }) => sequence < cursor);
     const calls = rest.slice(0, limit).map(explain);
+    const mayBeShort = from !== undefined && history.hasDropped(verdictsOf(outcome), from);
+    const counted = mayBeShort ? figureFor(history, query, now) : undefined;
     return {
       calls,
-      total: found.length,
-      incomplete: from !== undefined && history.hasDropped(verdictsOf(outcome), from),
+      total: Math.max(found.length, counted ?? 0),
+      kept: found.length,
+      incomplete: mayBeShort && counted === undefined,
       next: rest.length > calls.length ? String(calls.at(-1)?.sequence) : undefined,
     };
   });
@@ -60,6 +64,17 @@ const isGroup = (outcome: string): outcome is keyof typeof GROUPS => outcome in 
 function verdictsOf(outcome: Query['outcome']): readonly ReturnType<typeof verdictOf>[] {
   if (!outcome) return ['ok', ...GROUPS.errors];
   return isGroup(outcome) ? GROUPS[outcome] : [verdictOf({ outcome })];
+}
+
+/** How many calls the figures count for a filter. Undefined for one that they do not count by. */
+function figureFor(history: History, { agent, caller, outcome, search }: Query, now: number): number | undefined {
+  if (search || (outcome && !isGroup(outcome))) return undefined;
+  if (!caller) {
+    const { calls, failed, refused } = history.totals(now, agent || undefined);
+    return { calls, failed, refused, errors: failed + refused }[outcome ?? 'calls'];
+  }
+  const counts = history.callers(now, agent || undefined).find((use) => use.caller === caller);
+  return outcome ? (outcome === 'errors' ? counts?.errors : undefined) : counts?.calls;
 }
 
 function matches(call: CallRecord, { agent, caller, outcome }: Query): boolean {

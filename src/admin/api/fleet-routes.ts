@@ -2,7 +2,8 @@ import { hostname } from 'node:os';
 import { TASK_STATES } from '../../model/task-state.js';
 import type { TaskOverview } from '../../tasks/types.js';
 import type { AdminSources } from '../sources.js';
-import { statusOf, taskCountsOf } from './agent-routes.js';
+import { AGENTS_PER_PAGE } from './agent-order.js';
+import { agentQuery, findAgents, statusOf, summarize, taskCountsOf } from './agent-summary.js';
 import { type Api, replies } from './routing.js';
 import { fleet, gatewayInfo } from './schemas.js';
 
@@ -17,7 +18,8 @@ const gatewaySchema = {
 
 const fleetSchema = {
   operationId: 'getFleet',
-  summary: 'Totals over all agents, and which callers use which',
+  summary: 'Totals over all agents, a page of them, and which callers use which',
+  querystring: agentQuery,
   response: replies(fleet),
 };
 
@@ -38,9 +40,12 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
     };
   });
 
-  api.get('/api/fleet', { schema: fleetSchema }, async () => {
+  api.get('/api/fleet', { schema: fleetSchema }, async ({ query }) => {
     const counts = await taskCountsOf(sources);
+    // Nothing below waits, so no call can end between a total and its rows.
     const now = Date.now();
+    const matches = findAgents(sources, query, counts, now);
+    const shown = matches.slice(query.offset, query.offset + AGENTS_PER_PAGE);
     const statuses = Array.from(sources.agents(), ([name, agent]) => ({ name, ...statusOf(agent, counts?.get(name)) }));
     const agents = { up: 0, degraded: 0, down: 0, starting: 0 };
     for (const { health } of statuses) agents[health]++;
@@ -61,6 +66,7 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
         agentCalls: history.totals(now, use.agent).calls,
       })),
       omittedUses: Math.max(0, uses.length - MAX_USES),
+      page: { agents: shown.map((match) => summarize(sources, match, now)), total: matches.length },
     };
   });
 }

@@ -120,6 +120,7 @@ export const fleet = z.object({
     }),
   ).describe('The busiest pairs of caller and agent that this process saw in the last five minutes.'),
   omittedUses: count,
+  page: agentPage.describe('Up to 20 agents, counted at the same moment as the totals.'),
 });
 
 export const gatewayInfo = z.object({
@@ -169,8 +170,11 @@ const call = z.object({
 
 export const callPage = z.object({
   calls: list(call),
-  total: count.describe('How many match, on all pages.'),
-  incomplete: z.boolean().describe('With `recent`: calls that may match are no longer kept.'),
+  total: count.describe(
+    'How many match. With `recent`, that is the figure, which includes calls that are no longer kept.',
+  ),
+  kept: count.describe('How many of those can be listed, on all pages.'),
+  incomplete: z.boolean().describe('With `recent`: calls were dropped, and no figure says how many of them matched.'),
   next: z.string().optional().describe('The cursor of the next page.'),
 });
 

@@ -31,7 +31,7 @@ const refreshers = new Set<() => Promise<void>>();
 const remembered = new Map<string, unknown>();
 let wasOffline = false;
 
-/** All of a view is refreshed at once, so that a total agrees with the rows below it. */
+/** All of a view is refreshed at once. */
 export async function keepRefreshing(): Promise<void> {
   const began = performance.now();
   wasOffline = false;

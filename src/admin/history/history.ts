@@ -1,8 +1,10 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { CallReport, RequestInfo } from '../../model/call-report.js';
 import type { GatewayInfo, StreamEvent, TrafficFigures, TrafficWindow } from '../api/schemas.js';
+import { CallLog } from './call-log.js';
 import { type CallerCounts, Callers } from './callers.js';
 import { Traffic, verdictOf } from './traffic.js';
+import { windowStart } from './window.js';
 
 const MAX_CALLS = 2_000;
 const MAX_ERRORS = 1_000;
@@ -58,11 +60,7 @@ class Ring<Item> {
     this.#capacity = capacity;
   }
 
-  /** The last item that was pushed out. */
-  dropped: Item | undefined;
-
   add(item: Item): void {
-    this.dropped = this.#items[this.#next];
     this.#items[this.#next] = item;
     this.#next = (this.#next + 1) % this.#capacity;
   }
@@ -77,11 +75,11 @@ export class History {
   readonly startedAt = Date.now();
   /** How the running config differs from its file. */
   config: GatewayInfo['config'] = { problems: [], needsRestart: [] };
-  // A ring for each verdict, so that neither healthy traffic nor a flood of refusals pushes out a failure.
+  // A log for each verdict, so that neither healthy traffic nor a flood of refusals pushes out a failure.
   readonly #calls = {
-    ok: new Ring<CallRecord>(MAX_CALLS),
-    refused: new Ring<CallRecord>(MAX_ERRORS),
-    failed: new Ring<CallRecord>(MAX_ERRORS),
+    ok: new CallLog<CallRecord>(MAX_CALLS),
+    refused: new CallLog<CallRecord>(MAX_ERRORS),
+    failed: new CallLog<CallRecord>(MAX_ERRORS),
   };
   readonly #events = new Ring<EventRecord>(MAX_EVENTS);
   readonly #total = newCounts();
@@ -96,7 +94,7 @@ export class History {
   call(report: CallReport): void {
     const now = Date.now();
     const verdict = verdictOf(report);
-    this.#calls[verdict].add(callRecord(report, ++this.#sequence, now));
+    this.#calls[verdict].add(callRecord(report, ++this.#sequence, now), windowStart(now));
     let agent = this.#agents.get(report.info.agent);
     if (!agent) {
       agent = newCounts();
@@ -116,14 +114,14 @@ export class History {
   /** Newest first. */
   calls(matches: (call: CallRecord) => boolean): CallRecord[] {
     return Object.values(this.#calls)
-      .flatMap((ring) => ring.newestFirst())
+      .flatMap((log) => log.calls)
       .filter(matches)
       .sort((a, b) => b.sequence - a.sequence);
   }
 
   /** Whether a call with one of these verdicts has ended since `from`, and is no longer kept. */
   hasDropped(verdicts: readonly ReturnType<typeof verdictOf>[], from: number): boolean {
-    return verdicts.some((verdict) => (this.#calls[verdict].dropped?.endedAt ?? -Infinity) >= from);
+    return verdicts.some((verdict) => this.#calls[verdict].droppedUpTo >= from);
   }
 
   /** Newest first. */
@@ -137,7 +135,7 @@ export class History {
   }
 
   /** The same without its steps. */
-  totals(now: number, agent: string): TrafficFigures {
+  totals(now: number, agent?: string): TrafficFigures {
     return this.#countsOf(agent).traffic.total(now);
   }
 

@@ -1,17 +1,15 @@
-import type { AgentSort } from '../../api/agent-order.js';
+import { type AgentSort, AGENTS_PER_PAGE as PAGE_SIZE } from '../../api/agent-order.js';
 import type { AgentPage, AgentSummary } from '../../api/schemas.js';
 import { Badge, HealthBadge, Tags } from '../components/badges.js';
 import { Chart, useUptimeWindow } from '../components/chart.js';
 import { CALLS_AND_ERRORS, latency, openCount } from '../components/figures.js';
 import { ChoiceFilter, TextFilter } from '../components/filters.js';
-import { Empty, Panel, Pending } from '../components/layout.js';
+import { Empty, Panel } from '../components/layout.js';
 import { Count, failedTasks, openTasks, recentCalls } from '../components/links.js';
 import { PageLink, Row } from '../components/list.js';
 import { number, plural, type Tone } from '../format.js';
-import { useApi } from '../live.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
-const PAGE_SIZE = 20;
 const DEFAULT_SORT = 'health';
 
 const COLUMNS: readonly { title: string; sort?: AgentSort; isNumber?: true }[] = [
@@ -31,11 +29,16 @@ const SORT_CHOICES = COLUMNS.flatMap(({ title, sort }) =>
   sort ? [[sort === DEFAULT_SORT ? '' : sort, `By ${title.toLowerCase()}`] as const] : [],
 );
 
-export function AgentTable({ query }: { query: Query }) {
-  const { search, reverse } = query;
-  const sort = query.sort ?? DEFAULT_SORT;
-  const live = useApi<AgentPage>(['agents'], { search, sort, reverse, offset: query.offset, limit: `${PAGE_SIZE}` });
-  const { agents = [], total = 0 } = live.data ?? {};
+/** The part of a view's query that chooses the table's rows. */
+export const tableQuery = ({ search, sort = DEFAULT_SORT, reverse, offset }: Query) => ({
+  search,
+  sort,
+  reverse,
+  offset,
+});
+
+export function AgentTable({ query, page: { agents, total } }: { query: Query; page: AgentPage }) {
+  const { sort, reverse } = tableQuery(query);
   const offset = Number(query.offset ?? 0);
   const controls = (
     <>
@@ -47,8 +50,7 @@ export function AgentTable({ query }: { query: Query }) {
   );
   return (
     <Panel title="Agents" aside={controls}>
-      <Pending live={live} />
-      {live.data && agents.length === 0 && (
+      {agents.length === 0 && (
         <Empty title="No agent matches">
           <a href="#/">Show all agents</a>
         </Empty>
@@ -147,7 +149,8 @@ function AgentRow({ agent }: { agent: AgentSummary }) {
       <td class="whole muted">
         {protocol.length > 0 && <Tags names={protocol} />}
         <p>
-          {agent.public && <Badge tone="warn">Public</Badge>} {agent.auth ?? 'Not known until its card is read.'}
+          {agent.public && <Badge tone="warn">Public</Badge>}{' '}
+          {agent.auth?.replace(/^Public: no/, 'No') ?? 'Not known until its card is read.'}
         </p>
       </td>
     </Row>

@@ -5,7 +5,7 @@ import { CallDetails, nameOf, OutcomeBadge } from '../components/call.js';
 import { AgentFilter, CallerFilter, ChoiceFilter, RecentFilter, TextFilter } from '../components/filters.js';
 import { Empty, Page, Pending } from '../components/layout.js';
 import { CallerCell, hasFilter, List, Row, Table, useList } from '../components/list.js';
-import { duration, plural, timeOfDay } from '../format.js';
+import { duration, number, plural, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
 import type { Query } from '../route.js';
 
@@ -45,11 +45,12 @@ export function CallsView({ query }: { query: Query }) {
   );
 }
 
-function Total({ total, incomplete }: CallPage) {
+function Total({ total, kept, incomplete }: CallPage) {
   return (
     <p class="total">
       {plural(total, 'call')}
-      {incomplete && '. Earlier ones are counted in the figures but no longer kept; the access log has them.'}
+      {kept < total && `, of which the latest ${number(kept)} are kept. The access log has the rest.`}
+      {incomplete && '. Earlier ones may match but are no longer kept; the access log has them.'}
     </p>
   );
 }

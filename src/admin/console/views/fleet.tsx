@@ -6,12 +6,12 @@ import { Empty, Notice, Page, Panel, Pending, Prose } from '../components/layout
 import { plural } from '../format.js';
 import { useApi, useGateway } from '../live.js';
 import { linkTo, type Query } from '../route.js';
-import { AgentTable } from './agent-table.js';
+import { AgentTable, tableQuery } from './agent-table.js';
 import { CallerMap } from './caller-map.js';
 import { HeldBack } from './held-back.js';
 
 export function FleetView({ query }: { query: Query }) {
-  const live = useApi<Fleet>(['fleet']);
+  const live = useApi<Fleet>(['fleet'], tableQuery(query));
   const { store, instance } = useGateway();
   const fleet = live.data;
   const lead =
@@ -39,7 +39,7 @@ export function FleetView({ query }: { query: Query }) {
           {fleet.traffic.calls === 0 && <FirstCall troubled={fleet.troubled} />}
           <Figures traffic={fleet.traffic} tasks={fleet.tasks} />
           <HeldBack />
-          <AgentTable query={query} />
+          <AgentTable query={query} page={fleet.page} />
           {fleet.uses.length > 0 && (
             <Panel
               title="Who calls whom"
