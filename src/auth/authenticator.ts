@@ -1,5 +1,6 @@
 import type { AgentSettings } from '../config/settings.js';
 import { type AccessRule, compileRule, GET_CARD } from '../model/access-rule.js';
+import { keyId } from '../model/api-key.js';
 import type { Method } from '../model/call.js';
 import { type AccessRecord, type Caller, isSelected } from '../model/caller.js';
 import type { ReplyHeaders } from '../model/http.js';
@@ -44,7 +45,8 @@ export function accessRecord(identity: Identity, access: Pick<AccessRecord, keyo
   const otherCallerIds = supplied.flatMap((other) =>
     other.credential === credential ? [] : other.credential.caller.id,
   );
-  return { ...access, callerId: caller?.id, claims: credential?.claims, otherCallerIds, seesAllTasks };
+  const keyIds = supplied.flatMap((one) => (one.credential.kind === 'key' ? keyId(one.credential.digest) : []));
+  return { ...access, callerId: caller?.id, claims: credential?.claims, otherCallerIds, keyIds, seesAllTasks };
 }
 
 /** Compiles the authenticator, and logs once whatever keeps it from working. */
@@ -145,7 +147,10 @@ export class Authenticator {
     if (this.problem) throw misconfigured(this.problem);
     if (!caller && (!this.#policy.anonymous || this.#agent.allow)) return false;
     if (caller && this.#policy.hasRequirements) {
-      const others = record.otherCallerIds?.flatMap((callerId) => this.#verifiers.heldBy({ callerId }, this.#agent));
+      const others = record.otherCallerIds?.flatMap((callerId) =>
+        this.#verifiers.heldBy({ callerId, keyIds: record.keyIds }, this.#agent),
+      );
+      if (others?.some((other) => this.#outsider(other.caller))) return false;
       if (!this.#policy.usable.some((demands) => requirements.canMeet(demands, held, others))) return false;
     }
     const scopes = this.#scopesFor(record);
@@ -172,11 +177,21 @@ export class Authenticator {
       const detail = `${caller.name} is not in agents.${name}.allow.${groups}${team}`;
       return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', { detail });
     }
+    const outsider = caller && this.#outsider(caller);
+    if (outsider) return outsider;
     const verdict = this.#rule?.({ caller, claims, agent: name, operation, tenant, address });
     if (!verdict) return undefined;
     return new Refusal('CALLER_NOT_ALLOWED', "This agent's access rule does not allow this call.", {
       detail: `The rule agents.${name}.require ${verdict}: ${require}`,
     });
+  }
+
+  /** A team can give a key to anyone, so outside that team's file it counts only where `allow` names its consumer. */
+  #outsider(caller: Caller): Refusal | undefined {
+    const { name, allow, source } = this.#agent;
+    if (caller.source === undefined || caller.source === source?.id || (allow && isSelected(allow, caller))) return;
+    const detail = `${caller.name} is a consumer of ${caller.source}, and is not in agents.${name}.allow.`;
+    return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', { detail });
   }
 
   #admit(supplied: readonly requirements.SuppliedCredential[]): Identity {
@@ -195,6 +210,8 @@ export class Authenticator {
       throw scopes ? this.#lacksScopes(scopes, token) : this.#needsCredential();
     }
     const { caller } = credential;
+    const outsider = keys[0] && keys[0].credential !== credential && this.#outsider(keys[0].credential.caller);
+    if (outsider) throw outsider;
     const subjectToken = credential.kind === 'token' ? credential.token : undefined;
     return { caller, subjectToken, credential, supplied, seesAllTasks: isSelected(this.#agent.seeAllTasks, caller) };
   }

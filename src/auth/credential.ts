@@ -1,4 +1,5 @@
 import type { ConsumerSettings, IssuerSettings, Settings } from '../config/settings.js';
+import type { ApiKey } from '../model/api-key.js';
 import type { Caller } from '../model/caller.js';
 import type { JsonObject } from '../util/json.js';
 
@@ -27,9 +28,8 @@ export interface VerifiedToken extends HeldCredential {
   readonly verifiedAt: number;
 }
 
-export interface VerifiedKey extends HeldCredential {
+export interface VerifiedKey extends HeldCredential, ApiKey {
   readonly kind: 'key';
-  readonly digest: string;
 }
 
 export interface VerifiedCertificate extends HeldCredential {
@@ -65,8 +65,8 @@ const consumerId = (name: string) => `consumer:${name}`;
 const tokenId = (issuer: string, subject: string) => `token:${encodeURI(issuer)} ${subject}`;
 
 /** The caller and scopes that each of a consumer's credentials stands for. */
-export function consumerHolder(name: string, { groups, team, scopes }: ConsumerSettings) {
-  return { caller: { id: consumerId(name), name, account: name, groups, team }, scopes: new Set(scopes) };
+export function consumerHolder(name: string, { groups, team, scopes, source }: ConsumerSettings) {
+  return { caller: { id: consumerId(name), name, account: name, groups, team, source }, scopes: new Set(scopes) };
 }
 
 /** `name` is that of the entry under `issuers`. */

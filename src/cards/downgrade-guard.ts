@@ -108,6 +108,14 @@ export class DowngradeGuard {
       if (!before || hadDefault) return { declaration: DEFAULT_DECLARATION, basis: 'default' };
       return { declaration: withoutAnonymous(before), basis: 'held_back' };
     }
+    // A team's card cannot open its agent, not even to callers who would own no task.
+    if (this.#options.settings.source) {
+      const closed = withoutAnonymous(before && protectionOf(declared) === OPEN ? before : declared);
+      const isDefault = protectionOf(closed) === OPEN || isDeepStrictEqual(closed, DEFAULT_DECLARATION);
+      return isDefault
+        ? { declaration: DEFAULT_DECLARATION, basis: 'default' }
+        : { declaration: closed, basis: 'held_back' };
+    }
     if (before && protectionOf(before) > protectionOf(declared)) return { declaration: before, basis: 'held_back' };
     return { declaration: declared, basis: 'card' };
   }

@@ -95,6 +95,14 @@ export const proxyRange = textAs((text, refuse) => {
   return Number(bits) === 0 ? refuse("would let anyone forge their address; name your proxies' own range") : text;
 });
 
+export const hostPattern = textAs((text, refuse) => {
+  const [, address = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
+  if (isIP(address) && !(Number(bits) > (isIP(address) === 4 ? 32 : 128))) return text;
+  const name = hostNameOf(text.replace(/^\*\./, ''));
+  if (name && !isIP(name)) return text.startsWith('*.') ? `*.${name}` : name;
+  return refuse('write a host name, a pattern such as *.svc.cluster.local, an address or a CIDR range, with no port');
+});
+
 export const traceUrl = z
   .string()
   .trim()

@@ -53,6 +53,10 @@ export const agentSchema = z.strictObject({
     .transform((url) => [url].flat())
     .describe('Base URL, or a list of replicas.'),
   host: hostName.optional().describe('Also serve this agent at the root of that host name.'),
+  maintainer: text
+    .regex(/^[^\p{C}]{0,127}$/u, 'write up to 127 characters on one line')
+    .optional()
+    .describe('Who runs this agent, for the console and for routing alerts.'),
   card: z
     .strictObject({
       url: pathOrUrl.optional().describe('Path or URL of the card, when it is not at a well-known path.'),

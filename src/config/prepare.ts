@@ -12,7 +12,8 @@ const CONFIG_SHAPE: Shape = z.toJSONSchema(configSchema, { io: 'input' });
 const ANYTHING: Shape = {};
 
 interface Options {
-  readonly folder: string;
+  /** Unset for a team's source, which may name no file and no variable. */
+  readonly folder?: string;
   /** Without it, `${...}` is left as it is. */
   readonly env?: Environment;
   readonly report: Report;
@@ -60,6 +61,8 @@ function prepareMapping(mapping: JsonObject, shape: Shape, path: KeyPath, option
 function prepareText(typed: string, shape: Shape, path: KeyPath, { env, folder, report }: Options): unknown {
   const { text, problem } = env ? expandVariables(typed, env) : { text: typed, problem: undefined };
   if (problem) report(path, problem);
+  else if (folder === undefined && /(?<!\$)\$\{/.test(typed))
+    report(path, 'only the main file can read variables; write the value itself, and a literal "${" as "$${"');
   else if (/^[“”‘’„].*[“”‘’]$/.test(typed)) report(path, 'is in curly quotes; retype them as straight ones (")');
   const bare = text.trim();
   if (shape.type === 'boolean' && /^(true|false)$/i.test(bare)) return bare.toLowerCase() === 'true';
@@ -68,6 +71,10 @@ function prepareText(typed: string, shape: Shape, path: KeyPath, { env, folder, 
     return shape.type === 'integer' && /\.\d{3}$/.test(bare) ? text : Number(bare.replaceAll('_', ''));
   }
   const isPath = shape.format === 'path' || (shape.format === 'path-or-url' && !isHttpUrl(bare));
+  if (folder === undefined) {
+    if (isPath) report(path, "only the main file can read the gateway's files; remove it");
+    return shape.enum ? bare : text.replaceAll('$${', () => '${');
+  }
   if (isPath && /^~[\\/]/.test(bare)) report(path, `"~" is not expanded; write \${HOME} in its place`);
   if (isPath && bare !== '') return resolve(folder, bare);
   return shape.enum ? bare : text;

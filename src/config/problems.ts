@@ -34,7 +34,40 @@ export function keyOf(path: KeyPath): string {
     .replace(/(?! )[\p{C}\p{Z}]/gu, (hidden) => `\\u{${hidden.codePointAt(0)?.toString(16)}}`);
 }
 
-const MISSING = 'is required; add it';
+interface Places {
+  readonly problems?: readonly Problem[];
+  locate?(path: KeyPath): Pick<Problem, 'file' | 'line'>;
+}
+
+/** Gathers one file's problems. `written` maps a key to the place where it was typed. */
+export function collectProblems(places: Places | undefined, written = (path: KeyPath) => path) {
+  const errors = [...(places?.problems ?? [])];
+  const warnings: Problem[] = [];
+  // One report for each key: a later one is usually a consequence, or the same default seen through another agent.
+  const reported = new Set<string>();
+  const suppressed = new Set<string>();
+  const reportFirst: Report = (found, message, level = 'error') => {
+    const path = written(found);
+    const key = keyOf(path);
+    if (!reported.has(level + key))
+      (level === 'error' ? errors : warnings).push({ ...places?.locate?.(path), key, message });
+    reported.add(level + key);
+  };
+  const report: Report = (path, ...rest) => {
+    if (!suppressed.has(keyOf(written(path)))) reportFirst(path, ...rest);
+  };
+  return {
+    errors,
+    warnings,
+    report,
+    /** Reports on a suppressed key too. */
+    reportFirst,
+    suppress: (path: KeyPath) => void suppressed.add(keyOf(path)),
+    sorted: () => errors.sort((a, b) => (a.line ?? 0) - (b.line ?? 0)),
+  };
+}
+
+export const MISSING = 'is required; add it';
 const BLANK = 'has no value; give it one, or remove the key';
 
 const WANTED: Record<string, string> = {

@@ -1,39 +1,19 @@
 import { z } from 'zod';
-import { httpUrl, listenAddress, origin, proxyRange, publicAddress, redisUrl, rootUrl, traceUrl } from './addresses.js';
+import {
+  hostPattern,
+  httpUrl,
+  listenAddress,
+  origin,
+  proxyRange,
+  publicAddress,
+  redisUrl,
+  rootUrl,
+  traceUrl,
+} from './addresses.js';
 import { agentSchema } from './agent-schema.js';
+import { consumerSchema } from './consumer-schema.js';
 import { issuerSchema } from './oauth-schema.js';
-import { duration, durationOrZero, filePath, scopes, secret, sizeUpTo, text } from './values.js';
-
-const MIN_KEY_LENGTH = 16;
-
-const apiKey = secret
-  .refine(
-    (key) => !/^sha256:/i.test(key) || /^sha256:[\da-fA-F]{64}$/.test(key),
-    'write a hashed key as sha256: and 64 hex digits; `a2a-gateway keys new` prints one',
-  )
-  .refine(
-    (key) => key === '' || /^sha256:/i.test(key) || [...key].length >= MIN_KEY_LENGTH,
-    `has under ${MIN_KEY_LENGTH} characters, so it can be guessed; make one with \`a2a-gateway keys new\``,
-  );
-
-const certificate = text.regex(
-  /^(?:(?:CN=|DNS:|URI:).+|sha256:(?:[\da-fA-F]{2}:?){32})$/,
-  'write CN=name, DNS:name, URI:name, or sha256: and the 64 hex digits of a fingerprint',
-);
-
-const consumerSchema = z.strictObject({
-  apiKeys: z.array(apiKey).prefault([]).describe("Plain or sha256:<hex>. Each is also the consumer's Basic password."),
-  certificates: z
-    .array(certificate)
-    .prefault([])
-    .describe('Client certificates: CN=name, DNS:name, URI:name or sha256:<fingerprint>.'),
-  scopes: scopes.prefault([]).describe('The scopes that this consumer holds.'),
-  groups: z
-    .array(text.regex(/^[^:]*$/, 'cannot hold ":", which marks the group of an issuer; choose another name'))
-    .prefault([])
-    .describe('The groups that this consumer is in.'),
-  team: text.optional().describe('The team that this consumer belongs to.'),
-});
+import { duration, durationOrZero, filePath, secret, sizeUpTo, text } from './values.js';
 
 const storeSchema = z.strictObject({
   path: filePath.optional().describe('Folder of the embedded store. Unset: .a2a-gateway in the working directory.'),
@@ -142,5 +122,19 @@ export const configSchema = z.strictObject({
     .omit({ url: true, host: true, card: true, endpoints: true })
     .prefault({})
     .describe("For every agent. An agent's push, timeouts and tasks merge with it; its other values replace it."),
-  agents: z.record(z.string(), agentSchema).describe('The agents, by name.'),
+  agents: z.record(z.string(), agentSchema).optional().describe('The agents, by name.'),
+  include: z
+    .array(text)
+    .prefault([])
+    .describe("Teams' files, as globs from this file's folder. Each holds `agents` and `consumers`."),
+  sources: z
+    .strictObject({
+      allowKeys: z.array(text).prefault([]).describe('More agent keys that teams may set, such as push.mode.'),
+      allowHosts: z
+        .array(hostPattern)
+        .optional()
+        .describe('The names, *.suffixes and CIDRs that included files may reach. Unset: any.'),
+    })
+    .prefault({})
+    .describe('What included files and Services may do.'),
 });

@@ -13,6 +13,8 @@ export interface Caller {
   /** A consumer's are bare. A token's start with its issuer's name, as in `corp:ops`. */
   readonly groups?: readonly string[];
   readonly team?: string;
+  /** The included file that holds this consumer. */
+  readonly source?: string;
 }
 
 /** An entry of `allow` or `seeAllTasks`: one caller's name, or the callers who have all that it lists. */
@@ -47,6 +49,8 @@ export interface AccessRecord {
   readonly claims?: Record<string, unknown>;
   /** Whose other credentials came with the call, such as a certificate beside a token. Older records lack it. */
   readonly otherCallerIds?: readonly string[];
+  /** The ids of the API keys that came with the call. Older records lack it. */
+  readonly keyIds?: readonly string[];
   readonly operation?: Method;
   readonly tenant?: string;
   readonly address?: string;

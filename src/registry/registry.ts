@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import proxyAddress from '@fastify/proxy-addr';
 import pLimit from 'p-limit';
 import { statedDeclaration } from '../a2a/card/declaration.js';
@@ -22,29 +23,48 @@ import { upstreamCredentials } from '../upstream/credentials.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
 import { Hosts } from '../upstream/hosts.js';
 import { type Replica, Upstream } from '../upstream/upstream.js';
-import type { Logger } from '../util/logger.js';
+import { type Logger, messageOf, runLogged } from '../util/logger.js';
+import { describeChanges } from './changes.js';
 import type { ServedAgent, Snapshot } from './snapshot.js';
+import { type Served, Sources } from './sources/sources.js';
 
 const CONCURRENT_FIRST_FETCHES = 128;
+/** A timer does not follow the wall clock, so a far expiry is approached in steps. */
+const MAX_EXPIRY_WAIT_MS = 60_000;
 
 type Stores = { readonly limits: LimitStore; readonly keyValues: KeyValueStore };
 
 /** An agent's connections and card, which a reload keeps for as long as their `fingerprint` is the same. */
-type AgentRuntime = Pick<ServedAgent, 'upstream' | 'credentials' | 'cards'> & { readonly fingerprint: string };
+type AgentRuntime = Pick<ServedAgent, 'upstream' | 'credentials' | 'cards'> & {
+  readonly fingerprint: string;
+  /** What the credentials were made from. Their tokens outlive any other change. */
+  readonly grant: string;
+};
 
 interface RegistrySnapshot extends Snapshot {
+  /** The main file alone. `settings` also holds every source's agents and consumers. */
+  readonly main: Settings;
+  readonly agents: Map<string, ServedAgent>;
+  readonly hosts: Map<string, ServedAgent>;
   readonly verifiers: Verifiers;
   readonly defaultSecurity: DefaultSecurity;
-  readonly runtimes: ReadonlyMap<string, AgentRuntime>;
+  readonly runtimes: Map<string, AgentRuntime>;
 }
 
-/** Compiles configs into snapshots, and swaps one for the next. */
+/** Compiles the main file and the other sources into snapshots, and swaps one for the next. */
 export class AgentRegistry {
+  readonly sources: Sources;
+  readonly #inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
+  readonly #starting = new Set<Promise<unknown>>();
   readonly #agentHosts = new Hosts();
   #snapshot: RegistrySnapshot | undefined;
   #places: CredentialLocations | undefined;
   #publicAgents = new Set<string>();
   #applying = 0;
+  #expiryTimer: NodeJS.Timeout | undefined;
+  #stopped = false;
+  /** Called when the agents or consumers that are served have changed. */
+  onChange: () => void = () => {};
   /** Called when who may use one agent, or any agent, may have changed. */
   onAccessChange: (agent?: string) => void = () => {};
   /** Where the gRPC listener is bound, which port 0 in the config leaves open. */
@@ -63,6 +83,7 @@ export class AgentRegistry {
     this.#shares = shares;
     this.#metrics = metrics;
     this.#log = log;
+    this.sources = new Sources(stores.keyValues, log, (...change) => this.#applySource(...change));
   }
 
   get current(): Snapshot {
@@ -70,75 +91,178 @@ export class AgentRegistry {
     return this.#snapshot;
   }
 
-  /** Changes nothing that is being served, so a failure here leaves the old config whole. */
+  /** When each API key was last presented to this gateway, by digest. */
+  get keysUsed(): Map<string, number> {
+    return this.#snapshot?.verifiers.apiKeys.used ?? new Map();
+  }
+
+  /** Compiles the main file. Changes nothing that is being served, so a failure here leaves the old config whole. */
   async compile(settings: Settings): Promise<RegistrySnapshot> {
     const { cardSigning, publicUrl, trustedProxies } = settings;
     const signer = cardSigning && (await loadSigner(cardSigning.key, publicUrl));
     const verifiers = new Verifiers(settings, this.#log, this.#snapshot?.verifiers);
-    const authenticatorOf = this.#authenticators(verifiers);
-    const defaultSecurity = defaultSecurityOf(settings);
-    const runtimes = new Map<string, AgentRuntime>();
-    const agents = new Map<string, ServedAgent>();
-    const hosts = new Map<string, ServedAgent>();
-    for (const agent of Object.values(settings.agents)) {
-      const runtime = this.#runtimeOf(agent, settings, defaultSecurity);
-      const served: ServedAgent = {
-        name: agent.name,
-        settings: agent,
-        upstream: runtime.upstream,
-        credentials: runtime.credentials,
-        cards: runtime.cards,
-        limits: compileLimits(agent, this.#stores.limits),
-        passthrough: compilePassthrough(agent.passthrough),
-        authenticatorFor: (security) => authenticatorOf(agent, security),
-      };
-      runtimes.set(agent.name, runtime);
-      agents.set(agent.name, served);
-      if (agent.host) hosts.set(agent.host.toLowerCase(), served);
-    }
-    return {
+    const next: RegistrySnapshot = {
       settings,
-      agents,
-      hosts,
-      runtimes,
+      main: settings,
+      agents: new Map(),
+      hosts: new Map(),
+      runtimes: new Map(),
       verifiers,
-      defaultSecurity,
+      // A team's first consumer must not close the main file's public agents.
+      defaultSecurity: defaultSecurityOf(settings),
       signer,
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
-      authenticatorOfRemoved: authenticatorOf,
+      authenticatorOfRemoved: this.#authenticators(verifiers),
       credentialLocations: () => this.#credentialLocations(),
     };
+    for (const agent of Object.values(settings.agents)) this.#add(next, agent);
+    return next;
   }
 
-  /** Serves the snapshot from now on. Resolves once each new agent's card has been tried. */
+  /** Serves a compiled main file, and the other sources under it. Resolves once each new agent's card has been tried. */
   async apply(next: RegistrySnapshot): Promise<void> {
-    const before = this.#snapshot?.runtimes ?? new Map<string, AgentRuntime>();
+    const before = this.#snapshot;
+    const settings = { ...next.main, agents: { ...next.main.agents }, consumers: { ...next.main.consumers } };
+    for (const { agents, consumers } of this.sources.rebase(next.main)) {
+      next.verifiers.replaceConsumers({}, consumers);
+      Object.assign(settings.consumers, consumers);
+      for (const agent of Object.values(agents)) {
+        try {
+          this.#add(next, agent);
+          settings.agents[agent.name] = agent;
+        } catch (error) {
+          this.#log.error({ agent: agent.name, problem: messageOf(error) }, 'this agent cannot be served');
+        }
+      }
+    }
+    if (before) this.#logChanges(before.settings, settings);
+    this.#applying++;
+    const started = this.#swap({ ...next, settings }, [...(before?.runtimes.keys() ?? []), ...next.runtimes.keys()]);
+    for (const warning of settings.warnings)
+      this.#log.warn({ problem: warning }, 'the config has a name that matches nobody');
+    this.#watchExpiry();
+    this.onAccessChange();
+    await started.finally(() => this.#applying--);
+    this.#announcePublicAgents();
+  }
+
+  /** Resolves once the card of every agent added so far has been tried. */
+  async cardsTried(): Promise<void> {
+    await Promise.allSettled(this.#starting);
+  }
+
+  /** Serves one source's change. Agents that it does not change keep their very objects. */
+  #applySource(source: string, before: Served, after: Served): void {
+    const current = this.#snapshot;
+    if (!current || this.#stopped) return;
+    const names = Object.keys({ ...before.agents, ...after.agents });
+    const changed = names.filter((name) => !isDeepStrictEqual(before.agents[name], after.agents[name]));
+    const sameConsumers = isDeepStrictEqual(before.consumers, after.consumers);
+    if (changed.length === 0 && sameConsumers) return;
+
+    const settings = { ...current.settings, agents: { ...current.settings.agents } };
+    const { agents, hosts, runtimes } = current;
+    const next = { ...current, settings, agents: new Map(agents), hosts: new Map(hosts), runtimes: new Map(runtimes) };
+    for (const name of changed) {
+      next.hosts.delete(agents.get(name)?.settings.host ?? '');
+      if (Object.hasOwn(after.agents, name)) continue;
+      for (const map of [next.agents, next.runtimes]) map.delete(name);
+      delete settings.agents[name];
+    }
+    for (const [name, agent] of Object.entries(after.agents)) {
+      if (!changed.includes(name)) continue;
+      this.#add(next, agent);
+      settings.agents[name] = agent;
+    }
+    if (!sameConsumers) {
+      const others = Object.entries(settings.consumers).filter(([name]) => !Object.hasOwn(before.consumers, name));
+      settings.consumers = { ...Object.fromEntries(others), ...after.consumers };
+      next.verifiers.replaceConsumers(before.consumers, after.consumers);
+    }
+    this.#logChanges(before, after, source);
+    void runLogged(this.#log, 'starting agents', () => this.#swap(next, changed));
+    const accessOf = (agent?: AgentSettings) => agent && { ...agent, url: undefined };
+    if (!sameConsumers) {
+      this.#watchExpiry();
+      this.onAccessChange();
+    } else {
+      for (const name of changed)
+        if (!isDeepStrictEqual(accessOf(before.agents[name]), accessOf(after.agents[name]))) this.onAccessChange(name);
+    }
+  }
+
+  #add(to: RegistrySnapshot, agent: AgentSettings): void {
+    const runtime = this.#runtimeOf(agent, to.main, to.defaultSecurity);
+    const authenticatorOf = to.authenticatorOfRemoved;
+    const served: ServedAgent = {
+      name: agent.name,
+      settings: agent,
+      upstream: runtime.upstream,
+      credentials: runtime.credentials,
+      cards: runtime.cards,
+      limits: compileLimits(agent, this.#stores.limits),
+      passthrough: compilePassthrough(agent.passthrough),
+      authenticatorFor: (security) => authenticatorOf(agent, security),
+    };
+    to.runtimes.set(agent.name, runtime);
+    to.agents.set(agent.name, served);
+    if (agent.host) to.hosts.set(agent.host.toLowerCase(), served);
+  }
+
+  /** `touched` are the agents that may differ. Resolves once each new one's card has been tried. */
+  #swap(next: RegistrySnapshot, touched: readonly string[]): Promise<unknown> {
+    const before = this.#snapshot?.runtimes;
     this.#snapshot = next;
     this.#places = undefined;
-    for (const [name, runtime] of before) if (next.runtimes.get(name) !== runtime) retire(runtime);
-    for (const name of next.agents.keys()) this.#announceAuthenticator(name);
-    for (const warning of next.settings.warnings)
-      this.#log.warn({ problem: warning }, 'the config has a name that matches nobody');
-    this.onAccessChange();
-    const fresh = [...next.runtimes].filter(([name, runtime]) => before.get(name) !== runtime);
-    const inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
-    this.#applying++;
-    await Promise.all(fresh.map(([name, runtime]) => inTurn(() => this.#start(name, runtime)))).finally(
-      () => this.#applying--,
-    );
-    this.#announcePublicAgents();
+    const starts = Array.from(new Set(touched), (name) => {
+      const [old, runtime] = [before?.get(name), next.runtimes.get(name)];
+      if (old && old !== runtime) retire(old);
+      this.#announceAuthenticator(name);
+      return runtime && runtime !== old ? this.#inTurn(() => this.#start(name, runtime)) : undefined;
+    });
+    const started: Promise<unknown> = Promise.all(starts).finally(() => this.#starting.delete(started));
+    this.#starting.add(started);
+    this.onChange();
+    return started;
+  }
+
+  #logChanges(before: Served, after: Served, source?: string): void {
+    const changes = describeChanges(before, after);
+    if (changes.length > 0) this.#log.info({ source, changes }, 'the config changed');
+  }
+
+  /** A key's expiry ends its calls and webhooks, as its removal would. */
+  #watchExpiry(): void {
+    clearTimeout(this.#expiryTimer);
+    const at = this.#snapshot?.verifiers.apiKeys.nextExpiry ?? Infinity;
+    if (at === Infinity) return;
+    const check = () => {
+      if (Date.now() < at) {
+        this.#expiryTimer = setTimeout(check, Math.min(at - Date.now(), MAX_EXPIRY_WAIT_MS)).unref();
+        return;
+      }
+      // A call that is still being read is reviewed when it finds that its snapshot is not the current one.
+      this.#snapshot &&= { ...this.#snapshot };
+      this.#watchExpiry();
+      this.onAccessChange();
+    };
+    check();
   }
 
   /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
   async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
     const agent = this.#snapshot?.agents.get(name);
     const isKnown = record.callerId === undefined || this.#snapshot?.verifiers.heldBy(record, agent?.settings).length;
+    if (!isKnown && this.sources.maySuspend(record.callerId?.replace(/^consumer:/, '') ?? ''))
+      throw new Error('its consumer is suspended until a mistake in its file is mended');
     if (!isKnown || !agent) return Boolean(isKnown);
     return agent.authenticatorFor((agent.cards.current ?? (await agent.cards.ensure())).security).admitsRecord(record);
   }
 
   stop(): void {
+    this.#stopped = true;
+    clearTimeout(this.#expiryTimer);
     if (!this.#snapshot) return;
     for (const runtime of this.#snapshot.runtimes.values()) retire(runtime);
     this.#snapshot = { ...this.#snapshot, runtimes: new Map() };
@@ -159,7 +283,13 @@ export class AgentRegistry {
     if (previous?.fingerprint === fingerprint) return previous;
     const [metrics, log] = [this.#metrics, this.#log];
     const upstream = new Upstream(agent, this.#agentHosts, log, previous?.upstream);
-    const credentials = upstreamCredentials(agent, settings.issuers, log);
+    const grant = JSON.stringify([
+      agent.auth,
+      agent.upstreamAuth,
+      typeof agent.upstreamAuth === 'object' && settings.issuers,
+    ]);
+    const credentials =
+      previous?.grant === grant ? previous.credentials : upstreamCredentials(agent, settings.issuers, log);
     const cards = new AgentCards({
       settings: agent,
       defaultSecurity,
@@ -177,11 +307,11 @@ export class AgentRegistry {
       onSecurityChange: () => {
         this.#places = undefined;
         this.#announceAuthenticator(agent.name);
-        if (this.#applying === 0) this.#announcePublicAgents();
+        if (this.#applying === 0 && !agent.source) this.#announcePublicAgents();
         this.onAccessChange(agent.name);
       },
     });
-    return { upstream, credentials, cards, fingerprint };
+    return { upstream, credentials, cards, fingerprint, grant };
   }
 
   /** Compiling an authenticator logs what is wrong with it, which should not wait for the first call. */
@@ -201,12 +331,14 @@ export class AgentRegistry {
   }
 
   #authenticators(verifiers: Verifiers): Snapshot['authenticatorOfRemoved'] {
-    const compiled = new WeakMap<AgentSettings, { security: DeclaredSecurity; authenticator: Authenticator }>();
+    type Compiled = { security: DeclaredSecurity; hasKeys: boolean; authenticator: Authenticator };
+    const compiled = new WeakMap<AgentSettings, Compiled>();
     return (agent, security) => {
       const known = compiled.get(agent);
-      if (known?.security === security) return known.authenticator;
+      const hasKeys = verifiers.apiKeys.configured;
+      if (known?.security === security && known.hasKeys === hasKeys) return known.authenticator;
       const authenticator = compileAuthenticator(agent, security, verifiers, this.#log);
-      compiled.set(agent, { security, authenticator });
+      compiled.set(agent, { security, hasKeys, authenticator });
       return authenticator;
     };
   }
@@ -215,7 +347,8 @@ export class AgentRegistry {
     if (this.#places) return this.#places;
     const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
     // Consumers send their keys there whether or not any card has been read.
-    if (this.#snapshot?.defaultSecurity === 'always') declared.push(resolveSecurity(DEFAULT_DECLARATION));
+    if (this.#snapshot?.defaultSecurity === 'always' || this.#snapshot?.verifiers.apiKeys.configured)
+      declared.push(resolveSecurity(DEFAULT_DECLARATION));
     this.#places = credentialLocations(declared);
     return this.#places;
   }

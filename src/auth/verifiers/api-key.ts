@@ -1,29 +1,61 @@
 import { hash } from 'node:crypto';
 import type { Settings } from '../../config/settings.js';
+import { keyId, keyState, keysOf } from '../../model/api-key.js';
 import { BadCredential, consumerHolder, type VerifiedKey } from '../credential.js';
-
-const HASHED = 'sha256:';
 
 /** Consumers by API key. Lookup is by digest, so its timing says nothing about a key. */
 export class ApiKeys {
   readonly #credentials = new Map<string, VerifiedKey>();
+  /** When each key was last presented to this gateway, by digest. Whoever stores the times takes them out. */
+  readonly used: Map<string, number>;
 
-  constructor(consumers: Settings['consumers']) {
-    for (const [name, consumer] of Object.entries(consumers)) {
+  constructor(previous?: ApiKeys) {
+    this.used = previous?.used ?? new Map();
+  }
+
+  replace(before: Settings['consumers'], after: Settings['consumers']): void {
+    for (const [name, consumer] of Object.entries(before)) {
+      for (const { digest } of keysOf(consumer)) {
+        if (this.#credentials.get(digest)?.caller.name === name) this.#credentials.delete(digest);
+      }
+    }
+    for (const [name, consumer] of Object.entries(after)) {
       const holder = consumerHolder(name, consumer);
-      for (const key of consumer.apiKeys) {
-        const digest = key.startsWith(HASHED) ? key.slice(HASHED.length).toLowerCase() : hash('sha256', key);
-        this.#credentials.set(digest, { kind: 'key', digest, ...holder });
+      for (const key of keysOf(consumer)) {
+        // Of two entries for one key, the one that ends it counts.
+        const twin = this.#credentials.get(key.digest);
+        if (twin && (twin.disabled || (!key.disabled && (twin.expires ?? Infinity) < (key.expires ?? Infinity))))
+          continue;
+        this.#credentials.set(key.digest, { kind: 'key', ...key, ...holder });
       }
     }
   }
 
+  /** Ended keys count, so that a caller with one is told so. */
   get configured(): boolean {
     return this.#credentials.size > 0;
   }
 
+  /** The next moment at which a key expires. */
+  get nextExpiry(): number {
+    const now = Date.now();
+    let next = Infinity;
+    for (const { expires = 0 } of this.#credentials.values()) if (expires > now && expires < next) next = expires;
+    return next;
+  }
+
+  /** Throws BadCredential for a key that has expired or is disabled. */
   find(key: string): VerifiedKey | undefined {
-    return key === '' ? undefined : this.#credentials.get(hash('sha256', key));
+    const found = key === '' ? undefined : this.#credentials.get(hash('sha256', key));
+    if (!found) return undefined;
+    const state = keyState(found);
+    if (state !== 'active') {
+      const what = state === 'expired' ? 'has expired' : 'is disabled';
+      const detail = `The key ${keyId(found.digest)} of ${found.caller.name} ${what}.`;
+      throw new BadCredential(`The API key ${what}. Ask the gateway's operator for a new one.`, detail);
+    }
+    this.used.set(found.digest, Date.now());
+    return found;
   }
 
   /** HTTP Basic: a consumer's name, and one of its API keys as the password. */
@@ -37,8 +69,9 @@ export class ApiKeys {
     throw new BadCredential('The user name or password is wrong.');
   }
 
-  /** A key that was verified under an earlier config, if this one still has it. */
+  /** A key that was verified under an earlier config, if it still works. */
   recheck({ digest }: VerifiedKey): VerifiedKey | undefined {
-    return this.#credentials.get(digest);
+    const key = this.#credentials.get(digest);
+    return key && keyState(key) === 'active' ? key : undefined;
   }
 }

@@ -11,14 +11,15 @@ const peers = new WeakMap<Socket, PeerIdentity | null>();
 
 /** Consumers by client certificate. The TLS listener verifies the chain; this decides whose it is. */
 export class ClientCertificates {
-  readonly #consumers = new Map<string, ReturnType<typeof consumerHolder>>();
+  /** A disabled consumer's entries name nobody. */
+  readonly #consumers = new Map<string, ReturnType<typeof consumerHolder> | undefined>();
   readonly #trustedCas: ReadonlySet<string>;
   /** Connections outlive a reload, so some were verified against a CA that has since left the config. */
   readonly #formerCas: ReadonlySet<string>;
 
   constructor({ consumers, tls }: Pick<Settings, 'consumers' | 'tls'>, previous?: ClientCertificates) {
     for (const [name, consumer] of Object.entries(consumers)) {
-      const holder = consumerHolder(name, consumer);
+      const holder = consumer.disabled ? undefined : consumerHolder(name, consumer);
       for (const entry of consumer.certificates) this.#consumers.set(certificateName(entry), holder);
     }
     const bundle = tls?.clientCa ? readFileSync(tls.clientCa, 'utf8') : '';
@@ -49,8 +50,11 @@ export class ClientCertificates {
   }
 
   #match(certificate: PeerIdentity): VerifiedCertificate | undefined {
-    const named = new Set(certificate.names.flatMap((name) => this.#consumers.get(name) ?? []));
-    const holder = this.#consumers.get(certificate.fingerprint) ?? (named.size === 1 ? [...named][0] : undefined);
+    const named = new Set(
+      certificate.names.filter((name) => this.#consumers.has(name)).map((name) => this.#consumers.get(name)),
+    );
+    const byName = named.size === 1 ? [...named][0] : undefined;
+    const holder = this.#consumers.has(certificate.fingerprint) ? this.#consumers.get(certificate.fingerprint) : byName;
     return holder && { kind: 'certificate', certificate, ...holder };
   }
 }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { AgentSettings, IssuerSettings, Settings } from '../../config/settings.js';
+import type { AgentSettings, ConsumerSettings, IssuerSettings, Settings } from '../../config/settings.js';
+import { keyId, keyState, keysOf } from '../../model/api-key.js';
 import type { AccessRecord } from '../../model/caller.js';
 import type { Logger } from '../../util/logger.js';
 import { consumerHolder, type HeldCredential, tokenCaller } from '../credential.js';
@@ -16,11 +17,11 @@ export class Verifiers {
   readonly certificates: ClientCertificates;
   readonly issuers = new Map<string, Issuer>();
   readonly throttle: FailureThrottle;
-  readonly #consumers: Settings['consumers'];
+  readonly #consumers = new Map<string, ConsumerSettings>();
 
   constructor(settings: Settings, log: Logger, previous?: Verifiers) {
-    this.#consumers = settings.consumers;
-    this.apiKeys = new ApiKeys(settings.consumers);
+    this.apiKeys = new ApiKeys(previous?.apiKeys);
+    this.replaceConsumers({}, settings.consumers);
     this.certificates = new ClientCertificates(settings, previous?.certificates);
     this.throttle = previous?.throttle ?? new FailureThrottle();
     for (const [name, entry] of Object.entries(settings.issuers)) {
@@ -32,17 +33,29 @@ export class Verifiers {
     }
   }
 
+  /** In place, so that no agent's authenticator is made anew. Only the main file's consumers have certificates. */
+  replaceConsumers(before: Settings['consumers'], after: Settings['consumers']): void {
+    for (const name of Object.keys(before)) this.#consumers.delete(name);
+    for (const [name, consumer] of Object.entries(after)) this.#consumers.set(name, consumer);
+    this.apiKeys.replace(before, after);
+  }
+
   issuersOf(agent: AgentSettings): Issuer[] {
     return agent.issuers?.flatMap((name) => this.issuers.get(name) ?? []) ?? [...this.issuers.values()];
   }
 
   /** What this config trusts of the caller of an earlier call. Empty once the caller is revoked. */
-  heldBy({ callerId = '', claims }: AccessRecord, agent?: AgentSettings): HeldCredential[] {
+  heldBy({ callerId = '', claims, keyIds }: AccessRecord, agent?: AgentSettings): HeldCredential[] {
     const [, kind, name = ''] = /^(consumer|token):(.*)$/s.exec(callerId) ?? [];
-    const consumer = kind === 'consumer' && Object.hasOwn(this.#consumers, name) && this.#consumers[name];
+    const consumer = kind === 'consumer' && this.#consumers.get(name);
     if (consumer) {
+      const keys = keysOf(consumer);
+      const working = keys.filter((key) => keyState(key) === 'active');
+      // A key that was only taken out of the list has been rotated, and its consumer goes on.
+      const usedEndedKey = keys.some((key) => !working.includes(key) && keyIds?.includes(keyId(key.digest)));
+      if (consumer.disabled || usedEndedKey) return [];
       const holder = consumerHolder(name, consumer);
-      const lists = { key: consumer.apiKeys, certificate: consumer.certificates };
+      const lists = { key: working, certificate: consumer.certificates };
       return (['key', 'certificate'] as const).flatMap((kind) => (lists[kind].length > 0 ? { kind, ...holder } : []));
     }
     const subject = name.slice(name.indexOf(' ') + 1);

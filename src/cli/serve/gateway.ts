@@ -46,8 +46,10 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
 
   try {
     const first = await registry.compile(settings);
-    const ready = runLogged(log, 'starting the agents', () => registry.apply(first));
-    const hasStarted = watchStart(() => registry.current, ready);
+    const applied = runLogged(log, 'starting the agents', () => registry.apply(first));
+    // A source that has yet to be listed calls `registry.sources.expect()` before this line.
+    const hasStarted = watchStart(registry);
+    const ready = Promise.all([applied, registry.sources.listed()]).then(() => registry.cardsTried());
     const isReady = () => hasStarted() && !handler.closing;
     const data = await createListener(settings, handler, log);
     const admin = await createAdminServer({

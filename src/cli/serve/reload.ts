@@ -55,8 +55,6 @@ export function reloader(
     server.headersTimeout = settings.requestTimeout;
     server.keepAliveTimeout = settings.keepAliveTimeout;
     log.level = settings.log.level;
-    telemetry.configure(settings);
-    history.keepOnly(next.agents);
     history.config = { problems: [], needsRestart: ignored };
     void runLogged(log, 'starting the reloaded agents', () => registry.apply(next));
     if (ignored.length > 0)

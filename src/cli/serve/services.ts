@@ -64,7 +64,12 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   stores.onLoss = () => ledger.recover();
   const admittedCalls = new AdmittedCalls(() => registry.current);
+  const history = new History();
   registry.probe = probeReplica;
+  registry.onChange = () => {
+    telemetry.configure(registry.current.settings);
+    history.keepOnly(registry.current.agents);
+  };
   registry.onAccessChange = (agent) => {
     void runLogged(log, 'reviewing open calls', () => admittedCalls.reviewAll(agent));
     push.reviewAccess();
@@ -86,7 +91,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     admittedCalls,
     metrics,
     telemetry,
-    history: new History(),
+    history,
     log,
     close,
   };

@@ -78,7 +78,8 @@ export function checkAccess(agent: unknown, known: Known, report: Report): void 
 
 function unknownName(known: Known, section: 'consumers' | 'issuers', name: string): string | undefined {
   const entries = known[section];
-  if (entries.has(name)) return undefined;
+  // An included file's consumers come and go without the file that names them.
+  if (entries.has(name) || (section === 'consumers' && name.includes('/'))) return undefined;
   const meant = entries.size <= MAX_NAMES_TO_SUGGEST_FROM && closest(name, [...entries.keys()]);
   return `names no entry under \`${section}\`; ${meant ? `did you mean "${meant}"?` : 'add it there, or remove it here'}`;
 }
@@ -88,7 +89,11 @@ function checkRuleNames(rule: string, issuers: string[], known: Known, report: R
   const withClaim = (key: string) => issuers.filter((name) => at(known.issuers.get(name), key));
   const isUnder = (names: string[], text: string) => names.some((name) => text.startsWith(`${name}:`));
   const fields: [field: string, isPossible: (text: string) => boolean, form: string][] = [
-    ['name', (text) => known.consumers.has(text) || isUnder(issuers, text), 'a consumer, or ISSUER:SUBJECT'],
+    [
+      'name',
+      (text) => known.consumers.has(text) || text.includes('/') || isUnder(issuers, text),
+      'a consumer, or ISSUER:SUBJECT',
+    ],
     ['issuer', (text) => issuers.includes(text), "the name of one of the agent's entries under `issuers`"],
     [
       'team',

@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { digestOf } from '../../model/api-key.js';
 import { certificateName } from '../../model/security.js';
 import { isObject } from '../../util/json.js';
 import { httpUrl } from '../addresses.js';
@@ -16,7 +16,7 @@ export function checkCallers(config: unknown, report: Report): void {
     const problem = consumerNameProblem(name);
     if (problem) report(['consumers', name], problem);
   }
-  checkUnshared(config, 'apiKeys', hashedKey, report);
+  checkUnshared(config, 'apiKeys', digestOf, report);
   checkUnshared(config, 'certificates', certificateName, report);
 
   for (const [name, issuer] of entriesOf(at(config, 'issuers'))) {
@@ -61,15 +61,12 @@ function checkClient(client: unknown, path: KeyPath, report: Report): void {
 function checkUnshared(config: unknown, key: string, identify: (text: string) => string, report: Report): void {
   const holders = new Map<string, string>();
   for (const [name, consumer] of entriesOf(at(config, 'consumers'))) {
-    for (const [index, credential] of textsOf(at(consumer, key))) {
+    const entries = [at(consumer, key)].flat().map((entry) => at(entry, 'key') ?? entry);
+    for (const [index, credential] of textsOf(entries)) {
       const identity = identify(credential);
       const holder = holders.get(identity) ?? name;
       holders.set(identity, holder);
       if (holder !== name) report(['consumers', name, key, index], `also identifies "${holder}"; give each its own`);
     }
   }
-}
-
-function hashedKey(key: string): string {
-  return key.startsWith('sha256:') ? key.slice(7).toLowerCase() : hash('sha256', key);
 }

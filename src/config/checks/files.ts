@@ -4,6 +4,7 @@ import { isAbsolute } from 'node:path';
 import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { signingAlgorithm } from '../../util/signing-algorithm.js';
+import { apiKey } from '../consumer-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
 import type { Settings } from '../settings.js';
@@ -27,6 +28,11 @@ const TOKEN: FileKind = { wanted: 'a token on one line', accepts: (text) => /^[!
 const CLIENT_KEY: FileKind = {
   wanted: 'a PEM private key with no passphrase: RSA of 2048 bits or more, P-256, P-384, P-521 or Ed25519',
   accepts: (text) => signingAlgorithm(privateKeyOf(text)),
+};
+
+const API_KEY: FileKind = {
+  wanted: 'an API key of 16 characters or more, or sha256: and its 64 hex digits, on one line',
+  accepts: (text) => apiKey.parse(text),
 };
 
 const GATEWAY_FILES: readonly [KeyPath, FileKind][] = [
@@ -74,6 +80,26 @@ export function checkFiles(config: unknown, report: Report): void {
   }
 }
 
+/** Puts each key file's content beside its name, both in the config as typed and in the parsed one. */
+export function readKeyFiles(config: unknown, parsed: unknown, report: Report): void {
+  for (const path of keyFileEntries(config)) {
+    const file = String(at(config, ...path, 'file'));
+    const key = attempt(() => apiKey.parse(read(file)));
+    if (!key) report([...path, 'file'], fileProblem(file, API_KEY) ?? 'changed while it was read; save it again');
+    else for (const root of [config, parsed]) Object.assign(at(root, ...path) ?? {}, { key });
+  }
+}
+
+function keyFileEntries(config: unknown): KeyPath[] {
+  return entriesOf(at(config, 'consumers')).flatMap(([name, consumer]) =>
+    [at(consumer, 'apiKeys')]
+      .flat()
+      .flatMap((entry, index) =>
+        typeof at(entry, 'file') === 'string' ? [['consumers', name, 'apiKeys', index]] : [],
+      ),
+  );
+}
+
 function namedFiles(config: unknown): { path: KeyPath; file: string; kind: FileKind }[] {
   const entries = (section: string) => entriesOf(at(config, section)).map(([name]) => [section, name]);
   const under = (parents: KeyPath[], files: typeof AGENT_FILES) =>
@@ -83,6 +109,7 @@ function namedFiles(config: unknown): { path: KeyPath; file: string; kind: FileK
     ...under(entries('agents'), AGENT_FILES),
     ...under(entries('issuers'), ISSUER_FILES),
     ...under(clientPaths(config), CLIENT_FILES),
+    ...under(keyFileEntries(config), [[['file'], API_KEY]]),
   ].flatMap(([path, kind]) => {
     const file = at(config, ...path);
     return typeof file === 'string' && isAbsolute(file) ? [{ path, file, kind }] : [];

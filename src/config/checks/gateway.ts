@@ -1,12 +1,18 @@
 import { listenAddress } from '../addresses.js';
-import type { Report } from '../problems.js';
+import { MISSING, type Report } from '../problems.js';
 import { at, textsOf } from '../raw.js';
 import { configSchema } from '../schema.js';
 import type { Settings } from '../settings.js';
+import { allowKeyProblem } from '../sources/allowed-keys.js';
 
-/** Listeners, card signing and the store. */
+/** Listeners, sources, card signing and the store. */
 export function checkGateway(config: unknown, report: Report): void {
   checkListeners(config, report);
+  if (['agents', 'include', 'discovery'].every((key) => at(config, key) === undefined)) report(['agents'], MISSING);
+  for (const [index, key] of textsOf(at(config, 'sources', 'allowKeys'))) {
+    const problem = allowKeyProblem(key);
+    if (problem) report(['sources', 'allowKeys', index], problem);
+  }
   if (at(config, 'cardSigning') && at(config, 'publicUrl') === undefined) {
     report(['cardSigning'], "a signature covers the card's URLs, so they must be fixed; set publicUrl");
   }

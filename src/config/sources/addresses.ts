@@ -1,0 +1,59 @@
+import { isIP } from 'node:net';
+import { forbiddenAddress, isRange, listsHost } from '../../util/reach.js';
+import { hostNameOf } from '../addresses.js';
+import type { KeyPath, Report } from '../problems.js';
+import { at } from '../raw.js';
+import type { AgentSource, Settings } from '../settings.js';
+
+const OTHER_ADDRESSES = [
+  ['card', 'url'],
+  ['health', 'path'],
+  ['endpoints', 'jsonrpc'],
+  ['endpoints', 'rest'],
+  ['endpoints', 'grpc'],
+];
+
+/** What can be told without resolving a name. `upstream/address-guard.ts` checks every connection. */
+export function checkAddresses(agent: unknown, kind: AgentSource['kind'], main: Settings, report: Report): void {
+  const host = hostNameOf(String(at(agent, 'host') ?? ''));
+  if (host && host === URL.parse(main.publicUrl ?? '')?.hostname)
+    report(['host'], "is the gateway's own host; give the agent another");
+  for (const key of kind === 'service' ? ['url', 'resolve'] : []) {
+    if (at(agent, key) !== undefined) report([key], "a Service's replicas are its own endpoints; remove it");
+  }
+  const urls = at(agent, 'url');
+  const replicas: KeyPath[] = Array.isArray(urls)
+    ? urls.flatMap((_, n) => [
+        ['url', n],
+        ['url', n, 'url'],
+      ])
+    : [['url'], ['url', 'url']];
+  for (const path of [...replicas, ...OTHER_ADDRESSES]) {
+    const url = urlAt(agent, path);
+    if (!url) continue;
+    const problem =
+      kind === 'service' ? 'a Service reaches only its own endpoints; write no host here' : problemOf(url, main);
+    if (problem) report(path, problem);
+  }
+}
+
+function urlAt(agent: unknown, path: KeyPath): URL | null {
+  const value = at(agent, ...path);
+  if (typeof value !== 'string') return null;
+  const text = value.trim();
+  if (path[1] === 'grpc') return URL.parse(text.includes('://') ? text.replace(/^grpc/i, 'http') : `http://${text}`);
+  // As a URL parser reads it, to which "/\host" names a host too.
+  const url = URL.parse(text, 'http://relative.invalid');
+  return url?.host === 'relative.invalid' ? null : url;
+}
+
+function problemOf(url: URL, { listen, admin, grpc, sources: { allowHosts } }: Settings): string | undefined {
+  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const address = host === 'localhost' ? '127.0.0.1' : host;
+  const port = Number(url.port || (url.protocol === 'https:' ? 443 : 80));
+  const forbidden = isIP(address) && forbiddenAddress(address, port, [listen, admin.listen, grpc?.listen ?? listen]);
+  if (forbidden) return `is ${forbidden}, which an included file cannot reach; write the agent's own address`;
+  // A name may yet resolve into a listed range.
+  if (!allowHosts || listsHost(allowHosts, host) || (!isIP(host) && allowHosts.some(isRange))) return undefined;
+  return "is not among the main file's sources.allowHosts; use a host that is, or have this one added";
+}
