@@ -47,6 +47,7 @@ export class CredentialReader {
 
   /** Rejects with BadCredential if any one of them is bad, and with a Refusal if one cannot be judged. */
   async read(request: RequestCredentials): Promise<SuppliedCredential[]> {
+    if (request.verified) return await this.#answering(request.verified);
     const supplied: SuppliedCredential[] = [];
     for (const [form, place] of this.#keyPlaces) {
       const key = valueAt(request, place);
@@ -72,6 +73,22 @@ export class CredentialReader {
       if (trusted) return trusted;
     }
     return undefined;
+  }
+
+  /** Each credential that this agent trusts answers every scheme of its kind, wherever the card wants it sent. */
+  async #answering(verified: readonly VerifiedCredential[]): Promise<SuppliedCredential[]> {
+    const answered = {
+      token: AS_TOKEN,
+      key: [...AS_BEARER_KEY, 'basic', ...this.#keyPlaces.keys()],
+      certificate: ['mtls'],
+    };
+    const supplied: SuppliedCredential[] = [];
+    for (const held of verified) {
+      const forms = answered[held.kind].filter((form) => this.#forms.has(form));
+      const credential = forms.length > 0 && (await this.recheck(held));
+      if (credential) supplied.push({ credential, forms });
+    }
+    return supplied;
   }
 
   async #authorization(header: string, address: string): Promise<SuppliedCredential> {

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { parseCookie } from 'cookie';
 import type { RequestHeaders } from '../model/http.js';
 import type { KeyPlace } from '../model/security.js';
-import { BadCredential } from './credential.js';
+import { BadCredential, type VerifiedCredential } from './credential.js';
 
 /** The parts of a request that can hold a credential. */
 export interface RequestCredentials {
@@ -13,6 +13,8 @@ export interface RequestCredentials {
   readonly address: string;
   /** A TLSSocket has the client certificate. */
   readonly socket: Socket;
+  /** Those of a caller who authenticated at another endpoint, such as MCP's. Nothing else is then read. */
+  readonly verified?: readonly VerifiedCredential[];
 }
 
 /** One query parameter or cookie, with the text it came from. */

@@ -12,6 +12,7 @@ import {
 } from './addresses.js';
 import { agentSchema } from './agent-schema.js';
 import { consumerSchema } from './consumer-schema.js';
+import { mcpSchema } from './mcp-schema.js';
 import { issuerSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, secret, sizeUpTo, text } from './values.js';
 
@@ -53,6 +54,7 @@ export const configSchema = z.strictObject({
     })
     .optional()
     .describe('Serve gRPC. Unset: no gRPC listener.'),
+  mcp: mcpSchema.prefault({}).describe('The agents as tools for MCP clients.'),
   tls: z
     .strictObject({
       cert: filePath.describe('The certificate chain, in PEM.'),

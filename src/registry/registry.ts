@@ -46,7 +46,6 @@ interface RegistrySnapshot extends Snapshot {
   readonly main: Settings;
   readonly agents: Map<string, ServedAgent>;
   readonly hosts: Map<string, ServedAgent>;
-  readonly verifiers: Verifiers;
   readonly defaultSecurity: DefaultSecurity;
   readonly runtimes: Map<string, AgentRuntime>;
 }

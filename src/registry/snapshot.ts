@@ -1,5 +1,6 @@
 import type { Authenticator } from '../auth/authenticator.js';
 import type { CredentialLocations } from '../auth/forwarding.js';
+import type { Verifiers } from '../auth/verifiers/verifiers.js';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { CardSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
@@ -27,6 +28,7 @@ export interface Snapshot {
   /** By host name in lower case. */
   readonly hosts: ReadonlyMap<string, ServedAgent>;
   readonly publicUrl: URL | undefined;
+  readonly verifiers: Verifiers;
   readonly signer: CardSigner | undefined;
   /** Unset when no proxy is trusted. */
   readonly trustsProxy: ((address: string, hop: number) => boolean) | undefined;

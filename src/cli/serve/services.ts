@@ -1,5 +1,6 @@
 import { History } from '../../admin/history/history.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
+import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
 import { agentPoller } from '../../pipeline/get-task.js';
@@ -21,6 +22,7 @@ export interface GatewayServices extends HandlerDeps {
   readonly registry: AgentRegistry;
   readonly history: History;
   readonly capacity: Capacity;
+  readonly keyValues: KeyValueStore;
   /** Flushes spans and records. */
   close(): Promise<void>;
 }
@@ -89,6 +91,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     push,
     shares,
     admittedCalls,
+    keyValues: stores.keyValues,
     metrics,
     telemetry,
     history,
