@@ -2,7 +2,15 @@ import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { unescape as percentDecoded } from 'node:querystring';
 import { type ConnectionOptions, checkServerIdentity } from 'node:tls';
-import { Cluster, type Command, Redis, type RedisOptions } from 'ioredis';
+import {
+  type AbstractConnector,
+  Cluster,
+  type Command,
+  Redis,
+  type RedisOptions,
+  type SentinelAddress,
+  SentinelConnector,
+} from 'ioredis';
 import type { StoreSettings } from '../../config/settings.js';
 
 const REDIS_PORT = 6379;
@@ -102,7 +110,7 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
       sentinels: urls.map((url) => addressOf(url, SENTINEL_PORT)),
       sentinelUsername: username,
       sentinelPassword: password,
-      sentinelTLS: tls,
+      Connector: sentinelConnector((host) => tlsFor(nameFor(host))),
       enableTLSForSentinelMode: tls !== undefined,
       sentinelCommandTimeout: Math.max(store.timeout, 1_000),
       sentinelRetryStrategy: retryDelay,
@@ -112,6 +120,21 @@ export function createClient(store: StoreSettings, onRefusal: (error: Error) => 
   }
   const address = addressOf(first, REDIS_PORT);
   return new CoalescingRedis({ ...ONE_MASTER, ...address, username, password, db, tls, reconnectOnError });
+}
+
+/** ioredis has one set of TLS options for all Sentinels, and no public hook that sees which one it connects to. */
+function sentinelConnector(tlsFor: (host: string) => ConnectionOptions | undefined): RedisOptions['Connector'] {
+  const Base = SentinelConnector as unknown as new (
+    options: unknown,
+  ) => AbstractConnector &
+    Pick<SentinelConnector, 'connect'> & {
+      connectToSentinel(address: SentinelAddress, options?: RedisOptions): Redis;
+    };
+  return class extends Base {
+    override connectToSentinel(address: SentinelAddress, options?: RedisOptions): Redis {
+      return super.connectToSentinel(address, { ...options, tls: tlsFor(address.host) });
+    }
+  };
 }
 
 /** The CA is read for each connection, so that one that was renewed needs no restart. */

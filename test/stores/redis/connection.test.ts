@@ -1,9 +1,11 @@
+import dns from 'node:dns';
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { testCa } from '../../support/certificates.js';
 import { tempFolder } from '../../support/cleanup.js';
+import { freePort } from '../../support/http.js';
 import { connectTo, hasRedis, startCluster, startRedis, startSentinel } from '../../support/redis.js';
 
 const spyLog = () => ({ debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() });
@@ -211,6 +213,19 @@ describe.skipIf(!hasRedis)('a Cluster', () => {
 });
 
 describe.skipIf(!hasRedis)('Sentinel', () => {
+  test('is sent its own name as SNI, and not that of the first', async () => {
+    const ca = testCa();
+    const { sentinel, store } = await startSentinel({ tls: ca });
+    const deadPort = await freePort();
+    const lookup = dns.lookup;
+    const loopback = vi.spyOn(dns, 'lookup').mockImplementation((_host, ...rest) => lookup('127.0.0.1', ...rest));
+    onTestFinished(() => loopback.mockRestore());
+    const sent = serverNames();
+    const urls = [`rediss://first.test:${deadPort}`, `rediss://localhost:${sentinel.port}`];
+    await works(await connectTo({ ...store, redis: urls, ca: ca.caFile }), 'key');
+    expect([...sent()]).toEqual(expect.arrayContaining([`first.test:${deadPort}`, `localhost:${sentinel.port}`]));
+  });
+
   test('leads to the new master when the old one hangs, over TLS with a password', async () => {
     const ca = testCa();
     const { master, replica, sentinel, store } = await startSentinel({ tls: ca, password: 'secret' });
