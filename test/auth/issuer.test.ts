@@ -1,7 +1,9 @@
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { Issuer } from '../../src/auth/verifiers/issuer.js';
 import { KeySet } from '../../src/auth/verifiers/key-set.js';
 import { verifyToken } from '../../src/auth/verifiers/token.js';
+import { server } from '../support/http.js';
 import { GATEWAY_CLIENT, scriptedIssuer } from '../support/oidc.js';
 
 function entry(given) {
@@ -73,4 +75,12 @@ test("Google's two spellings of its name make one caller", async () => {
     const { caller } = await verifyToken(await remote.token({ iss }), [issuer], async () => {});
     expect(caller.id).toBe('token:https://accounts.google.com alice');
   }
+});
+
+test.each(['identity', 'gzip'])("an issuer's answer over 1 MiB is not read (%s)", async (encoding) => {
+  const json = JSON.stringify({ keys: [], padding: 'x'.repeat(2 ** 20) });
+  const { url } = await server((_request, response) => {
+    response.writeHead(200, { 'content-encoding': encoding }).end(encoding === 'gzip' ? gzipSync(json) : json);
+  });
+  expect(await entry({ issuer: url, jwksUri: url }).probe()).toEqual([expect.stringContaining('larger than 1 MiB')]);
 });

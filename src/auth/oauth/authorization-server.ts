@@ -3,12 +3,14 @@ import * as oauth from 'openid-client';
 import type { Dispatcher } from 'undici';
 import type { ClientSettings, IssuerSettings } from '../../config/settings.js';
 import { Refusal } from '../../model/refusal.js';
+import { ByteList } from '../../util/byte-list.js';
 import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { outboundDispatcher } from '../../util/outbound-proxy.js';
 import { clientAuthentication, readText } from './client-authentication.js';
 
 const TIMEOUT_SECONDS = 5;
+const MAX_REPLY_BYTES = 2 ** 20;
 
 type Server = Pick<IssuerSettings, 'issuer' | 'jwksUri' | 'ca' | 'tokenFile'>;
 
@@ -59,7 +61,7 @@ async function withoutIdToken(response: Response): Promise<Response> {
 /** By the text of the CA that they trust, which is empty for the system's. */
 const dispatchers = new LRUCache<string, Dispatcher>({
   max: 64,
-  memoMethod: (ca) => outboundDispatcher({ maxResponseSize: 2 ** 20, connections: 64, connect: ca ? { ca } : {} }),
+  memoMethod: (ca) => outboundDispatcher({ connections: 64, connect: ca ? { ca } : {} }),
   dispose: (dispatcher) => void dispatcher.close().catch(() => {}),
 });
 
@@ -77,8 +79,19 @@ export function issuerFetch({ issuer, jwksUri, ca, tokenFile }: Server) {
     }
     // Untyped, because Node's declarations describe the dispatcher of an older undici.
     const bounded: object = { ...options, headers, dispatcher: dispatchers.memo(ca ? await readText(ca) : '') };
-    return fetch(url, bounded);
+    return readBounded(await fetch(url, bounded));
   };
+}
+
+/** A dispatcher's own limit would count the bytes before `fetch` inflates them. */
+async function readBounded(response: Response): Promise<Response> {
+  if (!response.body) return response;
+  const body = new ByteList();
+  for await (const chunk of response.body) {
+    body.add(Buffer.from(chunk));
+    if (body.size > MAX_REPLY_BYTES) throw new Error('its answer is larger than 1 MiB');
+  }
+  return new Response(body.take(), response);
 }
 
 /** The HTTP status with which the server turned a request down, if it got that far. */
