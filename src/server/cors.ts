@@ -10,6 +10,7 @@ const EXPOSED = [
   'Retry-After',
   'WWW-Authenticate',
   'X-A2A-Extensions',
+  'X-A2A-Gateway-Missing-Replicas',
   'X-Request-Id',
 ].join(', ');
 

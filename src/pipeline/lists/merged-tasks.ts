@@ -16,11 +16,13 @@ import type { ListRequests } from './requests.js';
 /** Two pages of a replica always hold a whole page after the task where the last one stopped. */
 const PAGES_PER_REPLICA = 2;
 const MAX_TOKEN_LENGTH = 64 * 1024;
+/** A page has no field that could say so. */
+const MISSING_HEADER = 'x-a2a-gateway-missing-replicas';
 
 /** Where one replica's list goes on: the agent's token for a page, and the digest of the last task used of that page. */
 const place = z.object({ token: z.string(), after: z.string().optional() });
-/** By the digest of a replica's id. A replica that is not in it has no more tasks. */
-const cursor = z.object({ places: z.record(z.string(), place), totalSize: z.number() });
+/** By the digest of a replica's id. A replica that is not in it has no more tasks, or is one of the `missing`. */
+const cursor = z.object({ places: z.record(z.string(), place), totalSize: z.number(), missing: z.number() });
 
 type Place = z.infer<typeof place>;
 
@@ -76,7 +78,13 @@ export async function mergedTasks(
   const hidden = (await context.task?.findHidden(merged.map(({ facts }) => facts))) ?? [];
   const tasks = merged.filter((_, nth) => !hidden[nth]).map(({ task }) => task);
   const places = sources.flatMap(({ replica, place }) => (place ? [[digest(replica.id), place]] : []));
-  const next = { places: Object.fromEntries(places), totalSize: Math.max(totalSize - merged.length + tasks.length, 0) };
+  const missing = (from?.missing ?? 0) + wanted.length - sources.length;
+  if (missing > 0) context.downstream.addHeaders({ [MISSING_HEADER]: String(missing) });
+  const next = {
+    places: Object.fromEntries(places),
+    totalSize: Math.max(totalSize - merged.length + tasks.length, 0),
+    missing,
+  };
   const nextPageToken = places.length > 0 ? Buffer.from(JSON.stringify(next)).toString('base64url') : '';
   const page = { tasks, nextPageToken, pageSize: query.pageSize, totalSize: next.totalSize };
   return context.codec.encodeResult(page, context.call);

@@ -41,6 +41,22 @@ it.each(['jsonrpc', 'rest'])(
   },
 );
 
+it("every page of a merged list that lacks a replica's tasks says so", async () => {
+  const replicas = await times(2, () => sdkAgent());
+  const gw = await gateway({ agents: { a: { url: replicas.map(({ url }) => url) } } });
+  for (let nth = 0; nth < 4; nth++) await answerTo(gw.agentUrl('a'), 'SendMessage', saying('hi'));
+  async function missingByPage() {
+    const pages = await allPages(async (pageToken) => {
+      const { result, headers } = await answerTo(gw.agentUrl('a'), 'ListTasks', { pageSize: 1, pageToken });
+      return { ...result, missing: headers.get('x-a2a-gateway-missing-replicas') };
+    });
+    return pages.map(({ missing }) => missing);
+  }
+  expect(await missingByPage()).toEqual([null, null, null, null]);
+  await replicas[0].stop();
+  expect(await missingByPage()).toEqual(['1', '1']);
+});
+
 it('a merged list shows a task once when replicas share a database, and hides those that have an owner', async () => {
   const agent = await sdkAgent();
   const consumers = consumersNamed('alice');
