@@ -136,11 +136,25 @@ const gateways = () => [
   ],
   [
     chart({
+      title: 'Store size',
+      about:
+        "From 80% of the limit, anonymous callers' finished tasks are deleted early. From 90%, callers are refused.",
+      unit: 'bytes',
+      lines: {
+        used: `max(${ofGateway('store_used_bytes')})`,
+        limit: `min(${ofGateway('store_limit_bytes')} > 0)`,
+      },
+    }),
+    chart({
       title: 'Store errors',
-      about: 'Failed store operations a second. `lost` is a write given up for good.',
+      about:
+        'Failed store operations a second. `lost` is a write given up for good. Redis loses data by eviction or a flush.',
       unit: 'ops',
       colored: true,
-      lines: { '{{operation}}': rateOf(ofGateway('store_errors_total'), 'operation') },
+      lines: {
+        '{{operation}}': rateOf(ofGateway('store_errors_total'), 'operation'),
+        'data lost: {{cause}}': rateOf(ofGateway('store_data_losses_total'), 'cause'),
+      },
     }),
     chart({
       title: 'Spans',
