@@ -109,4 +109,7 @@ export function plainCard(url) {
 
 const isCardFetch = ({ method, url }) => method === 'GET' && url.startsWith('/.well-known/agent');
 
-const callsTo = ({ requests }) => requests.filter((request) => !isCardFetch(request));
+export const isProbe = ({ headers }) => headers['user-agent'] === 'a2a-gateway probe';
+
+/** Without probes, which come whenever a busy machine delays an answer. */
+const callsTo = ({ requests }) => requests.filter((request) => !isCardFetch(request) && !isProbe(request));

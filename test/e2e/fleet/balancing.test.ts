@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { API_KEY_SECURITY, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
+import { API_KEY_SECURITY, isProbe, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { sendJson, server } from '../../support/http.js';
@@ -33,7 +33,7 @@ async function front(replicas, settings = {}, config = {}) {
 }
 
 const sendsTo = (agent) => agent.calls().filter(({ body }) => /"(SendMessage|message\/send)"/.test(body)).length;
-const probesOf = (agent) => agent.calls().filter(({ headers }) => headers['user-agent'] === 'a2a-gateway probe');
+const probesOf = (agent) => agent.requests.filter(isProbe);
 const PATIENCE = { timeout: 20_000 };
 
 async function inTurn(count, act) {
@@ -211,13 +211,7 @@ test.each([true, false])(
       ]),
     );
     const { gw, call, send } = await front([old, fresh], { translate });
-    const paths = (agent) =>
-      tally(
-        agent
-          .calls()
-          .filter((it) => !probesOf(agent).includes(it))
-          .map(({ url }) => url),
-      );
+    const paths = (agent) => tally(agent.calls().map(({ url }) => url));
     await inTurn(4, () => call('message/send', saying('hi')));
     expect([paths(old), paths(fresh)]).toEqual([{ '/old': 2 }, { '/v2/compat': 2 }]);
 
