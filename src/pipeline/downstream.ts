@@ -32,6 +32,8 @@ export interface Downstream {
   /** Names whose bytes it holds, once the caller is known and before the body is read. */
   chargeTo(share: Share): void;
 
+  /** All of the request has come, so reading it takes no wait. */
+  readonly hasWholeBody: boolean;
   /** A large body pauses after its start until `checkStart` has passed it, which refuses by rejecting. */
   readBody(maxBytes: number, checkStart?: (start: Buffer) => Promise<void>): Promise<Buffer>;
   /** The start of the body of a request that is being refused. Waits briefly, and never rejects. */

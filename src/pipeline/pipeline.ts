@@ -31,10 +31,11 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     share ??= beginCall(request);
     // Refusals cost time too, so a flood of them is slowed like any other. Shed calls must not queue.
     const isShed = error instanceof Refusal && error.reason === 'OVERLOADED';
+    if (!context) share.release();
     if (!context && !isShed) await share.turn(request.downstream.signal);
     await refuse(context ?? request, error, filters.wasSent);
   } finally {
-    share?.end();
+    share?.release();
     filters.finish();
     const report = request.stats.finish(request.downstream.status);
     request.route.agent.upstream.record(report, context?.task?.replica !== undefined);
@@ -61,7 +62,7 @@ export async function authenticate({ route: { agent }, head, info, snapshot, sta
 function beginCall({ info, services, downstream }: RequestContext, access?: Access): Share {
   const share = services.shares.of(info.agent, access?.identity.caller, info.address);
   downstream.chargeTo(share);
-  share.begin();
+  share.requested();
   return share;
 }
 
@@ -75,6 +76,7 @@ async function receive(context: RequestContext, { identity }: Access, share: Sha
   codec.checkHead(head);
   const declared = Number(head.headers['content-length']);
   if (declared > TINY_BODY_BYTES) share.admit();
+  else if (!downstream.hasWholeBody) share.admit(true);
   if (declared > SMALL_BODY_BYTES) await checkLimits();
   const began = performance.now();
   const body = await downstream.readBody(route.agent.settings.maxBodySize, checkLimits);
@@ -97,9 +99,9 @@ async function decode(context: RequestContext, access: Access, share: Share): Pr
   const tenant = request.facts.method === '_OTHER' ? request.facts.tenant : card.table.tenantFor(request.facts);
   const call = tenant === request.facts.tenant ? request.facts : { ...request.facts, tenant };
   stats.decoded(call);
-  // A tiny body is read first, because a cancel is never shed or slowed: it is how a heavy user lightens its load.
-  if (body.length <= TINY_BODY_BYTES && call.method !== 'CancelTask') {
-    share.admit();
+  // A tiny body is read first, because it may be a cancel, which is how a heavy user lightens its load.
+  if (body.length <= TINY_BODY_BYTES) {
+    share.admit(call.method === 'CancelTask');
     const turn = share.turn(downstream.signal);
     if (turn) await turn;
   }

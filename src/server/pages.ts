@@ -12,15 +12,13 @@ export async function servePage(context: RequestContext<Route>): Promise<void> {
   const { info, downstream, stats, services } = context;
   const share = services.shares.of(info.agent, undefined, info.address);
   downstream.chargeTo(share);
-  share.begin();
+  share.requested();
   try {
     await share.turn(downstream.signal);
     downstream.send(await pageOf(context));
   } catch (error) {
     await refuse(context, error);
     stats.finish(downstream.status);
-  } finally {
-    share.end();
   }
 }
 

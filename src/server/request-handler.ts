@@ -14,6 +14,9 @@ import { servePage } from './pages.js';
 import { readOrigin, requestInfo } from './request-info.js';
 import { codecOf, findRoute, type Route } from './router.js';
 
+/** Node reads on however many requests wait, so one connection could otherwise queue any number. */
+const MAX_PIPELINED = 64;
+
 export interface HandlerDeps extends Services {
   readonly telemetry: Telemetry;
   readonly history: CallHistory;
@@ -51,10 +54,15 @@ export class RequestHandler {
     url: string,
     passthrough: Passthrough,
   ): Promise<void> {
+    const { connections } = this.#services.shares;
+    const connection = connections.of(request.socket);
+    if (connection && connection.requests >= MAX_PIPELINED) {
+      connections.evict(connection, `the caller pipelined over ${MAX_PIPELINED} requests on one connection`);
+    }
+    if (request.socket.destroyed) return;
     const context = this.#contextOf(request, response, url);
     const { downstream } = context;
     const place = this.#open.add(downstream);
-    const connection = this.#services.shares.connections.of(request.socket);
     downstream.connection = connection;
     if (connection) connection.requests++;
     try {

@@ -105,7 +105,8 @@ export class BufferBudget {
         // The agent has acted on a reply, so it also goes before what has stalled, even its own caller's.
         const isStalled = !lease.isWhole && lease.changedAt < stalledBefore;
         if (!isHeavier && !(isStalled && upload === undefined && usage.caller.bytes >= caller.bytes)) continue;
-        const rank = (usage.caller.bytes + usage.agent.bytes) * (lease.isWhole ? 0.5 : 1);
+        // The agent's part is not halved, or its light callers' uploads would go before its main caller's calls.
+        const rank = usage.agent.bytes + usage.caller.bytes * (lease.isWhole ? 0.5 : 1);
         if (!victim || rank > victim.rank || (rank === victim.rank && lease.changedAt < victim.lease.changedAt)) {
           victim = { usage, lease, rank };
         }

@@ -15,6 +15,7 @@ export interface Connection {
   requests: number;
   /** When it opened or a request last began, by `performance.now()`. */
   usedAt: number;
+  close(): void;
 }
 
 /** Keeps listeners' connections within a limit, by closing those of whoever has the most: idle ones first. */
@@ -22,7 +23,7 @@ export class Connections {
   readonly #max: () => number;
   readonly #userAt: (address: string) => User;
   readonly #shortages: Shortages;
-  readonly #open = new Slab<Connection & { close(): void }>();
+  readonly #open = new Slab<Connection>();
   readonly #bySocket = new WeakMap<object, Connection>();
   /** A TLS or HTTP/2 server shows its requests another socket than it accepted. */
   readonly #byPorts = new Map<string, Connection>();
@@ -50,6 +51,12 @@ export class Connections {
     return connection;
   }
 
+  evict(connection: Connection, detail: string): void {
+    if (connection.socket.destroyed) return;
+    this.#shortages.report(connection.user, 'connections', 'evicted', detail);
+    connection.close();
+  }
+
   #accept(socket: Socket): void {
     if (this.#open.size >= this.#max()) this.#makeRoom();
     const ports = portsOf(socket);
@@ -67,7 +74,7 @@ export class Connections {
 
   #makeRoom(): void {
     const max = this.#max();
-    const byUser = new Map<string, (Connection & { close(): void })[]>();
+    const byUser = new Map<string, Connection[]>();
     for (const connection of this.#open.list()) {
       const held = byUser.get(connection.user.key) ?? [];
       byUser.set(connection.user.key, held);
@@ -85,9 +92,7 @@ export class Connections {
     const heaviest = candidates[0]?.weight ?? 0;
     for (const { connection, held, weight } of candidates.slice(0, idle.length === 0 ? 1 : count)) {
       if (weight * 2 < heaviest) break;
-      const detail = `the caller holds ${held.length} of the ${max} connections that the listener may keep`;
-      this.#shortages.report(connection.user, 'connections', 'evicted', detail);
-      connection.close();
+      this.evict(connection, `the caller holds ${held.length} of the ${max} connections that the listener may keep`);
     }
   }
 }

@@ -24,6 +24,8 @@ const BULK_BYTES = 16 * 1024;
 /** Of the calls that filled the heap: the part from which heavy users are refused, and from which everyone is. */
 const HEAP_SHEDS_HEAVY = 0.9;
 const HEAP_SHEDS_ALL = 1.05;
+/** How many cancels a caller who is being shed may have in flight. */
+const MAX_SPARED = 8;
 
 /** Accounts what the process shares to agents and callers, so that under shortage the heaviest goes without first. */
 export class Shares {
@@ -65,12 +67,9 @@ export class Shares {
     return new Share(this, { agent, key: `*${GATEWAY} ${agent}`, name: 'the gateway', account: GATEWAY });
   }
 
-  /** Throws if something is short, and this user is among those who take the most of it. */
-  admit(usage: Usage): void {
-    const [resource, detail] = this.#shortOfTime(usage) ?? this.#shortOfRoom(usage) ?? [];
-    if (!resource || !detail) return;
-    this.shortages.report(usage.user, resource, 'refused', detail);
-    throw overloaded(detail);
+  /** What is short and why, if this user is among those who take the most of it. */
+  shortFor(usage: Usage): [ShortResource, string] | undefined {
+    return this.#shortOfTime(usage) ?? this.#shortOfRoom(usage);
   }
 
   stop(): void {
@@ -95,7 +94,7 @@ export class Shares {
     const { caller, agent } = usage;
     const full = this.#pressure.callsAtFullHeap;
     const isHeapShort = this.calls > full * HEAP_SHEDS_HEAVY;
-    const free = this.maxConnections - this.calls;
+    const free = Math.max(this.maxConnections - this.calls, 0);
     if (!isHeapShort && this.calls <= free * HELD_PER_FREE) return undefined;
 
     const agentsPart = usage.calls * 2 * agent.users >= agent.calls ? agent.calls : 0;
@@ -117,6 +116,8 @@ export class Shares {
 export class Share {
   readonly #shares: Shares;
   #usage: Usage | undefined;
+  #isAdmitted = false;
+  #isSpared = false;
 
   constructor(
     shares: Shares,
@@ -160,20 +161,50 @@ export class Share {
     this.#shares.scheduler.spend(this.usage, bytes * BYTE_MS, bytes >= BULK_BYTES);
   }
 
-  /** Counts a request as in flight until `end`, and charges what any request costs. */
-  begin(): void {
-    this.usage.add('calls', 1);
-    this.#shares.calls++;
+  /** Charges what any request costs. */
+  requested(): void {
     this.spend(CALL_MS);
   }
 
-  end(): void {
-    this.usage.add('calls', -1);
-    this.#shares.calls--;
+  /** Counts a request of the gateway's own as in flight until `end`. */
+  begin(): void {
+    this.#count(1);
+    this.requested();
   }
 
-  /** Throws a Refusal if new work of this user is to be shed. */
-  admit(): void {
-    this.#shares.admit(this.usage);
+  end(): void {
+    this.#count(-1);
+  }
+
+  /**
+   * Counts the caller's call as in flight until `release`, or throws a Refusal if it is to be shed. What is refused
+   * never counts, so no flood makes the gateway look full to others. A few calls that may be cancels are spared.
+   */
+  admit(mayBeCancel = false): void {
+    const { usage } = this;
+    if (!this.#isAdmitted) this.#count(1);
+    this.#isAdmitted = true;
+    const shortage = this.#shares.shortFor(usage);
+    if (!shortage) return;
+    if (mayBeCancel && (this.#isSpared || usage.caller.spared < MAX_SPARED)) {
+      if (!this.#isSpared) usage.caller.spared++;
+      this.#isSpared = true;
+      return;
+    }
+    this.release();
+    const [resource, detail] = shortage;
+    this.#shares.shortages.report(usage.user, resource, 'refused', detail);
+    throw overloaded(detail);
+  }
+
+  release(): void {
+    if (this.#isSpared) this.usage.caller.spared--;
+    if (this.#isAdmitted) this.#count(-1);
+    this.#isAdmitted = this.#isSpared = false;
+  }
+
+  #count(calls: number): void {
+    this.usage.add('calls', calls);
+    this.#shares.calls += calls;
   }
 }

@@ -36,6 +36,8 @@ export interface Holding {
 export class Totals {
   bytes = 0;
   calls = 0;
+  /** Of a caller: its calls that were let in while it was being shed. */
+  spared = 0;
   /** How many entries of the table add to it. */
   users = 0;
   #spentMs = 0;

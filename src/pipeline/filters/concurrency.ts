@@ -1,19 +1,19 @@
+import type { Slot } from '../../shares/call-slots.js';
 import type { FilterFactory } from '../filter.js';
 
 /** Holds one of the agent's `maxConcurrentCalls`. A cancel needs none, as it is how slots are freed. */
 export const concurrencyFilter: FilterFactory = ({ route, call, share, services, downstream }) => {
-  const max = route.agent.settings.maxConcurrentCalls;
+  const { maxConcurrentCalls: max, timeouts } = route.agent.settings;
   if (max === undefined || call.method === 'CancelTask') return undefined;
   const { slots } = services.shares;
-  const { usage } = share;
-  let hasSlot = false;
+  const slot: Slot = { usage: share.usage };
   return {
-    async onRequest() {
-      await slots.take(usage, max, downstream.signal);
-      hasSlot = true;
+    // By `timeouts.response`, every call that was in flight has ended or become a stream.
+    onRequest: () => slots.take(slot, max, timeouts.response, downstream.signal),
+    onEvent({ facts }) {
+      if (facts.taskId !== undefined) slot.evict ??= (refusal) => downstream.abort(refusal);
+      return undefined;
     },
-    onFinish() {
-      if (hasSlot) slots.free(usage);
-    },
+    onFinish: () => slots.free(slot),
   };
 };

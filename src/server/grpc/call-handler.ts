@@ -124,14 +124,10 @@ async function refuseUnrouted(context: RequestContext<unknown>, refusal: Refusal
   const { info, downstream, stats, services } = context;
   const share = services.shares.of(info.agent, undefined, info.address);
   downstream.chargeTo(share);
-  share.begin();
-  try {
-    if (refusal.reason !== 'OVERLOADED') await share.turn(downstream.signal);
-    await refuse(context, downstream.signal.aborted ? downstream.signal.reason : refusal);
-    stats.finish(downstream.status);
-  } finally {
-    share.end();
-  }
+  share.requested();
+  if (refusal.reason !== 'OVERLOADED') await share.turn(downstream.signal);
+  await refuse(context, downstream.signal.aborted ? downstream.signal.reason : refusal);
+  stats.finish(downstream.status);
 }
 
 /** In milliseconds. One that is malformed is ignored, as gRPC's own servers do. */

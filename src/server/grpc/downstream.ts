@@ -9,7 +9,14 @@ import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
 import type { Connection } from '../../shares/connections.js';
 import type { Share } from '../../shares/shares.js';
 import { overloaded } from '../../shares/shortages.js';
-import { FrameCursor, metadataOf, readTrailerFrame, TRAILERS, type Trailers } from '../../util/grpc-frames.js';
+import {
+  FrameCursor,
+  metadataOf,
+  PREFIX_BYTES,
+  readTrailerFrame,
+  TRAILERS,
+  type Trailers,
+} from '../../util/grpc-frames.js';
 import { RequestBody } from '../http1/request-body.js';
 import { declaredSize, ENCODINGS, messageOf, type Opening } from './request-message.js';
 
@@ -70,6 +77,13 @@ export class GrpcDownstream implements Downstream {
 
   get isBehind(): boolean {
     return this.#isClosed || this.#stream.writableNeedDrain;
+  }
+
+  get hasWholeBody(): boolean {
+    const opening = this.#start?.opening;
+    return (
+      !opening || (opening.bytes.length >= PREFIX_BYTES + declaredSize(opening) && this.#stream.state.remoteClose === 1)
+    );
   }
 
   get #isClosed(): boolean {

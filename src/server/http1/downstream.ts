@@ -54,6 +54,10 @@ export class Http1Downstream implements Downstream {
     return this.#isClosed || this.#response.writableNeedDrain || this.#response.socket?.writableNeedDrain === true;
   }
 
+  get hasWholeBody(): boolean {
+    return this.#response.req.complete;
+  }
+
   abort(refusal: Refusal): void {
     this.#aborter.abort(refusal);
   }

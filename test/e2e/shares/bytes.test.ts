@@ -121,3 +121,42 @@ test('at a heap of 256 MiB, no body within the limits ends the process or breaks
   const peakKiB = Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gw.process.child.pid}/status`, 'utf8'))[1]);
   expect(peakKiB / KiB).toBeLessThan(256 + 2 * 128 + 256);
 });
+
+test("room for another agent's reply comes from a heavy agent's main caller, and not from its light one", async () => {
+  const { gw, held, send } = await twoAgents(budget('4MiB', { requestTimeout: '1m' }));
+  const mallorys = times(3, () => send('mallory', 'shared', `hold${'x'.repeat(1_150_000)}`));
+  mallorys.catch(() => {});
+  await expect.poll(() => held.length).toBe(3);
+  const body = bodyOf(100 * KiB);
+  const bobs = await post(gw, 'shared', body, { sent: body.length - 1, ...as('bob') });
+  await expect.poll(() => buffered(gw)).toBeGreaterThan(3 * 1_150_000 + 100 * KiB);
+
+  expect((await send(undefined, 'other', 'reply 1000000')).verdict).toBe('ok');
+  bobs.socket.write(body.subarray(-1));
+  await expect.poll(() => bobs.text).toMatch(/^HTTP\/1.1 200/);
+  expect(await gw.metric('shortages_total', { consumer: 'mallory', action: 'evicted' })).toBe(1);
+});
+
+test('a last event for which there is no room is delivered, and its task keeps its owner and is followed to its end', async () => {
+  const { gw, streams } = await twoAgents(budget('1MiB'), { tasks: { followUp: '1s' } });
+  const events = sseEvents(await rpc(gw.agentUrl('shared'), 'SendStreamingMessage', saying('hi'), as('mallory')));
+  const { id, contextId } = (await events.next()).value.result.task;
+  const result = { task: { ...taskWith(2 * MiB).task, id, contextId } };
+  streams[0].response.end(`data: ${JSON.stringify({ jsonrpc: '2.0', id: 1, result })}\n\n`);
+  expect((await collect(events)).map((event) => event.result)).toEqual([result]);
+  await expect.poll(() => gw.admin(`/api/tasks/shared/${id}`)).toMatchObject({ owner: 'mallory', state: 'completed' });
+  expect(await gw.metric('tasks_finished_total', { state: 'completed' })).toBe(1);
+  expect(await buffered(gw)).toBe(0);
+});
+
+test("a stream's first event for which there is no room is refused, so no caller learns of a task without an owner", async () => {
+  const agent = await scriptedAgent(({ response }) => {
+    const event = JSON.stringify({ jsonrpc: '2.0', id: 1, result: taskWith(2 * MiB) });
+    response.writeHead(200, { 'content-type': 'text/event-stream' }).end(`data: ${event}\n\n`);
+  });
+  const { gw } = await twoAgents(budget('1MiB'), { url: agent.url });
+  const stream = await rpc(gw.agentUrl('shared'), 'SendStreamingMessage', saying('hi'), as('mallory'));
+  expect(await collect(sseEvents(stream))).toMatchObject([
+    { error: { message: expect.stringContaining('may have acted') } },
+  ]);
+});

@@ -7,7 +7,7 @@ import { tempFolder } from '../../support/cleanup.js';
 import { answerTo, as, saying, tally, times } from '../../support/fleet.js';
 import { gatewayProcess } from '../../support/gateway.js';
 import { bodyOf, connection, post } from '../../support/heavy.js';
-import { freePort, server } from '../../support/http.js';
+import { collect, freePort, rpc, server, sseEvents } from '../../support/http.js';
 import { launch } from '../../support/programs.js';
 import { taskWith, twoAgents } from './setup.js';
 
@@ -73,6 +73,21 @@ test('at maxConcurrentCalls the heavy caller is refused, can cancel, and loses i
   for (const call of held.slice(1)) call.result(taskWith(1));
   expect(tally([await bobs, ...(await mallorys)].map(({ verdict }) => verdict))).toEqual({ ok: 4 });
   expect(await gw.metric('shortages_total', { consumer: 'mallory', resource: 'calls' })).toBe(2);
+});
+
+test("a heavy caller's streams cannot keep a light one from maxConcurrentCalls: the newest ends, and its task stays", async () => {
+  const { gw, streams, send } = await twoAgents({}, { maxConcurrentCalls: 3 });
+  const opened = [];
+  while (opened.length < 3) {
+    const events = sseEvents(await rpc(gw.agentUrl('shared'), 'SendStreamingMessage', saying('hi'), as('mallory')));
+    opened.push({ events, id: (await events.next()).value.result.task.id });
+  }
+  expect((await send('bob', 'shared')).verdict).toBe('ok');
+  const { events, id } = opened[2];
+  expect(await collect(events)).toMatchObject([{ error: { message: expect.stringContaining('may have acted') } }]);
+  await expect.poll(() => streams.map(({ response }) => response.destroyed)).toEqual([false, false, true]);
+  expect((await answerTo(gw.agentUrl('shared'), 'GetTask', { id }, as('mallory'))).verdict).toBe('ok');
+  expect(await gw.metric('shortages_total', { consumer: 'mallory', resource: 'calls', action: 'evicted' })).toBe(1);
 });
 
 test('an idle connection is closed after keepAliveTimeout, which its answers announce', async () => {

@@ -7,8 +7,8 @@ export const KiB = 1024;
 export const MiB = 1024 * KiB;
 
 /**
- * Two agents, `shared` and `other`, that take a key and need none. A message that starts with `hold` is kept in `held`,
- * one that says `reply N` gets N bytes, and a stream is kept in `streams`.
+ * Two agents, `shared` and `other`, that take a key and need none. A message that starts with `hold`, or a call about
+ * the task `hold`, is kept in `held`. One that says `reply N` gets N bytes, and a stream is kept in `streams`.
  */
 export async function twoAgents(settings = {}, sharedSettings = {}, start = gateway, options?) {
   const [held, streams] = [[], []];
@@ -16,6 +16,7 @@ export async function twoAgents(settings = {}, sharedSettings = {}, start = gate
     const { method, params } = call.json;
     const text = params.message?.parts[0].text ?? '';
     if (method === 'SendStreamingMessage') streams.push(startStream(call));
+    else if (params.id === 'hold') held.push(call);
     else if (method === 'CancelTask') call.result(taskIn('CANCELED', params.id));
     else if (method === 'GetTask') call.result(taskIn('COMPLETED', params.id));
     else if (text.startsWith('hold')) held.push(call);
