@@ -12,6 +12,11 @@ import type { History } from './history/history.js';
 
 interface AdminReplica {
   readonly id: string;
+  readonly name: string;
+  readonly url: string;
+  readonly release?: string;
+  readonly weight: number;
+  readonly isDraining: boolean;
   readonly healthy: boolean;
   readonly busy: number;
   readonly problem?: string;
@@ -37,7 +42,7 @@ export interface AdminSources {
   settings(): Settings;
   isReady(): boolean;
   scrape(accept?: string): Promise<{ contentType: string; body: string | Readable }>;
-  readonly ledger: Pick<Ledger, 'overview' | 'find' | 'get'>;
+  readonly ledger: Pick<Ledger, 'overview' | 'openTasks' | 'endings' | 'find' | 'get'>;
   readonly history: History;
   readonly shares: Shares;
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;

@@ -70,6 +70,7 @@ export class AgentCards {
   #snapshotReplicas: readonly Replica[] = [];
   #askedReplicas: readonly Replica[] = [];
   #warnings: readonly Advice[] = [];
+  #following: Promise<void> | undefined;
   #error: CardError | undefined;
   #fetchedAt: number | undefined;
 
@@ -101,11 +102,18 @@ export class AgentCards {
   /** Resolves after the first try, whether or not it succeeded. */
   async start(): Promise<void> {
     this.#options.upstream.onRestart(() => this.#schedule.enqueue());
-    this.#options.upstream.onChange((joined) => void this.#followReplicas(joined));
+    this.#options.upstream.onChange((joined) => {
+      this.#following = this.#followReplicas(joined);
+    });
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
     await this.#downgradeGuard.save();
     await this.#schedule.enqueue();
+  }
+
+  /** Resolves once the replicas that have joined were asked for their cards. */
+  async replicasAsked(): Promise<void> {
+    await this.#following;
   }
 
   stop(): void {
@@ -206,6 +214,7 @@ export class AgentCards {
   }
 
   async #refresh(): Promise<boolean> {
+    await this.#options.upstream.resolved();
     const { replicas } = this.#location;
     this.#askedReplicas = replicas;
     // An agent that has scaled to zero keeps its card.

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { OPERATIONS } from '../model/call.js';
+import type { ReplicaEntry } from '../model/replica-spec.js';
 import { agentUrl, grpcAddress, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
 import { upstreamAuthSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, filePathOrUrl, longDuration, scopes, sizeUpTo, text } from './values.js';
@@ -47,11 +48,34 @@ const rateLimit = z.strictObject({
   overrides: z.record(z.string(), count).prefault({}).describe('Another `requests` for the named callers.'),
 });
 
+export const weight = z.int().min(0).max(1_000_000);
+export const releaseName = text.regex(/^\w[\w.+-]{0,62}$/, 'write up to 63 letters, digits and . _ + -, such as v2.1');
+
+const replica = z.union(
+  [
+    agentUrl,
+    z.strictObject({
+      url: agentUrl.describe("The replica's base URL."),
+      weight: weight.optional().describe('Its share of new work. 0 drains it. Unset: 1.'),
+      release: releaseName.optional().describe('What it runs, by which metrics and the console compare replicas.'),
+    }),
+  ],
+  'write a URL, or a mapping such as { url: "http://10.0.0.2:9000", weight: 1, release: v2 }',
+);
+
 export const agentSchema = z.strictObject({
   url: z
-    .union([agentUrl, z.array(agentUrl).min(1)], 'write a URL, or a list of URLs')
-    .transform((url) => [url].flat())
+    .union([agentUrl, z.array(replica).min(1)], 'write a URL, or a list of URLs')
+    .transform((url): ReplicaEntry[] => [url].flat())
     .describe('Base URL, or a list of replicas.'),
+  resolve: z
+    .enum(['name', 'addresses'])
+    .default('name')
+    .describe("`addresses`: every address of a URL's host name is a replica."),
+  affinity: z
+    .enum(['context', 'task', 'off'])
+    .default('context')
+    .describe('What stays on the replica where it began: a context with all its tasks, each task, or nothing.'),
   host: hostName.optional().describe('Also serve this agent at the root of that host name.'),
   maintainer: text
     .regex(/^[^\p{C}]{0,127}$/u, 'write up to 127 characters on one line')

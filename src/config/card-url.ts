@@ -1,3 +1,5 @@
+import { type ReplicaEntry, specOf } from '../model/replica-spec.js';
+
 /** A card's own URL, written where an agent's base URL goes. */
 export interface CardUrl {
   readonly base: string;
@@ -17,8 +19,10 @@ export function readCardUrl(text: string): CardUrl | undefined {
 }
 
 /** An agent's settings with a card's URL in `url` taken apart into `url` and `card.url`. */
-export function withBaseUrls<Agent extends { url: string[]; card: { url?: string } }>(agent: Agent): Agent {
-  const card = agent.url.map(readCardUrl).find(Boolean)?.card;
+export function withBaseUrls<Agent extends { url: ReplicaEntry[]; card: { url?: string } }>(agent: Agent): Agent {
+  const card = agent.url.map((entry) => readCardUrl(specOf(entry).url)).find(Boolean)?.card;
   if (card === undefined) return agent;
-  return { ...agent, url: agent.url.map((url) => readCardUrl(url)?.base ?? url), card: { ...agent.card, url: card } };
+  const baseOf = (url: string) => readCardUrl(url)?.base ?? url;
+  const url = agent.url.map((it) => (typeof it === 'string' ? baseOf(it) : { ...it, url: baseOf(it.url) }));
+  return { ...agent, url, card: { ...agent.card, url: card } };
 }

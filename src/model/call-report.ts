@@ -75,6 +75,8 @@ export interface CallReport {
   /** The part of a forwarded unary call spent neither receiving the request nor waiting for the agent. */
   readonly addedMs?: number;
   readonly replica?: string;
+  /** That replica's. */
+  readonly release?: string;
   readonly taskId?: string;
   readonly contextId?: string;
   /** The last state that the agent reported. */

@@ -13,13 +13,14 @@ export type ShortageAction = (typeof SHORTAGE_ACTIONS)[number];
 
 /** Metrics for everything but calls. Telemetry implements it, and no method throws. */
 export interface MetricsSink {
-  taskStarted(agent: string): void;
-  taskMoved(agent: string, from: TaskState, to: TaskState, secondsInFrom: number): void;
+  /** `release` is the one on which the task began. */
+  taskStarted(agent: string, release?: string): void;
+  taskMoved(agent: string, from: TaskState, to: TaskState, secondsInFrom: number, release?: string): void;
   /** Work inside a blocking send, which shows no transition. */
-  taskWorked(agent: string, seconds: number): void;
+  taskWorked(agent: string, seconds: number, release?: string): void;
   /** `seconds` is unknown when the task's start was not seen. */
-  taskFinished(agent: string, state: TaskState, seconds: number | undefined, trace?: TraceRef): void;
-  taskAbandoned(agent: string): void;
+  taskFinished(agent: string, state: TaskState, seconds: number | undefined, trace?: TraceRef, release?: string): void;
+  taskAbandoned(agent: string, release?: string): void;
   ownerRecordsEvicted(agent: string, records: number): void;
   taskFollowedUp(agent: string, result: 'answered' | 'gone' | 'cannot_ask' | 'failed'): void;
   /** `lost` is a write given up for good. */
@@ -49,7 +50,13 @@ export interface TaskCounts {
 /** What gauges read of one agent at scrape time. */
 export interface AgentGauges {
   readonly name: string;
-  readonly replicas: readonly { readonly id: string; readonly healthy: boolean }[];
+  readonly replicas: readonly {
+    readonly id: string;
+    readonly name?: string;
+    readonly healthy: boolean;
+    readonly release?: string;
+    readonly isDraining?: boolean;
+  }[];
   /** When the card was last fetched successfully, in epoch milliseconds. */
   readonly cardFetchedAt?: number;
 }

@@ -18,8 +18,19 @@ export type ReplicaEntry = string | ReplicaSpec;
 
 export const specOf = (entry: ReplicaEntry): ReplicaSpec => (typeof entry === 'string' ? { url: entry } : entry);
 
+interface ReplicaSettings {
+  readonly url: readonly ReplicaEntry[];
+  readonly resolve: 'name' | 'addresses';
+  readonly affinity: 'context' | 'task' | 'off';
+}
+
 /** Whether an agent has several replicas, or may get more with no change to its settings. */
-export function mayHaveSeveralReplicas({ url, resolve }: { url: readonly ReplicaEntry[]; resolve?: string }): boolean {
+export function mayHaveSeveralReplicas({ url, resolve }: ReplicaSettings): boolean {
   const only = url.length === 1 ? url[0] : undefined;
   return only === undefined || resolve === 'addresses' || (typeof only !== 'string' && only.id !== undefined);
+}
+
+/** Whether a context's replica must be stored. */
+export function pinsContexts(settings: ReplicaSettings): boolean {
+  return settings.affinity === 'context' && mayHaveSeveralReplicas(settings);
 }

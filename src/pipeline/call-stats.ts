@@ -29,6 +29,7 @@ export class CallStats {
   #error = NO_ERROR;
   #card: CallReport['card'];
   #replica: string | undefined;
+  #release: string | undefined;
   #taskId: string | undefined;
   #contextId: string | undefined;
   #state: TaskState | undefined;
@@ -61,8 +62,9 @@ export class CallStats {
     return this.#observer.forwarding(this.#call, link, sentText);
   }
 
-  sending(replica: string): void {
-    this.#replica = replica;
+  sending({ id, release }: { id: string; release?: string }): void {
+    this.#replica = id;
+    this.#release = release;
   }
 
   /** Time spent on the caller's upload or on the agent is not the gateway's. */
@@ -136,6 +138,7 @@ export class CallStats {
       durationMs,
       addedMs: wasRelayed && !this.#stream ? durationMs - this.#waitedMs : undefined,
       replica: this.#replica,
+      release: this.#release,
       taskId: this.#taskId ?? call.taskId,
       contextId: this.#contextId ?? call.contextId,
       state: this.#state,

@@ -7,6 +7,7 @@ import type { CallContext } from './context.js';
 /** One try at sending a call. */
 export interface Attempt {
   readonly replica: string;
+  readonly release?: string;
   /** The call's span. */
   readonly trace: TraceRef | undefined;
 }

@@ -19,7 +19,7 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
   const { headers, trace } = await upstreamHeaders(context);
   let translation: Translation | undefined;
   const response = await send(route.agent, {
-    replica: context.task?.replica,
+    replica: holderOf(context),
     among: card.replicasFor(call),
     client: route.agent.upstream.replicas.length > 1 ? clientKey(identity.caller, info.address) : undefined,
     isNewWork: isSend(call.method) || call.method === '_OTHER',
@@ -31,8 +31,12 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
       translation = context.translation && new Translation(context, context.translation, headers);
       // Before the filters, so that a binding which the agent lacks leaves nothing behind.
       const target = translation ?? targetOf(context, replica);
-      stats.sending(replica.id);
-      const bytes = await filters.onSend(context.request.bytes, { replica: replica.id, trace });
+      stats.sending(replica);
+      const bytes = await filters.onSend(context.request.bytes, {
+        replica: replica.id,
+        release: replica.release,
+        trace,
+      });
       const request = bytes === context.request.bytes ? context.request : await checkedAgain(context, bytes);
       if (target instanceof Translation) return target.upstreamRequest(request, replica);
       return { method: head.method, origin: target.origin, path: target.path, headers, body: bytes };
@@ -49,6 +53,13 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
   response.close();
   const place = String(response.headers.location).replace(/\?.*/s, '');
   throw unusableReply(`the agent redirected (${status}) to ${place}; correct its url or endpoints`);
+}
+
+/** The replica that the call must go to, if it is still there. One that is about to stop starts no task, even in its contexts. */
+function holderOf({ task, call, route }: CallContext): string | undefined {
+  const holder = task?.replica;
+  if (holder === undefined || call.taskId !== undefined || !isSend(call.method)) return holder;
+  return route.agent.upstream.byId(holder)?.spec.terminating ? undefined : holder;
 }
 
 /** Reads a request that a filter has changed, as the agent will. */

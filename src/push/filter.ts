@@ -33,7 +33,7 @@ const UNCONFIRMED_EXPIRY_MS = 3_600_000;
 
 /** Who makes a call, and which replica it is about to go to. */
 export interface PushRequestInfo
-  extends Pick<Registration, 'caller' | 'access' | 'trace' | 'replica' | 'hasOwnership' | 'scope'> {
+  extends Pick<Registration, 'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope'> {
   /** Whether the gateway can poll the agent for the task. */
   readonly pollable: boolean;
 }
@@ -88,7 +88,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
   }
 
   return {
-    async prepare(body, { caller, access, trace, replica, pollable, scope, hasOwnership }) {
+    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership }) {
       checkAccessSize(access);
       const swapped = swapPushConfig(body, found.path, callbackBase + token);
       if (!caller && Buffer.byteLength(swapped.withheld) > MAX_ANONYMOUS_BYTES) {
@@ -97,7 +97,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       }
       const { dialect, tenant, taskId, contextId } = call;
       const sentAt = taskId === undefined ? createdAt : undefined;
-      const request = { caller, access, trace, replica, askable: pollable, scope, hasOwnership };
+      const request = { caller, access, trace, replica, release, askable: pollable, scope, hasOwnership };
       const registration = { ...request, sentAt, dialect, tenant, contextId };
       if (created) {
         await webhooks.update(id, (webhook) => ({ ...webhook, registration }));

@@ -28,6 +28,7 @@ export interface Registration {
   /** The span that started the task, else that of the call. */
   readonly trace?: TraceRef;
   readonly replica?: string;
+  readonly release?: string;
   /** Whether the gateway can poll the agent for the task. */
   readonly askable: boolean;
   readonly hasOwnership: boolean;

@@ -17,6 +17,7 @@ import { compileLimits } from '../limits/limits.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
+import { specOf } from '../model/replica-spec.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Shares } from '../shares/shares.js';
 import { upstreamCredentials } from '../upstream/credentials.js';
@@ -218,7 +219,11 @@ export class AgentRegistry {
       const [old, runtime] = [before?.get(name), next.runtimes.get(name)];
       if (old && old !== runtime) retire(old);
       this.#announceAuthenticator(name);
-      return runtime && runtime !== old ? this.#inTurn(() => this.#start(name, runtime)) : undefined;
+      if (!runtime) return undefined;
+      if (runtime !== old) return this.#inTurn(() => this.#start(name, runtime));
+      const { replicas } = runtime.upstream;
+      runtime.upstream.setReplicas(next.agents.get(name)?.settings.url ?? []);
+      return runtime.upstream.replicas === replicas ? undefined : runtime.cards.replicasAsked();
     });
     const started: Promise<unknown> = Promise.all(starts).finally(() => this.#starting.delete(started));
     this.#starting.add(started);
@@ -279,7 +284,8 @@ export class AgentRegistry {
   #runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
     const previous = this.#snapshot?.runtimes.get(agent.name);
     const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
-    if (previous?.fingerprint === fingerprint) return previous;
+    const before = this.#snapshot?.agents.get(agent.name)?.settings;
+    if (previous?.fingerprint === fingerprint && !hasMoved(before, agent)) return previous;
     const [metrics, log] = [this.#metrics, this.#log];
     const upstream = new Upstream(agent, this.#agentHosts, log, previous?.upstream);
     const grant = JSON.stringify([
@@ -364,9 +370,19 @@ function retire({ cards, upstream }: AgentRuntime): void {
   upstream.close().catch(() => {});
 }
 
+/** Whether a config names none of the URLs of before. That may be another program, for which the old card must not stand. */
+function hasMoved(before: AgentSettings | undefined, now: AgentSettings): boolean {
+  const [was, is] = [before?.url.map(specOf) ?? [], now.url.map(specOf)];
+  const isConfigured = is.length > 0 && is.every(({ id }) => id === undefined);
+  return isConfigured && !is.some(({ url }) => was.some((it) => it.url === url));
+}
+
+/** It leaves out the replicas, which change without a new runtime. */
 function fingerprintOf(agent: AgentSettings, { publicUrl, grpc, issuers }: Settings): string {
   const usesIssuers = typeof agent.upstreamAuth === 'object';
-  const hash = createHash('sha256').update(JSON.stringify([agent, publicUrl, grpc, usesIssuers && issuers]));
+  const hash = createHash('sha256').update(
+    JSON.stringify([{ ...agent, url: undefined }, publicUrl, grpc, usesIssuers && issuers]),
+  );
   for (const file of filesOfAgent(agent)) hash.update(readFileSync(file));
   return hash.digest('base64');
 }

@@ -115,7 +115,7 @@ async function dispatch(call: ProxiedCall, options: Dispatcher.DispatchOptions, 
     async prepare(replica) {
       // The path is the caller's own, which the proxy would normalise.
       const { origin, path } = targetOf(context, replica);
-      stats.sending(replica.id);
+      stats.sending(replica);
       return {
         method: options.method,
         origin,

@@ -3,7 +3,7 @@ import { type Call, isSend } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import { clientKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
-import { mayHaveSeveralReplicas } from '../model/replica-spec.js';
+import { pinsContexts } from '../model/replica-spec.js';
 import { type Capacity, TASK_BYTES } from './capacity/capacity.js';
 import { applyObservation, type Decision } from './lifecycle/decisions.js';
 import type { Observation, ObservationSource } from './lifecycle/observation.js';
@@ -230,5 +230,5 @@ export class TaskAdmission {
 
 /** Whether the agent's new contexts get records: for their owner, or for the replica that holds them. */
 function tracksContexts({ settings, hasOwnership }: TaskAgent): boolean {
-  return hasOwnership || mayHaveSeveralReplicas(settings);
+  return hasOwnership || pinsContexts(settings);
 }

@@ -22,6 +22,7 @@ import {
 } from './ownership.js';
 import { listTasks, unsettledTasks } from './queries/lists.js';
 import { countTasks, describeTask, fetchTask, findTasks, overviewOf } from './queries/reports.js';
+import { countEndings, OpenTaskCounter } from './queries/rollout.js';
 import { LocalSlots } from './quota.js';
 import { MAX_OWNER_RECORDS } from './storage/owner-records.js';
 import { Recorder } from './storage/recorder.js';
@@ -29,7 +30,17 @@ import { TaskRepository } from './storage/repository.js';
 import type { TaskStore } from './storage/store.js';
 import { TaskTransaction } from './storage/transaction.js';
 import { TaskTracker, type TrackerDeps } from './tracker.js';
-import type { EventOrigin, Refresh, TaskDetail, TaskFilter, TaskList, TaskOverview, TaskPage } from './types.js';
+import type {
+  Endings,
+  EventOrigin,
+  OpenTasks,
+  Refresh,
+  TaskDetail,
+  TaskFilter,
+  TaskList,
+  TaskOverview,
+  TaskPage,
+} from './types.js';
 
 const TICK_MS = 100;
 
@@ -48,6 +59,7 @@ export class Ledger {
   readonly #deps: TrackerDeps;
   readonly #sweeper: Sweeper;
   readonly #reasons: FailureReasons;
+  readonly #openTasks: OpenTaskCounter;
   #timer: NodeJS.Timeout | undefined;
 
   constructor({
@@ -66,6 +78,7 @@ export class Ledger {
     const pendingWrites = new Slab<Promise<unknown>>();
     this.#store = store;
     this.#reasons = new FailureReasons(poll);
+    this.#openTasks = new OpenTaskCounter(store);
     this.#agents = agents;
     this.#deps = {
       repository,
@@ -167,6 +180,14 @@ export class Ledger {
     return this.#reading(() => overviewOf(this.#store, [...this.#agents().keys()], since));
   }
 
+  openTasks(agent: string): Promise<OpenTasks> {
+    return this.#reading(() => this.#openTasks.count(agent));
+  }
+
+  endings(agent: string, release: string, since: number): Promise<Endings> {
+    return this.#reading(() => countEndings(this.#store, agent, release, since));
+  }
+
   /** Newest status first. */
   async find(filter: TaskFilter, page: { cursor?: string; limit: number }): Promise<TaskPage> {
     const agents = [...this.#agents().keys()].filter((name) => !filter.agent || name === filter.agent);
@@ -204,13 +225,15 @@ export class Ledger {
 
 function sourceOf(settings: AgentSettings, { call, requestedAt, replica, trace }: EventOrigin): ObservationSource {
   const via = call || requestedAt === undefined ? 'webhook' : 'list';
-  const source = { via, requestedAt: call?.sentAt ?? requestedAt ?? Date.now(), replica, trace } as const;
+  const holder = settings.affinity === 'off' ? undefined : replica;
+  const source = { via, requestedAt: call?.sentAt ?? requestedAt ?? Date.now(), replica: holder, trace } as const;
   if (!call) return source;
   const { caller, hasOwnership, askable: pollable, dialect, tenant, scope, sentAt } = call;
   const agent = { name: settings.name, settings, hasOwnership };
   const newOwner = newOwnerOf(agent, caller, sentAt !== undefined);
   return {
     ...source,
+    release: call.release,
     newOwner,
     mustOwn: requiredOwner(agent, caller),
     pollable,

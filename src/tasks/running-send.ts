@@ -88,7 +88,7 @@ export class RunningSend {
   }
 
   #record(now: number, isStuck: boolean): TaskRecord {
-    const { requestedAt: at, replica, trace, newOwner } = this.#source;
+    const { requestedAt: at, replica, release, trace, newOwner } = this.#source;
     return {
       id: this.#id,
       unnamed: true,
@@ -96,6 +96,7 @@ export class RunningSend {
       owner: newOwner?.id,
       ownerName: this.#request.caller?.name,
       replica,
+      release,
       origin: trace,
       usedAt: now,
       dueAt: now + LEASE_MS,

@@ -30,6 +30,7 @@ export interface TrackerDeps extends AdmissionDeps {
 /** Where a call is about to go. */
 export interface Destination {
   readonly replica: string;
+  readonly release?: string;
   readonly trace?: TraceRef;
   /** False when the call forwards the caller's credential, without which the gateway could not poll its task. */
   readonly pollable: boolean;
@@ -38,7 +39,7 @@ export interface Destination {
 
 /** Records what an agent says about tasks in reply to one admitted call. */
 export class TaskTracker {
-  /** The replica that holds the call's task or context. */
+  /** The replica that holds the call's task or context, as far as `affinity` ties them to one. */
   readonly replica: string | undefined;
   /** The span that started the call's task. */
   readonly origin: TraceRef | undefined;
@@ -74,7 +75,8 @@ export class TaskTracker {
     this.#request = request;
     this.#admission = admission;
     const { task, context } = admission.transaction;
-    this.replica = task?.replica ?? context?.replica;
+    const { affinity } = request.agent.settings;
+    if (affinity !== 'off') this.replica = task?.replica ?? (affinity === 'task' ? undefined : context?.replica);
     this.origin = task?.origin;
     if (task && !isOwnerRecord(task) && (task.owner !== undefined || !request.agent.hasOwnership)) {
       this.#taskId = task.id;
@@ -105,7 +107,10 @@ export class TaskTracker {
    * Call before each try at a replica. Rejects with TASK_NOT_FOUND, TOO_MANY_OPEN_TASKS or STORE_UNAVAILABLE.
    * `abort` must end the call: it is used when a write that nothing waits for finds that the task is someone else's.
    */
-  async begin({ replica, trace, pollable, scope }: Destination, abort: (refusal: Refusal) => void): Promise<void> {
+  async begin(
+    { replica, release, trace, pollable, scope }: Destination,
+    abort: (refusal: Refusal) => void,
+  ): Promise<void> {
     const { agent, call, caller } = this.#request;
     const admission = this.#admission;
     const sends = isSend(call.method);
@@ -121,7 +126,9 @@ export class TaskTracker {
       pickable: call.picksTaskId || agent.takesPickedTaskIds || undefined,
       // The address of an anonymous caller is stored only where a quota needs it.
       client: hasQuota && !caller ? admission.client : undefined,
-      replica,
+      replica: agent.settings.affinity === 'off' ? undefined : replica,
+      release,
+      continuesTask: call.taskId !== undefined && !call.picksTaskId,
       tenant: call.tenant,
       dialect: call.dialect,
       pollable,

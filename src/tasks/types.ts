@@ -34,6 +34,7 @@ export interface EventOrigin {
     readonly dialect: Dialect;
     readonly tenant?: string;
     readonly scope?: TaskScope;
+    readonly release?: string;
     /** Set when the call was a send that started the task. */
     readonly sentAt?: number;
   };
@@ -87,6 +88,16 @@ export interface TaskOverview {
   readonly completed: number;
 }
 
+export interface OpenTasks {
+  /** By replica id. */
+  readonly byReplica: ReadonlyMap<string, number>;
+  readonly byRelease: ReadonlyMap<string, number>;
+  /** There were too many to read them all. */
+  readonly isPartial: boolean;
+}
+
+export type Endings = Record<'completed' | 'failed' | 'canceled' | 'rejected' | 'abandoned', number>;
+
 /** A task as the operator sees it. Times are epoch milliseconds. */
 export interface TaskSummary {
   readonly agent: string;
@@ -96,6 +107,8 @@ export interface TaskSummary {
   /** The caller's name. Unset when the task is anonymous or has no owner. */
   readonly owner?: string;
   readonly replica?: string;
+  /** The release on which it began. */
+  readonly release?: string;
   readonly startedAt: number;
   /** When it entered `state`. */
   readonly changedAt: number;

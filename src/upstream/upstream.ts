@@ -4,6 +4,7 @@ import type { CallReport } from '../model/call-report.js';
 import { clientKey } from '../model/client-key.js';
 import { type ReplicaEntry, type ReplicaSpec, specOf } from '../model/replica-spec.js';
 import type { Logger } from '../util/logger.js';
+import { AddressWatch } from './address-watch.js';
 import { Balancer, type Wanted } from './balancer.js';
 import { connectorFor } from './connector.js';
 import type { Hosts } from './hosts.js';
@@ -21,6 +22,7 @@ export class Upstream {
   readonly #changeListeners: ((joined: readonly Replica[]) => void)[] = [];
   readonly #balancer = new Balancer();
   readonly #create: (spec: ReplicaSpec) => Replica;
+  readonly #addressWatch: AddressWatch | undefined;
   #replicas: readonly Replica[] = [];
   #byId = new Map<string, Replica>();
   #state: 'new' | 'started' | 'closed' = 'new';
@@ -37,6 +39,10 @@ export class Upstream {
       },
     };
     this.#create = (spec) => new Replica(spec, settings, connector, hosts, log, owner);
+    if (settings.resolve === 'addresses') {
+      const before = previous ? previous.#addressWatch : undefined;
+      this.#addressWatch = new AddressWatch(settings, log, (specs) => this.#serve(specs), before);
+    }
     this.setReplicas(settings.url);
     for (const replica of this.replicas) {
       const before = previous?.byId(replica.id);
@@ -54,9 +60,19 @@ export class Upstream {
    * leaves run to their end.
    */
   setReplicas(entries: readonly ReplicaEntry[]): void {
+    if (this.#addressWatch) this.#addressWatch.set(entries.map(specOf));
+    else this.#serve(entries.map(specOf));
+  }
+
+  /** Resolves once the replicas are known, which under `resolve: addresses` takes a lookup. */
+  async resolved(): Promise<void> {
+    await this.#addressWatch?.ready();
+  }
+
+  #serve(list: readonly ReplicaSpec[]): void {
     if (this.#state === 'closed') return;
     const before = this.#byId;
-    const specs = new Map(entries.map(specOf).map((spec) => [replicaId(spec), spec]));
+    const specs = new Map(list.map((spec) => [replicaId(spec), spec]));
     const replicas = Array.from(specs, ([id, spec]) => {
       const known = before.get(id);
       if (known?.spec.url === spec.url && known.spec.address === spec.address) return Object.assign(known, { spec });
@@ -126,12 +142,14 @@ export class Upstream {
   start(probe?: ReplicaOwner['probe']): void {
     this.#probe = probe;
     this.#state = 'started';
+    this.#addressWatch?.start();
     for (const replica of this.replicas) replica.start();
   }
 
   /** Stops the checks, and closes the connections that no other agent shares once their calls have finished. */
   async close(): Promise<void> {
     this.#state = 'closed';
+    this.#addressWatch?.stop();
     await Promise.all(this.replicas.map((replica) => replica.close()));
   }
 }

@@ -35,9 +35,10 @@ function leaves(schema, prefix = '') {
     Object.entries(properties).flatMap(([name, inner]) => {
       const key = prefix + name;
       if (inner.anyOf?.some((variant) => variant.properties)) return [[key, 'unset'], ...leaves(inner, `${key}.`)];
-      const below = leaves(inner, inner.items ? `${key}[].` : `${key}.`);
-      if (below.length > 0 && !inner.items?.anyOf) return below;
-      if (required.includes(name)) return [[key, 'required']];
+      const items = forms(inner).find((variant) => variant.items)?.items;
+      const below = leaves(inner, items ? `${key}[].` : `${key}.`);
+      if (below.length > 0 && !items?.anyOf) return below;
+      if (required.includes(name)) return [[key, 'required'], ...below];
       const shown = typeof inner.default === 'string' ? inner.default : JSON.stringify(inner.default);
       return [[key, shown === undefined ? 'unset' : `\`${shown}\``], ...below];
     }),

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { describeSelector } from '../../model/caller.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import { agentQuery, authenticatorOf, baseOf, findAgents, summarize, taskCountsOf } from './agent-summary.js';
+import { rolloutOf } from './rollout.js';
 import { type Api, NotFound, replies } from './routing.js';
 import { type AgentSummary, agentDetail, agentPage, cardPair } from './schemas.js';
 
@@ -78,6 +79,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       push: push.mode,
       cardSource: card?.source,
       cardFetchedAt: agent.cards.fetchedAt,
+      rollout: await rolloutOf(agent, sources),
       callers: sources.history.callers(now, name),
     };
   });

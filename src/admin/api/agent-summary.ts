@@ -12,6 +12,15 @@ import type { Advice, AgentSummary, Health } from './schemas.js';
 /** Fewer failed tasks than this may be chance. */
 const MIN_FAILED_TASKS = 3;
 
+const NO_REPLICA: Advice = {
+  message: 'It has no replica.',
+  remedy: 'Check that its pods are ready, or that its host name resolves.',
+};
+const ALL_DRAINING: Advice = {
+  message: 'Every replica is draining, so new work is refused.',
+  remedy: 'Give a replica a `weight` above 0, or add one.',
+};
+
 export const agentQuery = z.strictObject({
   search: filter("Words that must all be found in an agent's names, health, versions, bindings or auth."),
   sort: z
@@ -61,7 +70,17 @@ export function summarize(sources: AdminSources, { agent, tasks }: Counted, now:
     bindings: card?.bindings ?? [],
     auth: authOf(agent),
     public: authenticator?.isPublic ?? false,
-    replicas: upstream.replicas.map(({ id, healthy, busy, problem }) => ({ url: id, healthy, busy, problem })),
+    replicas: upstream.replicas.map(({ id, name, url, release, weight, isDraining, healthy, busy, problem }) => ({
+      id,
+      name,
+      url,
+      release,
+      weight,
+      draining: isDraining,
+      healthy,
+      busy,
+      problem,
+    })),
     traffic: sources.history.traffic(now, settings.name),
     tasks,
   };
@@ -101,12 +120,14 @@ export function statusOf(agent: AdminAgent, tasks: TaskOverview | undefined): { 
   const { cards, upstream } = agent;
   const authProblem = authenticatorOf(agent)?.problem;
   const { card, error } = cards.report;
-  const down = upstream.replicas.filter(({ healthy }) => !healthy);
+  const serving = upstream.replicas.filter(({ isDraining }) => !isDraining);
+  const down = serving.filter(({ healthy }) => !healthy);
   // When no replica gave a card, the card's own error says more than each replica's.
   const explained = card ? down : down.filter(({ problem }) => !problem?.startsWith(NO_CARD));
-  const problems = explained.map(({ id, problem = '' }) => replicaAdvice(id, problem));
-  const isDown = down.length === upstream.replicas.length;
-  const isUnreachable = explained.length === upstream.replicas.length;
+  const problems = explained.map(({ name, problem = '' }) => replicaAdvice(name, problem));
+  if (serving.length === 0) problems.push(upstream.replicas.length === 0 ? NO_REPLICA : ALL_DRAINING);
+  const isDown = down.length === serving.length;
+  const isUnreachable = explained.length === serving.length;
   if (error && !isUnreachable) problems.push(error);
   if (authProblem) problems.push({ message: 'Every call is refused with 503.', remedy: authProblem });
   if (tasks) problems.push(...failingTasks(tasks));

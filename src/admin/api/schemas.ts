@@ -66,7 +66,12 @@ const agentSummary = z.object({
   public: z.boolean().describe('Callers with no credential are admitted.'),
   replicas: list(
     z.object({
+      id: z.string().describe('What its tasks are tied to.'),
+      name: z.string().describe("Its pod's name, or else its id."),
       url: z.string(),
+      release: z.string().optional(),
+      weight: z.number(),
+      draining: z.boolean().describe('It has weight 0 or is terminating, so it gets no new work.'),
       healthy: z.boolean(),
       busy: count.describe('Calls in flight from this process.'),
       problem: z.string().optional(),
@@ -80,6 +85,31 @@ export const agentPage = z.object({
   agents: list(agentSummary),
   total: count.describe('How many agents match, on all pages.'),
 });
+
+const rollout = z
+  .object({
+    openTasks: z.record(z.string(), count).describe('By the id of the replica that holds them.'),
+    orphanedTasks: count.describe('Open tasks whose replica has left.'),
+    partial: z.boolean().describe('There are too many open tasks to read them all, so their counts may be too low.'),
+    releases: z
+      .array(
+        z.object({
+          name: z.string(),
+          replicas: count,
+          share: z.number().describe('Its part of new work by weight, from 0 to 1.'),
+          open: count,
+          completed: count,
+          failed: count,
+          canceled: count,
+          rejected: count,
+          abandoned: count,
+        }),
+      )
+      .describe("Each release's open tasks, and how its tasks ended in the last hour, on all gateways."),
+  })
+  .describe('Missing for one fixed replica with no release, and while the store is down.');
+
+export type Rollout = z.infer<typeof rollout>;
 
 export const agentDetail = agentSummary.extend({
   now,
@@ -95,6 +125,7 @@ export const agentDetail = agentSummary.extend({
   push: z.enum(['passthrough', 'relay', 'off']),
   cardSource: z.string().optional().describe('The URL or file where its card was found.'),
   cardFetchedAt: time('When its card was last accepted').optional(),
+  rollout: rollout.optional(),
   callers: list(callerUse).describe('Who called it through this process in the last five minutes, busiest first.'),
 });
 
@@ -185,6 +216,7 @@ const taskSummary = z.object({
   state: taskState,
   owner: z.string().optional().describe('The caller whose task it is. Missing when it is anonymous.'),
   replica: z.string().optional(),
+  release: z.string().optional().describe('The release on which it began.'),
   startedAt: time('When it was first seen'),
   changedAt: time('When it entered its state'),
   finishedAt: time('When it finished').optional(),

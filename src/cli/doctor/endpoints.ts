@@ -73,7 +73,7 @@ async function checkReplica(probe: AgentProbe, snapshot: CardSnapshot, replica: 
 /** Without the query, which can hold a credential. */
 export function addressOf({ endpoints }: InterfaceTarget, replica: Replica): string {
   const endpoint = endpoints.get(replica);
-  return endpoint ? endpoint.origin + endpoint.path : replica.id;
+  return endpoint ? endpoint.origin + endpoint.path : replica.url;
 }
 
 async function probeEndpoint(

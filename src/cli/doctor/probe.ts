@@ -63,6 +63,7 @@ export async function createProbe(settings: AgentSettings, context: DoctorContex
       () => ({ url: replica.id, reachable: true, up: true }),
       (error: unknown) => ({ url: replica.id, reachable: false, up: false, problem: messageOf(error).trim() }),
     );
+  await upstream.resolved();
   const early = upstream.replicas.map(check);
   await cards.start();
   cards.stop();

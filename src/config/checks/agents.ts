@@ -30,8 +30,10 @@ export function checkAgents(config: unknown, reportAt: Report): void {
   }
 }
 
+const urlsOf = (agent: unknown) => textsOf([at(agent, 'url')].flat().map((entry) => at(entry, 'url') ?? entry));
+
 function checkCardUrls(agent: unknown, report: Report): void {
-  const cards = new Set(textsOf([at(agent, 'url')].flat()).flatMap(([, text]) => readCardUrl(text)?.card ?? []));
+  const cards = new Set(urlsOf(agent).flatMap(([, text]) => readCardUrl(text)?.card ?? []));
   if (cards.size > 1)
     report(['url'], 'names cards at different paths, and replicas share one; give each agent its own name');
   for (const key of ['url', 'file']) {
@@ -42,7 +44,7 @@ function checkCardUrls(agent: unknown, report: Report): void {
 
 function checkUpstream(agent: unknown, report: Report): void {
   const replicas = new Set<string>();
-  for (const [index, text] of textsOf([at(agent, 'url')].flat())) {
+  for (const [index, text] of urlsOf(agent)) {
     const url = URL.parse(readCardUrl(text)?.base ?? text);
     if (!url) continue;
     const replica = url.origin + withoutTrailingSlash(url.pathname);
@@ -51,6 +53,9 @@ function checkUpstream(agent: unknown, report: Report): void {
   }
   if (at(agent, 'card', 'url') && at(agent, 'card', 'file')) {
     report(['card', 'file'], 'a card has one source; remove card.url or card.file');
+  }
+  if (at(agent, 'resolve') === 'addresses' && at(agent, 'proxy') === true) {
+    report(['resolve'], 'a proxy resolves host names itself; remove this or proxy');
   }
   const [cert, key] = [at(agent, 'tls', 'cert'), at(agent, 'tls', 'key')];
   if (cert && !key) report(['tls', 'cert'], 'needs its private key; set tls.key');

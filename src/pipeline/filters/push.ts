@@ -14,11 +14,12 @@ export const pushFilter: FilterFactory = (context) => {
     async onRequest() {
       hooks = await services.push.check(route.agent.settings, call, context.request.value, identity.caller);
     },
-    onSend: async (body, { replica, trace }) =>
+    onSend: async (body, { replica, release, trace }) =>
       hooks &&
       editAsJson(codec.requestJson, body, (json) =>
         hooks?.prepare(json, {
           replica,
+          release,
           trace: context.task?.origin ?? trace,
           caller: identity.caller,
           access: accessRecord(identity, accessOf(context)),

@@ -38,9 +38,9 @@ class TasksFilter implements Filter {
     this.#context.task = this.#tracker;
   }
 
-  async onSend(_body: Buffer, { replica, trace }: Attempt): Promise<undefined> {
+  async onSend(_body: Buffer, { replica, release, trace }: Attempt): Promise<undefined> {
     this.#replica = replica;
-    const destination = { replica, trace, pollable: isPollable(this.#context), scope: scopeOf(this.#context) };
+    const destination = { replica, release, trace, pollable: isPollable(this.#context), scope: scopeOf(this.#context) };
     await this.#tracker?.begin(destination, this.#abort);
   }
 

@@ -71,6 +71,10 @@ function observedTask(
   const newOwner = claimant && isAnonymous(old) ? ANONYMOUS_OWNER : claimant;
   const usedAt = !old || isOwnerRecord(old) || (used && needsRenewal(old.usedAt, timing, at)) ? at : old.usedAt;
   const replica = replicaOf(old, source);
+  // A list may have shown the task before the send that started it returned.
+  const release = old?.lifecycle
+    ? (old.release ?? (starts ? source.release : undefined))
+    : (source.release ?? old?.release);
   const joinsContext = old?.contextId === undefined && contextId !== undefined;
   const pollable = source.isSend && starts ? source.pollable : (old?.pollable ?? source.pollable);
   const client = old?.client ?? (starts ? source.client : undefined);
@@ -86,6 +90,7 @@ function observedTask(
     !isOwnerRecord(old) &&
     lifecycle === old.lifecycle &&
     usedAt === old.usedAt &&
+    release === old.release &&
     replica === old.replica;
   if (same && !newOwner && !joinsContext && pollable === old.pollable && client === old.client) return old;
 
@@ -106,6 +111,7 @@ function observedTask(
     lifecycle,
     pickable,
     scope,
+    release,
   };
 }
 
@@ -122,7 +128,8 @@ function usedContext(
   at: number,
 ): ContextRecord {
   const owner = old?.owner ?? newOwner;
-  const replica = replicaOf(old, source);
+  // A context that has moved on stays there while its older tasks are finished on the replica of before.
+  const replica = source.continuesTask ? (old?.replica ?? source.replica) : replicaOf(old, source);
   const isCurrent = old && !isOwnerRecord(old) && !needsRenewal(old.usedAt, timing, at);
   if (isCurrent && owner === old.owner && replica === old.replica) return old;
   return { owner, replica, usedAt: at, dueAt: contextExpiry(at, timing) };
@@ -164,6 +171,6 @@ export function applyDue({ task, context }: Records, timing: Timing, now: number
   return isPolled(task, timing) ? 'follow_up' : { task: withLiveness(task, { condition: 'unobserved' }, timing) };
 }
 
-function abandonment({ lifecycle }: TaskRecord): TaskMetrics | undefined {
-  return isOpen(lifecycle) && !lifecycle.liveness.wasAbandoned ? { abandoned: true } : undefined;
+function abandonment({ lifecycle, release }: TaskRecord): TaskMetrics | undefined {
+  return isOpen(lifecycle) && !lifecycle.liveness.wasAbandoned ? { abandoned: true, release } : undefined;
 }

@@ -22,6 +22,10 @@ export interface ObservationSource {
   readonly pickable?: true;
   readonly client?: string;
   readonly replica?: string;
+  /** That replica's. */
+  readonly release?: string;
+  /** It names a task that exists. */
+  readonly continuesTask?: boolean;
   readonly tenant?: string;
   readonly dialect?: Dialect;
   readonly pollable?: boolean;

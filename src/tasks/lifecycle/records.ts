@@ -94,6 +94,8 @@ export interface TaskRecord extends ContextRecord {
   readonly scope?: TaskScope;
   /** The record stands for a blocking send whose task the agent has not named yet. Its id is the gateway's own. */
   readonly unnamed?: true;
+  /** The release on which the task began. */
+  readonly release?: string;
 }
 
 /** Whether the record is all that retention left of a context or a pickable task id: its owner and its last use. */

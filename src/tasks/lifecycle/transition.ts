@@ -14,6 +14,8 @@ export interface TaskMetrics {
   readonly workedMs?: number;
   readonly finished?: { readonly state: TaskState; readonly ms: number | undefined };
   readonly abandoned?: boolean;
+  /** Set where the task's record may be gone by the time this is counted. */
+  readonly release?: string;
 }
 
 export interface Advance {

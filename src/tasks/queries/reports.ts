@@ -187,6 +187,7 @@ function summarize(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskS
     state: lifecycle.current.state,
     owner: task.ownerName,
     replica: task.replica,
+    release: task.release,
     startedAt: lifecycle.startedAt,
     changedAt: lifecycle.current.at,
     finishedAt: isFinished(lifecycle) ? lifecycle.current.at : undefined,

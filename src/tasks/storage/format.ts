@@ -73,6 +73,7 @@ type TaskRow = [
   pickable: Maybe<true>,
   scope: Maybe<[headers: Record<string, string>, rest: Maybe<string>]>,
   unnamed: Maybe<true>,
+  release?: string,
 ];
 
 export class NewerFormatError extends Error {
@@ -107,6 +108,7 @@ export function writeTask(task: TaskRecord): string {
     task.pickable,
     scope && [scope.headers, scope.rest],
     task.unnamed,
+    ...(task.release === undefined ? ([] as const) : ([task.release] as const)),
   ] satisfies TaskRow);
 }
 
@@ -157,7 +159,8 @@ export function readTask(text: RecordText): TaskRecord | undefined {
   if (text === undefined) return undefined;
   const [, usedAt, dueAt, owner, replica, id, ...rest] = parse<TaskRow>(text);
   if (typeof dueAt !== 'number') return toOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
-  const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable, scope, unnamed] = rest;
+  const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable, scope, ...last] = rest;
+  const [unnamed, release] = last;
   return {
     id,
     contextId: contextId ?? undefined,
@@ -176,6 +179,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     pickable: pickable ?? undefined,
     scope: scope ? { headers: scope[0], rest: scope[1] ?? undefined } : undefined,
     unnamed: unnamed ?? undefined,
+    release: release ?? undefined,
   };
 }
 

@@ -84,6 +84,13 @@ export function forgottenIndex(state: TaskState): string {
   return `forgotten:${state}`;
 }
 
+export const ENDINGS = ['completed', 'failed', 'canceled', 'rejected', ABANDONED] as const;
+
+/** The tasks that began on a release and ended in one way, by when the gateway learnt of it. */
+export function releaseIndex(release: string, ending: TaskState | typeof ABANDONED): string {
+  return `release:${ending}:${keyOf(release)}`;
+}
+
 export function ownerIndex(owner: string, group: TaskState | typeof ABANDONED): string {
   return `owner:${group}:${keyOf(owner)}`;
 }
@@ -124,7 +131,7 @@ export function addEntries(entries: Entry[], name: string, record: ContextRecord
     entries.push({ index, member: timeKey(record.usedAt) + name, permanent });
     return;
   }
-  const { lifecycle, owner, contextId, slotUntil, client, unnamed }: Partial<TaskRecord> = record;
+  const { lifecycle, owner, contextId, slotUntil, client, unnamed, release }: Partial<TaskRecord> = record;
   entries.push({ index: isOpen(lifecycle) ? DUE_OPEN : DUE_CLOSED, member: timeKey(record.dueAt) + name, permanent });
   if (!lifecycle) return;
 
@@ -137,6 +144,17 @@ export function addEntries(entries: Entry[], name: string, record: ContextRecord
   else entries.push({ index: condition === 'unobserved' ? unobservedIndex(state) : stateIndex(state), member });
   if (isBackdated(lifecycle))
     entries.push({ index: backdatedIndex(state), member: timeKey(lifecycle.current.at) + name });
+  if (release !== undefined && !isOpen(lifecycle)) {
+    const endedAt = Math.max(
+      lifecycle.current.at,
+      lifecycle.liveness?.seenAt ?? 0,
+      lifecycle.liveness?.followedUpAt ?? 0,
+    );
+    entries.push({
+      index: releaseIndex(release, lifecycle.liveness ? ABANDONED : state),
+      member: timeKey(endedAt) + name,
+    });
+  }
   if (lifecycle.forgotten) entries.push({ index: forgottenIndex(state), member });
   if (owner !== undefined) entries.push({ index: ownerIndex(owner, isLost(lifecycle) ? ABANDONED : state), member });
   if (contextId !== undefined) entries.push({ index: contextName(contextId), member });

@@ -1,6 +1,6 @@
 import type { AgentSettings } from '../../config/settings.js';
 import { Refusal } from '../../model/refusal.js';
-import { mayHaveSeveralReplicas } from '../../model/replica-spec.js';
+import { pinsContexts } from '../../model/replica-spec.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 import { applyNotFound, applyObservation, type Decision } from '../lifecycle/decisions.js';
 import type { Observation } from '../lifecycle/observation.js';
@@ -179,7 +179,7 @@ function contextToWrite(agent: AgentSettings, { task }: TaskTransaction, observa
   const { source, taskId, contextId, at } = observation;
   const known = task?.id === taskId ? task : undefined;
   const needsOwner = source.newOwner || source.checksContext || known?.owner !== undefined;
-  if (!needsOwner && !mayHaveSeveralReplicas(agent)) return undefined;
+  if (!needsOwner && !pinsContexts(agent)) return undefined;
   const id = contextId ?? known?.contextId;
   const settled = known && known.contextId === id && (known.owner !== undefined || !source.newOwner);
   return settled && !source.isSend && !needsRenewal(known.usedAt, agent.tasks, at) ? undefined : id;

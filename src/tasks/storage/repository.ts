@@ -104,14 +104,15 @@ export class TaskRepository {
     return result;
   }
 
-  count(agent: string, { started, moved, workedMs, finished, abandoned }: TaskMetrics, task?: TaskRecord): void {
+  count(agent: string, counted: TaskMetrics, task?: TaskRecord): void {
+    const { started, moved, workedMs, finished, abandoned, release = task?.release } = counted;
     const { metrics } = this;
     if (started && task?.lifecycle?.startUnknown && Date.now() < this.lostAt + AFTER_LOSS_MS) return;
-    if (started) metrics.taskStarted(agent);
-    if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000);
-    if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000);
-    if (finished) metrics.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin);
-    if (abandoned) metrics.taskAbandoned(agent);
+    if (started) metrics.taskStarted(agent, release);
+    if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000, release);
+    if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000, release);
+    if (finished) metrics.taskFinished(agent, finished.state, finished.ms && finished.ms / 1000, task?.origin, release);
+    if (abandoned) metrics.taskAbandoned(agent, release);
   }
 }
 

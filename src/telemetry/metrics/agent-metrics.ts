@@ -1,9 +1,10 @@
-import { type CallReport, STREAM_ENDS } from '../../model/call-report.js';
+import type { CallReport } from '../../model/call-report.js';
 import type { AgentGauges, PushResult, ShortageAction, ShortResource, TaskCounts } from '../../model/metrics-sink.js';
 import { REASONS, type Reason } from '../../model/refusal.js';
-import { isTerminal, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
+import { isTerminal, TASK_STATES } from '../../model/task-state.js';
 import { AGENT_METRICS, createMetrics, observe } from './definitions.js';
 import { openMetricsRegistry } from './exposition.js';
+import { ReleaseMetrics, type ReleaseSeries, startAtZero } from './release-metrics.js';
 
 const MAX_CONSUMERS = 100;
 const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
@@ -20,15 +21,19 @@ const SECURITY_REASONS = Object.entries(REASONS)
 export class AgentMetrics {
   readonly registry = openMetricsRegistry();
   readonly series = createMetrics(AGENT_METRICS, this.registry);
+  readonly releases: ReleaseMetrics;
   readonly #consumers = new Set<string>();
 
-  constructor(agent: string) {
+  constructor(agent: string, runningReleases: () => ReadonlySet<string>) {
+    this.releases = new ReleaseMetrics(agent, runningReleases);
     this.registry.setDefaultLabels({ agent });
-    // A counter that first appears at 1 shows no increase, so those whose first event matters start at zero.
-    for (const state of TERMINAL_STATES) this.series.tasksFinished.inc({ state }, 0);
-    for (const reason of STREAM_ENDS) this.series.streamsEnded.inc({ reason }, 0);
+    startAtZero(this.series);
     for (const reason of SECURITY_REASONS) this.series.refusals.inc({ reason }, 0);
     for (const result of ['adopted', 'held_back']) this.series.securityChanges.inc({ result }, 0);
+  }
+
+  ofRelease(release: string | undefined): ReleaseSeries {
+    return release === undefined ? this.series : this.releases.of(release);
   }
 
   expectPush(): void {
@@ -39,12 +44,13 @@ export class AgentMetrics {
     const { series } = this;
     const { outcome, dialect } = report;
     const method = report.call?.method ?? '_OTHER';
-    series.requests.inc({ method, binding: dialect.binding, version: dialect.version, outcome });
+    const { requests, requestDuration, streamsEnded } = this.ofRelease(report.release);
+    requests.inc({ method, binding: dialect.binding, version: dialect.version, outcome });
     series.consumerRequests.inc({ consumer: this.#consumerLabel(report.caller?.account), outcome });
-    observe(series.requestDuration, { method }, report.durationMs / 1000, traceId);
+    observe(requestDuration, { method }, report.durationMs / 1000, traceId);
     if (report.addedMs !== undefined) observe(series.overhead, {}, report.addedMs / 1000);
     if (report.refusal) series.refusals.inc({ reason: report.refusal.reason });
-    if (report.stream) series.streamsEnded.inc({ reason: report.stream.end });
+    if (report.stream) streamsEnded.inc({ reason: report.stream.end });
   }
 
   countShortage(account: string | undefined, resource: ShortResource, action: ShortageAction): void {
@@ -54,7 +60,9 @@ export class AgentMetrics {
   setGauges({ replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
     const { series } = this;
     series.up.reset();
-    for (const { id, healthy } of replicas) series.up.set({ replica: id }, healthy ? 1 : 0);
+    for (const { id, name = id, healthy, isDraining } of replicas)
+      if (!isDraining) series.up.set({ replica: name }, healthy ? 1 : 0);
+    if (replicas.length === 0) series.up.set({ replica: '_NONE' }, 0);
     if (cardFetchedAt === undefined) series.cardAge.remove();
     else series.cardAge.set(Math.max(0, Date.now() - cardFetchedAt) / 1000);
     for (const state of OPEN_STATES) series.tasksOpen.set({ state }, counts?.open[state] ?? 0);

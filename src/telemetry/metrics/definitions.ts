@@ -50,8 +50,8 @@ export function observe<Label extends string>(
   histogram.observe({ labels, value: Math.max(0, seconds), exemplarLabels });
 }
 
-/** The metrics of one agent. Its registry adds the `agent` label. */
-export const AGENT_METRICS = {
+/** The metrics of one agent that also have a `release` label, where the replica has a release. */
+export const RELEASE_METRICS = {
   requests: counter('requests_total', 'Calls, refusals included.', 'method', 'binding', 'version', 'outcome'),
   requestDuration: histogram(
     'request_duration_seconds',
@@ -59,6 +59,23 @@ export const AGENT_METRICS = {
     CALL_BUCKETS,
     'method',
   ),
+  streamsEnded: counter('streams_ended_total', 'Streams that ended.', 'reason'),
+  tasksStarted: counter('tasks_started_total', 'Tasks started, each counted once.'),
+  tasksFinished: counter('tasks_finished_total', 'Tasks that reached a terminal state, each counted once.', 'state'),
+  tasksAbandoned: counter('tasks_abandoned_total', 'Tasks forgotten by their agent, or never seen to end.'),
+  taskDuration: histogram('task_duration_seconds', "Time from a task's start to its end.", TASK_BUCKETS, 'state'),
+  stateDuration: histogram(
+    'task_state_duration_seconds',
+    'Time spent in a state, on leaving it.',
+    TASK_BUCKETS,
+    'state',
+  ),
+  transitions: counter('task_transitions_total', 'Changes of task state.', 'from', 'to'),
+};
+
+/** The metrics of one agent. Its registry adds the `agent` label. */
+export const AGENT_METRICS = {
+  ...RELEASE_METRICS,
   overhead: histogram('request_overhead_seconds', 'Time that the gateway adds to a unary call.', OVERHEAD_BUCKETS),
   refusals: counter('refusals_total', "Calls that the gateway answered in the agent's place.", 'reason'),
   consumerRequests: counter('consumer_requests_total', 'Calls by consumer or token issuer.', 'consumer', 'outcome'),
@@ -73,27 +90,15 @@ export const AGENT_METRICS = {
   streamsActive: gauge('streams_active', 'Streams open now.'),
   firstEvent: histogram('stream_first_event_seconds', "Time to a stream's first event.", CALL_BUCKETS),
   streamEvents: counter('stream_events_total', 'Events relayed in streams.', 'kind'),
-  streamsEnded: counter('streams_ended_total', 'Streams that ended.', 'reason'),
 
-  tasksStarted: counter('tasks_started_total', 'Tasks started, each counted once.'),
-  tasksFinished: counter('tasks_finished_total', 'Tasks that reached a terminal state, each counted once.', 'state'),
-  tasksAbandoned: counter('tasks_abandoned_total', 'Tasks forgotten by their agent, or never seen to end.'),
   ownerRecordsEvicted: counter('owner_records_evicted_total', 'Owners of old ids that were given up at the bound.'),
   tasksOpen: gauge('tasks_open', 'Unfinished tasks, without the unobserved ones.', 'state'),
   tasksStuck: gauge('tasks_stuck', 'Tasks confirmed submitted or working with no change for tasks.stuckAfter.'),
   tasksUnobserved: gauge('tasks_unobserved', 'Silent tasks that the gateway cannot ask about.'),
   tasksWaiting: gauge('tasks_waiting', 'Tasks last seen waiting on their caller, the unobserved ones included.'),
-  taskDuration: histogram('task_duration_seconds', "Time from a task's start to its end.", TASK_BUCKETS, 'state'),
-  stateDuration: histogram(
-    'task_state_duration_seconds',
-    'Time spent in a state, on leaving it.',
-    TASK_BUCKETS,
-    'state',
-  ),
-  transitions: counter('task_transitions_total', 'Changes of task state.', 'from', 'to'),
   followUps: counter('task_follow_ups_total', 'Times the gateway went to ask about a silent task.', 'result'),
 
-  up: gauge('agent_up', 'Whether a replica is healthy.', 'replica'),
+  up: gauge('agent_up', 'Whether a replica is healthy. Draining ones are left out.', 'replica'),
   cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),
   cardFetches: counter('card_fetches_total', "Fetches of the agent's card.", 'result'),
   securityChanges: counter('security_changes_total', "Changes in the requirements of the agent's card.", 'result'),

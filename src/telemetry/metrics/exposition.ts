@@ -63,6 +63,8 @@ export async function* exposition(families: readonly Family[], openMetrics: bool
   for (const family of families) {
     text += headerOf(family, openMetrics);
     for (const registry of family.registries) {
+      // A release's registry has only some of an agent's metrics.
+      if (!registry.getSingleMetric(family.name)) continue;
       const samples = (await registry.getSingleMetricAsString(family.name)).replace(HEADER, '');
       text += openMetrics ? samples : samples.replace(EXEMPLARS, '');
       if (performance.now() < sliceEnd) continue;

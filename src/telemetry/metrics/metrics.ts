@@ -20,6 +20,8 @@ import {
 const ALSO_UNROUTED = /_(requests|request_duration_seconds|refusals|shortages|push_notifications)$/;
 const TASK_GAUGE = /_tasks_(open|stuck|unobserved|waiting)$/;
 
+const releasesOf = (agent?: AgentGauges) => new Set(agent?.replicas.flatMap(({ release }) => release ?? []));
+
 /** Where gauges are read at scrape time. */
 export interface GaugeSources {
   agents(): Iterable<AgentGauges>;
@@ -54,7 +56,9 @@ export class Metrics {
   of(agent: string): AgentMetrics {
     let metrics = this.#agents.get(agent);
     if (!metrics) {
-      metrics = new AgentMetrics(agent);
+      metrics = new AgentMetrics(agent, () =>
+        releasesOf([...this.#sources.agents()].find(({ name }) => name === agent)),
+      );
       this.#agents.set(agent, metrics);
     }
     return metrics;
@@ -85,7 +89,7 @@ export class Metrics {
     await inSlices([...this.#sources.agents()], (agent) => {
       const metrics = this.of(agent.name);
       metrics.setGauges(agent, counts?.get(agent.name));
-      registries.push(metrics.registry);
+      registries.push(metrics.registry, ...metrics.releases.registries(releasesOf(agent)));
     });
     const unrouted = this.of(NO_AGENT).registry;
     // While the store is down the task gauges are absent, because zero would be wrong.

@@ -5,21 +5,23 @@ import type { Metrics } from './metrics.js';
 
 export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSink {
   const of = (agent: string) => metrics.of(agent).series;
+  const ofRelease = (agent: string, release?: string) => metrics.of(agent).ofRelease(release);
   return {
-    taskStarted: (agent) => of(agent).tasksStarted.inc(),
-    taskMoved(agent, from, to, secondsInFrom) {
-      const { transitions, stateDuration } = of(agent);
+    taskStarted: (agent, release) => ofRelease(agent, release).tasksStarted.inc(),
+    taskMoved(agent, from, to, secondsInFrom, release) {
+      const { transitions, stateDuration } = ofRelease(agent, release);
       transitions.inc({ from, to });
       observe(stateDuration, { state: from }, secondsInFrom);
     },
-    taskWorked: (agent, seconds) => observe(of(agent).stateDuration, { state: 'working' }, seconds),
-    taskFinished(agent, state, seconds, trace) {
-      const { tasksFinished, taskDuration } = of(agent);
+    taskWorked: (agent, seconds, release) =>
+      observe(ofRelease(agent, release).stateDuration, { state: 'working' }, seconds),
+    taskFinished(agent, state, seconds, trace, release) {
+      const { tasksFinished, taskDuration } = ofRelease(agent, release);
       tasksFinished.inc({ state });
       if (seconds === undefined) return;
       observe(taskDuration, { state }, seconds, tracing.exports && trace?.sampled ? trace.traceId : undefined);
     },
-    taskAbandoned: (agent) => of(agent).tasksAbandoned.inc(),
+    taskAbandoned: (agent, release) => ofRelease(agent, release).tasksAbandoned.inc(),
     ownerRecordsEvicted: (agent, records) => of(agent).ownerRecordsEvicted.inc({}, records),
     taskFollowedUp: (agent, result) => of(agent).followUps.inc({ result }),
     storeError: (operation) => metrics.gateway.storeErrors.inc({ operation }),

@@ -103,7 +103,8 @@ function Headings({ sortedBy, isReversed }: { sortedBy: string; isReversed: bool
 }
 
 function AgentRow({ agent }: { agent: AgentSummary }) {
-  const { name, traffic, tasks, warnings, replicas } = agent;
+  const { name, traffic, tasks, warnings } = agent;
+  const replicas = agent.replicas.filter(({ draining }) => !draining);
   const { steps } = useUptimeWindow(traffic);
   const protocol = [...agent.versions, ...agent.bindings];
   const callsThat = (outcome?: string) => recentCalls({ agent: name, outcome });

@@ -8,6 +8,7 @@ import { useApi } from '../live.js';
 import { linkTo, type Query } from '../route.js';
 import { callsOf } from './caller-map.js';
 import { CardComparison } from './card-comparison.js';
+import { Releases, Replicas } from './rollout.js';
 
 const MAX_CALLERS = 10;
 
@@ -66,6 +67,7 @@ export function AgentView({ name, query }: { name: string; query: Query }) {
           ))}
           <p class="caption">{WINDOW}</p>
           <Figures traffic={agent.traffic} tasks={agent.tasks} agent={name} />
+          <Releases agent={agent} />
           <div class="columns even">
             <div>
               <Access agent={agent} />
@@ -126,24 +128,6 @@ function Skills({ agent: { skills, cardSource } }: { agent: AgentDetail }) {
               <span class="sub">{description}</span>
             </div>
             <Tags names={tags} />
-          </li>
-        ))}
-      </ul>
-    </Panel>
-  );
-}
-
-function Replicas({ agent }: { agent: AgentDetail }) {
-  return (
-    <Panel title="Replicas">
-      <ul class="items">
-        {agent.replicas.map(({ url, healthy, busy, problem }) => (
-          <li key={url}>
-            <div>
-              <code>{url}</code>
-              <span class="sub">{problem ?? `${plural(busy, 'call')} in flight`}</span>
-            </div>
-            <HealthBadge health={healthy ? 'up' : 'down'} />
           </li>
         ))}
       </ul>

@@ -85,6 +85,7 @@ function About({ task }: { task: TaskDetail }) {
               </a>
             ),
             Replica: task.replica,
+            Release: task.release,
             Started: dateTime(task.startedAt),
             [task.finishedAt ? 'Took' : 'Open for']: !task.abandoned && lifetime(task, now),
           }}

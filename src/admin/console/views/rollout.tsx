@@ -1,0 +1,82 @@
+import type { AgentDetail } from '../../api/schemas.js';
+import { Badge, HealthBadge } from '../components/badges.js';
+import { Empty, Panel } from '../components/layout.js';
+import { Table } from '../components/list.js';
+import { number, percent, plural } from '../format.js';
+
+const ENDINGS = ['completed', 'failed', 'rejected', 'canceled', 'abandoned'] as const;
+
+export function Releases({ agent: { rollout } }: { agent: AgentDetail }) {
+  if (!rollout?.releases.length) return null;
+  return (
+    <Panel title="Releases" aside="Tasks that ended in the last hour, by where they began">
+      <Table
+        name="releases"
+        columns={['Release']}
+        numbers={['New work', 'Open', 'Completed', 'Failed', 'Rejected', 'Canceled', 'Abandoned', 'Failure rate']}
+      >
+        {rollout.releases.map((release) => {
+          const ended = ENDINGS.reduce((sum, ending) => sum + release[ending], 0);
+          const cells = {
+            'New work': percent(release.share, 1),
+            Open: number(release.open),
+            Completed: number(release.completed),
+            Failed: number(release.failed),
+            Rejected: number(release.rejected),
+            Canceled: number(release.canceled),
+            Abandoned: number(release.abandoned),
+          };
+          return (
+            <tr key={release.name}>
+              <td class="first">
+                <strong>{release.name}</strong>
+                <span class="sub">{plural(release.replicas, 'replica')}</span>
+              </td>
+              {Object.entries(cells).map(([label, value]) => (
+                <td key={label} class="number" data-label={label}>
+                  {value}
+                </td>
+              ))}
+              <td class="number" data-label="Failure rate">
+                <span class={release.failed > 0 ? 'toned bad' : 'muted'}>
+                  {ended > 0 ? percent(release.failed, ended) : '–'}
+                </span>
+              </td>
+            </tr>
+          );
+        })}
+      </Table>
+    </Panel>
+  );
+}
+
+export function Replicas({ agent: { replicas, rollout } }: { agent: AgentDetail }) {
+  const openTasks = (count: number) => (rollout?.partial ? 'at least ' : '') + plural(count, 'open task');
+  const isWeighted = new Set(replicas.map(({ weight }) => weight)).size > 1;
+  const orphaned = rollout?.orphanedTasks ?? 0;
+  return (
+    <Panel title="Replicas" aside={orphaned > 0 && `${openTasks(orphaned)} on replicas that left`}>
+      {replicas.length === 0 && <Empty title="No replica is running" />}
+      <ul class="items">
+        {replicas.map(({ id, name, url, release, weight, draining, healthy, busy, problem }) => {
+          const facts = [
+            !name.startsWith(url) && url,
+            release,
+            isWeighted && `weight ${Number(weight.toFixed(2))}`,
+            rollout && openTasks(rollout.openTasks[id] ?? 0),
+            problem ?? `${plural(busy, 'call')} in flight`,
+          ];
+          return (
+            <li key={id}>
+              <div>
+                <code>{name}</code>
+                <span class="sub">{facts.filter(Boolean).join(' · ')}</span>
+              </div>
+              {draining ? <Badge tone="quiet">Draining</Badge> : <HealthBadge health={healthy ? 'up' : 'down'} />}
+            </li>
+          );
+        })}
+      </ul>
+    </Panel>
+  );
+}
