@@ -2,7 +2,9 @@ import type { Replica } from './replica.js';
 import { Rotation } from './rotation.js';
 
 const FAILURES_UNTIL_AVOIDED = 3;
+/** Doubled by each further failure, so that a caller who calls seldom does not try the replica every time. */
 const AVOIDED_MS = 10_000;
+const LONGEST_AVOIDED_MS = 300_000;
 const MAX_CLIENTS = 1000;
 /** Behind a replica that is being probed, and before one that is avoided. */
 const TRANSLATION_RANK = 1.5;
@@ -28,7 +30,12 @@ export interface Wanted {
   readonly isNewWork?: boolean;
 }
 
-type Failures = Map<string, { count: number; at: number }>;
+interface Failure {
+  readonly count: number;
+  readonly at: number;
+}
+
+type Failures = Map<string, Failure>;
 
 /**
  * Chooses a replica for new work. It is handed the list each time and knows replicas only by id, so the list may change.
@@ -71,7 +78,10 @@ export class Balancer {
 
   failed(client: string, { id }: Replica): void {
     const failures: Failures = this.#failures.get(client) ?? new Map();
-    failures.set(id, { count: (failures.get(id)?.count ?? 0) + 1, at: performance.now() });
+    const before = failures.get(id);
+    // Calls that were in flight together are one try.
+    if (isAvoided(before)) return;
+    failures.set(id, { count: (before?.count ?? 0) + 1, at: performance.now() });
     this.#failures.delete(client);
     this.#failures.set(client, failures);
     if (this.#failures.size > MAX_CLIENTS) this.#failures.delete(this.#failures.keys().next().value ?? '');
@@ -81,6 +91,17 @@ export class Balancer {
   succeeded(client: string, { id }: Replica): void {
     if (this.#failures.get(client)?.has(id)) this.#failures.delete(client);
   }
+
+  /** The ids of the replicas that a client is steered away from. */
+  avoidedBy(client: string): string[] {
+    return [...(this.#failures.get(client) ?? [])].flatMap(([id, failure]) => (isAvoided(failure) ? id : []));
+  }
+}
+
+function isAvoided(failure: Failure | undefined): boolean {
+  if (!failure || failure.count < FAILURES_UNTIL_AVOIDED) return false;
+  const avoidedMs = Math.min(AVOIDED_MS * 2 ** (failure.count - FAILURES_UNTIL_AVOIDED), LONGEST_AVOIDED_MS);
+  return performance.now() - failure.at < avoidedMs;
 }
 
 /** Lower is better. */
@@ -88,7 +109,6 @@ function rankOf(replica: Replica, failures: Failures | undefined): number {
   if (!replica.passesChecks) return 4;
   if (!replica.isUsable) return 3;
   if (replica.awaitsCard) return 2.75;
-  const own = failures?.get(replica.id);
-  if (own && own.count >= FAILURES_UNTIL_AVOIDED && performance.now() - own.at < AVOIDED_MS) return 2;
+  if (isAvoided(failures?.get(replica.id))) return 2;
   return replica.ejection.isSuspect ? 1 : 0;
 }

@@ -40,6 +40,7 @@ export class Ejection {
   #probing = false;
   #probedAt = Number.NEGATIVE_INFINITY;
   #hasPassedProbe = false;
+  #hasServed = false;
   #doubtsProbe = false;
   #passedOver = 0;
   #running = false;
@@ -72,6 +73,11 @@ export class Ejection {
     return this.#probing;
   }
 
+  /** Its latest call succeeded. */
+  get isServing(): boolean {
+    return this.#hasServed && this.#failures === 0 && this.problem === undefined;
+  }
+
   /** Whether an ejected replica is due a real call. Without one, an agent that never passes a probe could not return. */
   takesTrial(): boolean {
     return this.#doubtsProbe && ++this.#passedOver % CALLS_PER_TRIAL === 0;
@@ -95,6 +101,7 @@ export class Ejection {
     // Polls may work while every send fails.
     if (!isSend && this.#failedSenders.size > 0) return;
     if (this.#failedSenders.size > 0) this.#failedSenders.clear();
+    this.#hasServed = true;
     this.#failures = 0;
     this.#backOffMs = 0;
     this.#set(undefined);

@@ -7,6 +7,7 @@ import type { Logger } from '../util/logger.js';
 import { AddressWatch } from './address-watch.js';
 import { Balancer, type Wanted } from './balancer.js';
 import { connectorFor } from './connector.js';
+import type { ProbeFailure } from './ejection.js';
 import type { Hosts } from './hosts.js';
 import { Replica, type ReplicaOwner, replicaId } from './replica.js';
 
@@ -32,7 +33,7 @@ export class Upstream {
   constructor(settings: AgentSettings, hosts: Hosts, log: Logger, previous?: Upstream) {
     const connector = connectorFor(settings);
     const owner: ReplicaOwner = {
-      probe: async (replica) => this.#probe?.(replica),
+      probe: (replica) => this.#probeBesideTwin(replica),
       silenceMs: () => (this.replicas.length > 1 ? SILENCE_MS : LONE_SILENCE_MS),
       mayHaveRestarted: () => {
         for (const listener of this.#restartListeners) listener();
@@ -113,6 +114,7 @@ export class Upstream {
       replica.ejection.callSucceeded(sends);
       if (sends) replica.sends.succeeded();
       if (client) this.#balancer.succeeded(client, replica);
+      if (client && sends) for (const id of this.#balancer.avoidedBy(client)) this.byId(id)?.sends.succeededElsewhere();
     } else if (verdict === 'failed' && replica.passesChecks) {
       const cause = report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`;
       // An address proves little, so all anonymous callers are one.
@@ -151,5 +153,12 @@ export class Upstream {
     this.#state = 'closed';
     this.#addressWatch?.stop();
     await Promise.all(this.replicas.map((replica) => replica.close()));
+  }
+
+  /** Some agents answer an unknown task with an internal error. That is no fault if a replica that serves calls does too. */
+  async #probeBesideTwin(replica: Replica): Promise<ProbeFailure | undefined> {
+    const failure = await this.#probe?.(replica);
+    const twin = failure?.kind === 'error' && this.replicas.find((it) => it !== replica && it.ejection.isServing);
+    return twin && (await this.#probe?.(twin))?.kind === 'error' ? undefined : failure;
   }
 }

@@ -43,19 +43,38 @@ async function inTurn(count, act) {
 }
 
 test.each([
-  ['answers 503', ({ response }) => response.writeHead(503).end(), 0],
+  ['answers 503', ({ response }) => response.writeHead(503).end()],
   [
     'answers 503 to sends alone',
     (call) => (call.json.method === 'GetTask' ? sound(call) : rpcError(call, -32603, 503)),
-    5,
   ],
-])('under 25 of 500 calls fail when one of two replicas %s', async (_, behave, sendsUntilDown) => {
+])('under 25 of 500 calls fail when one of two replicas %s', async (_, behave) => {
   const replicas = [await replica(behave), await replica()];
   const { send, ups } = await front(replicas);
   const verdicts = (await times(10, () => inTurn(50, send))).flat();
   expect(tally(verdicts).ok).toBeGreaterThan(475);
-  // A caller is steered away after three failures, and it takes five to report a replica that passes its probes.
-  await expect.poll(ups).toEqual([sendsTo(replicas[0]) >= sendsUntilDown ? 0 : 1, 1]);
+  await expect.poll(ups).toEqual([0, 1]);
+});
+
+test("a replica that passes probes and fails a lone caller's sends is down once its twin has served that caller", async () => {
+  const failing = await replica((call) => (call.json.method === 'GetTask' ? sound(call) : rpcError(call, -32603)));
+  const { send, ups } = await front([failing, await replica()]);
+  expect(tally(await inTurn(12, send))).toEqual({ '-32603': 3, ok: 9 });
+  expect(await ups()).toEqual([0, 1]);
+});
+
+test('one caller cannot eject a replica of an agent that answers unknown tasks with an internal error', async () => {
+  const touchy = (call) => (call.json.params.message?.parts[0].text === 'hi' ? sound(call) : rpcError(call, -32603));
+  const replicas = await times(2, () => replica(touchy));
+  const { gw, call, send, ups } = await front(replicas);
+  const { contextId } = (await answerTo(gw.agentUrl('a'), 'SendMessage', saying('hi'))).result.task;
+  await send();
+  await inTurn(3, () => call('SendMessage', saying('crash', { contextId })));
+  await expect.poll(() => replicas.every((it) => probesOf(it).length > 0)).toBe(true);
+  const before = replicas.map(sendsTo);
+  await expect.poll(async () => (await send()) && replicas.every((it, nth) => sendsTo(it) > before[nth])).toBe(true);
+  expect(await ups()).toEqual([1, 1]);
+  expect(gw.logs.filter(({ msg }) => msg === 'replica is down')).toEqual([]);
 });
 
 test('under 25 of 500 calls fail when one of two replicas is frozen, and it returns when it thaws', async () => {
