@@ -22,14 +22,14 @@ test('a card refresh that throws is logged, and the card is still refreshed', as
   await expect.poll(() => cards.report.card.version, { timeout: 5000 }).toBe('2');
 });
 
-test('a recovery listener that throws is logged, and health checks go on', async () => {
+test('a restart listener that throws is logged, and health checks go on', async () => {
   let status = 503;
   const agent = await server((_request, response) => response.writeHead(status).end());
   const log = { debug() {}, info() {}, warn() {}, error: vi.fn() };
   const settings = agentSchema.parse({ url: agent.url, health: { path: '/health', interval: '20ms' } });
   const upstream = new Upstream({ ...settings, name: 'a' }, new Hosts(), log);
   onTestFinished(() => upstream.close());
-  upstream.onRecovery(fail);
+  upstream.onRestart(fail);
   upstream.start();
   for (status of [503, 200, 503]) {
     await expect.poll(() => upstream.replicas[0].healthy, { timeout: 5000 }).toBe(status === 200);

@@ -140,7 +140,7 @@ test('push, timeouts and tasks merge with defaults by key, and other values repl
       b: { url: 'http://b' },
     },
   });
-  expect(agents.a.timeouts).toEqual({ connect: 1000, idle: 3000, response: 900_000 });
+  expect(agents.a.timeouts).toEqual({ connect: 1000, idle: 3000, keepAlive: 1000, response: 900_000 });
   expect([agents.a.health, agents.a.limits]).toEqual([{ path: '/ok', interval: 10_000 }, []]);
   expect([agents.b.health.interval, agents.b.limits[0].requests]).toEqual([1000, 1]);
 });
