@@ -116,6 +116,15 @@ describe('reaching an agent', () => {
     expectFindings(await checkOne({ url, ...settings }, { consumers: CONSUMERS }), ...findings);
   });
 
+  test.each([
+    [200, '<!doctype html><title>Sign in</title>'],
+    [401, ''],
+  ])('an agent that answers every call with %i %j is not up', async (status, body) => {
+    const { url } = await scriptedAgent(({ response }) => response.writeHead(status).end(body));
+    const agent = await checkOne({ url });
+    expect([agent.up, agent.findings[0].level]).toEqual([false, 'error']);
+  });
+
   const rpcError = (code) => ({ jsonrpc: '2.0', id: 1, error: { code, message: 'No.' } });
 
   test.each([

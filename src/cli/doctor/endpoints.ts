@@ -67,7 +67,7 @@ async function checkReplica(probe: AgentProbe, snapshot: CardSnapshot, replica: 
   const targets = [...distinct.values()].slice(0, MAX_PROBES);
   const results = await Promise.all(targets.map((target) => probeEndpoint(probe, snapshot, target, replica, headers)));
   // The first is the one that a running gateway probes.
-  return { isUp: !results[0]?.some(({ level }) => level === 'outage'), findings: results.flat() };
+  return { isUp: !results[0]?.some(({ level }) => level === 'outage' || level === 'error'), findings: results.flat() };
 }
 
 /** Without the query, which can hold a credential. */
@@ -110,7 +110,9 @@ async function probeEndpoint(
       return hasFailed ? [outage(`${where} answers GetTask with error ${errorCode ?? status}.`)] : [];
     }
     const message = `${where} does not answer as an A2A agent does (HTTP ${status}).`;
-    return [hasFailed ? outage(message, remedy) : warning({ message, remedy })];
+    // Such as a proxy's sign-in page, or a web app that answers every path.
+    const isPage = status < 300 && /^\s*</.test(reply.bytes.toString('utf8', 0, 256));
+    return [hasFailed || isPage ? outage(message, remedy) : warning({ message, remedy })];
   } catch (thrown) {
     if (thrown instanceof Refusal && thrown.reason === 'UPSTREAM_AUTH_FAILED')
       return refusalAdvice(probe, snapshot, 401).map(error);
