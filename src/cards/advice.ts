@@ -47,7 +47,10 @@ export function replicaAdvice(url: string, problem: string): Advice {
     return { message: `${url} has ${problem}`, remedy };
   }
   if (problem.startsWith('calls ')) {
-    return { message: `${url} takes connections, but its ${problem}.`, remedy: "See the agent's own log." };
+    return {
+      message: `${url} takes connections, but its ${problem}.`,
+      remedy: "See its failed calls, and the agent's own log.",
+    };
   }
   const { cause, remedy } = explainUnreachable(problem);
   return { message: `${url} cannot be reached (${cause}).`, remedy };

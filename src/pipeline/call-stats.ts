@@ -29,6 +29,7 @@ export class CallStats {
   #error = NO_ERROR;
   #card: CallReport['card'];
   #replica: string | undefined;
+  #agentStatus = 200;
   #release: string | undefined;
   #taskId: string | undefined;
   #contextId: string | undefined;
@@ -65,6 +66,10 @@ export class CallStats {
   sending({ id, release }: { id: string; release?: string }): void {
     this.#replica = id;
     this.#release = release;
+  }
+
+  answered(status: number): void {
+    this.#agentStatus = status;
   }
 
   /** Time spent on the caller's upload or on the agent is not the gateway's. */
@@ -121,7 +126,9 @@ export class CallStats {
     const call = this.#call;
     const durationMs = performance.now() - this.#began;
     const wasRelayed = this.#replica !== undefined && (this.#outcome === 'ok' || this.#outcome === 'agent_error');
-    const isMistake = this.#outcome === 'agent_error' && isCallerError(this.#error, status, call.dialect.binding);
+    // A caller that left was sent no status, but the agent's still says whose error it was.
+    const stated = status === CLIENT_CLOSED_STATUS ? this.#agentStatus : status;
+    const isMistake = this.#outcome === 'agent_error' && isCallerError(this.#error, stated, call.dialect.binding);
     const outcome = isMistake ? 'caller_error' : this.#outcome;
     const report: CallReport & { trace?: TraceRef } = {
       info: this.#info,

@@ -17,6 +17,7 @@ const BODY_DIGESTS = ['etag', 'digest', 'content-digest', 'content-md5'];
 /** Carries the agent's reply through the filters to the caller. */
 export async function relay(context: CallContext, filters: FilterChain, response: AgentResponse): Promise<void> {
   const { call, codec, share, downstream } = context;
+  context.stats.answered(response.status);
   const lease = share.lease({ evict: () => downstream.abort(overloaded()) });
   try {
     const headers = callerHeaders(context, response);

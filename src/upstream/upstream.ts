@@ -110,9 +110,10 @@ export class Upstream {
     if (!replica || !call || call.method === '_OTHER') return;
     const client = this.replicas.length > 1 && !pinned ? clientKey(caller, report.info.address) : undefined;
     const sends = isSend(call.method);
+    // A task that its caller did not wait for was taken on all the same.
+    if (sends && (outcome === 'ok' || (outcome === 'client_closed' && report.state))) replica.sends.succeeded();
     if (outcome === 'ok') {
       replica.ejection.callSucceeded(sends);
-      if (sends) replica.sends.succeeded();
       if (client) this.#balancer.succeeded(client, replica);
       if (client && sends) for (const id of this.#balancer.avoidedBy(client)) this.byId(id)?.sends.succeededElsewhere();
     } else if (verdict === 'failed' && replica.passesChecks) {

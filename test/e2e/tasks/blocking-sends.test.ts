@@ -131,6 +131,33 @@ describe('a caller that leaves', () => {
     await eventually(() => gw.admin('/api/tasks/a/t')).toMatchObject({ owner: 'alice', reason: 'No fuel' });
   });
 
+  it.each([
+    [-32603, 'agent_error'],
+    [-32602, 'caller_error'],
+  ])("does not change whose doing the agent's error %i is", async (code, outcome) => {
+    const { agent, gw, sendAndLeave, metrics } = await setUp();
+    await sendAndLeave('t');
+    await metrics().toEqual({ 'open working': 1 });
+    agent.tasks.get('t').decline(code);
+    await eventually(async () => (await gw.admin('/api/calls')).calls).toMatchObject([{ status: 499, outcome }]);
+  });
+
+  it("has a send that went well count for the agent's health", async () => {
+    const { agent, gw, call, sendAndLeave, metrics } = await setUp();
+    await sendAndLeave('t');
+    await metrics().toEqual({ 'open working': 1 });
+    agent.finish('t', 'COMPLETED');
+    await eventually(() => gw.metric('requests_total')).toBe(1);
+    await times(5, async (nth) => {
+      const sent = call('SendMessage', saying(`bad${nth}`), 'bob');
+      await eventually(() => agent.tasks.has(`bad${nth}`)).toBe(true);
+      agent.tasks.get(`bad${nth}`).decline(-32603);
+      await sent;
+    });
+    await eventually(() => gw.metric('requests_total', { outcome: 'agent_error' })).toBe(5);
+    expect(await gw.metric('agent_up')).toBe(1);
+  });
+
   it('is waited for at shutdown', async () => {
     const { agent, gw, sendAndLeave, metrics } = await setUp({}, { drainTimeout: '20s' });
     await sendAndLeave('t');
