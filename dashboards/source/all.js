@@ -1,5 +1,6 @@
 import { agentDetail } from './agent-detail.js';
 import { fleetOverview } from './fleet-overview.js';
+import { releases } from './releases.js';
 import { securityAndLimits } from './security-and-limits.js';
 import { taskLifecycle } from './task-lifecycle.js';
 import { traceSearch } from './trace-search.js';
@@ -10,6 +11,7 @@ export function dashboardFiles() {
     'fleet-overview.json': fleetOverview,
     'agent-detail.json': agentDetail,
     'task-lifecycle.json': taskLifecycle,
+    'releases.json': releases,
     'security-and-limits.json': securityAndLimits,
     'trace-search.json': traceSearch,
   };

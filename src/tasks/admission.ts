@@ -49,6 +49,8 @@ export class TaskAdmission {
   readonly mustOwn: string | undefined;
   /** Set while the store holds a quota slot for the send. */
   lease: SlotLease | undefined;
+  /** The replica of the latest task in the call's context, when the context's own record names none. */
+  contextReplica: string | undefined;
   readonly #deps: AdmissionDeps;
   readonly #request: TaskCall;
   #storeIsUp = true;
@@ -93,6 +95,9 @@ export class TaskAdmission {
       const takesContext = agent.hasOwnership && isSend(call.method) && transaction.context?.owner === undefined;
       if (takesContext && call.contextId !== undefined)
         this.#isAnonymousContext = await this.#hasAnonymousTask(call.contextId);
+      const startsTask = isSend(call.method) && call.taskId === undefined;
+      if (startsTask && call.contextId !== undefined && !transaction.context && pinsContexts(agent.settings))
+        this.contextReplica = await this.#latestReplica(call.contextId);
     } catch (error) {
       this.#failed('read', error, this.#failsClosed);
       this.#storeIsUp = false;
@@ -196,6 +201,14 @@ export class TaskAdmission {
     const { name } = this.#request.agent;
     const [members = []] = await store.range(name, [contextName(contextId)], { limit: CONTEXT_TASKS_READ });
     return members.length > 0 && (await store.read(name, members.map(nameOf))).map(readTask).some(isAnonymous);
+  }
+
+  /** A public agent's contexts had no record while it had one replica, and must stay there when a second is added. */
+  async #latestReplica(contextId: string): Promise<string | undefined> {
+    const { store } = this.#deps.repository;
+    const { name } = this.#request.agent;
+    const [members = []] = await store.range(name, [contextName(contextId)], { limit: 1, descending: true });
+    return members.length > 0 ? readTask((await store.read(name, members.map(nameOf)))[0])?.replica : undefined;
   }
 
   /** Only an agent that is known never to have had an owner can do without the store. */

@@ -76,7 +76,8 @@ export class TaskTracker {
     this.#admission = admission;
     const { task, context } = admission.transaction;
     const { affinity } = request.agent.settings;
-    if (affinity !== 'off') this.replica = task?.replica ?? (affinity === 'task' ? undefined : context?.replica);
+    const ofContext = affinity === 'context' ? (context?.replica ?? admission.contextReplica) : undefined;
+    this.replica = affinity === 'off' ? undefined : (task?.replica ?? ofContext);
     this.origin = task?.origin;
     if (task && !isOwnerRecord(task) && (task.owner !== undefined || !request.agent.hasOwnership)) {
       this.#taskId = task.id;

@@ -74,6 +74,9 @@ export class Balancer {
   keepOnly(replicas: readonly Replica[]): void {
     this.#newWork.keepOnly(replicas);
     this.#otherCalls.keepOnly(replicas);
+    const ids = new Set(replicas.map(({ id }) => id));
+    for (const failures of this.#failures.values())
+      for (const id of failures.keys()) if (!ids.has(id)) failures.delete(id);
   }
 
   failed(client: string, { id }: Replica): void {

@@ -5,7 +5,12 @@ import { STREAM_ENDS } from '../../src/model/call-report.js';
 import { OUTCOMES } from '../../src/model/refusal.js';
 import { TASK_STATES } from '../../src/model/task-state.js';
 import { logCall } from '../../src/telemetry/log/access-log.js';
-import { AGENT_METRICS, createMetrics, GATEWAY_METRICS } from '../../src/telemetry/metrics/definitions.js';
+import {
+  AGENT_METRICS,
+  createMetrics,
+  GATEWAY_METRICS,
+  RELEASE_METRICS,
+} from '../../src/telemetry/metrics/definitions.js';
 import { openMetricsRegistry } from '../../src/telemetry/metrics/exposition.js';
 import { ATTRIBUTE } from '../../src/telemetry/tracing/attributes.js';
 import { ALERTS, DASHBOARDS } from '../support/dashboards.js';
@@ -30,10 +35,10 @@ const codeIn = (cell) => cell.match(/(?<=`)[^`, ]+(?=`)/g);
 const namesUnder = (heading) => rowsUnder(heading).flatMap(([cell]) => codeIn(cell));
 
 function metricRows(list, ...ownLabels) {
-  return Object.values(createMetrics(list, openMetricsRegistry())).map(({ name, type, labelNames }) => [
+  return Object.entries(createMetrics(list, openMetricsRegistry())).map(([key, { name, type, labelNames }]) => [
     `\`${name.replace('a2a_gateway_', '')}${type === 'counter' ? '_total' : ''}\``,
     type,
-    [...ownLabels, ...labelNames].join(', '),
+    [...ownLabels, ...labelNames, ...(key in RELEASE_METRICS ? ['release'] : [])].join(', '),
   ]);
 }
 

@@ -5,6 +5,7 @@ import { type Reason, Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
 import type { TaskAddress } from '../../tasks/address.js';
 import type { TaskList } from '../../tasks/types.js';
+import { noReplica } from '../../upstream/failures.js';
 import type { JsonObject } from '../../util/json.js';
 import { type CallContext, isPollable } from '../context.js';
 import { getTask } from '../get-task.js';
@@ -56,6 +57,7 @@ export class OwnTasks {
   async page({ tasks: entries, nextPageToken, totalSize }: TaskList): Promise<object> {
     const { settings, upstream } = this.#context.route.agent;
     const results = await Promise.all(entries.map((it, nth) => this.#inTurn(it, () => this.#forPage(it, nth === 0))));
+    if (upstream.replicas.length === 0) throw noReplica(0);
     // With no replica to survive on, an error says more than a page of old news.
     if (upstream.replicas.every(({ id }) => this.#lost.has(id))) throw this.#lost.values().next().value;
 

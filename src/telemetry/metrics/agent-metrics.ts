@@ -62,7 +62,7 @@ export class AgentMetrics {
     series.up.reset();
     for (const { id, name = id, healthy, isDraining } of replicas)
       if (!isDraining) series.up.set({ replica: name }, healthy ? 1 : 0);
-    if (replicas.length === 0) series.up.set({ replica: '_NONE' }, 0);
+    if (replicas.every(({ isDraining }) => isDraining)) series.up.set({ replica: '_NONE' }, 0);
     if (cardFetchedAt === undefined) series.cardAge.remove();
     else series.cardAge.set(Math.max(0, Date.now() - cardFetchedAt) / 1000);
     for (const state of OPEN_STATES) series.tasksOpen.set({ state }, counts?.open[state] ?? 0);

@@ -57,6 +57,9 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       const store = sharedStore(await startRedis());
       function config({ url }) {
         const { consumers, agents } = fleet.config(url);
+        agents.weather.url = [{ url: agents.weather.url, release: 'v1' }];
+        agents.travel.url = [{ url: agents.travel.url, release: 'v2' }];
+        agents.research.url = [{ url: agents.research.url, release: 'v3' }];
         agents.research.card = { refresh: '1s' };
         const defaults = { tasks: { followUp: '1s', stuckAfter: '1s' } };
         const overload = { maxBufferedBytes: '2MiB', maxEventLoopDelay: '0s' };

@@ -27,7 +27,7 @@ export function Releases({ agent: { rollout } }: { agent: AgentDetail }) {
             Abandoned: number(release.abandoned),
           };
           return (
-            <tr key={release.name}>
+            <tr key={release.name} class="row">
               <td class="first">
                 <strong>{release.name}</strong>
                 <span class="sub">{plural(release.replicas, 'replica')}</span>
