@@ -3,6 +3,7 @@ import type { AgentCards } from '../cards/agent-cards.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { Delivery } from '../model/delivery.js';
 import type { DeclaredSecurity } from '../model/security.js';
+import type { SourceStatus } from '../model/source-status.js';
 import type { Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
@@ -46,6 +47,8 @@ export interface AdminSources {
   readonly history: History;
   readonly shares: Shares;
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;
+  configSources(): SourceStatus[];
+  keyLastUsed(digest: string): Promise<number | undefined>;
   agents(): ReadonlyMap<string, AdminAgent>;
   /** The id under which a caller's tasks are stored. */
   callerId(name: string): string | undefined;

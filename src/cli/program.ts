@@ -31,8 +31,10 @@ export function program(): Command {
 
   withSourceOptions(root.command('check'))
     .description('validate a config without contacting anything')
-    .action((options: SourceOptions) => {
-      const { agents, consumers, issuers, warnings } = sourceOf(options).load();
+    .action(async (options: SourceOptions) => {
+      const { settings, problems } = await loadAll(options);
+      if (problems.length > 0) throw new Error(problems.join('\n'));
+      const { agents, consumers, issuers, warnings } = settings;
       for (const warning of warnings) console.error(`Warning: ${warning}`);
       const named = Object.entries({ agent: agents, consumer: consumers, issuer: issuers });
       const counts = named.map(([noun, entries]) => plural(Object.keys(entries).length, noun));
@@ -43,12 +45,13 @@ export function program(): Command {
     .description('contact the agents, issuers, store and collector, and explain what is found')
     .option('--json', 'print the findings as JSON', false)
     .action(async (options: SourceOptions & { json: boolean }) => {
-      const settings = sourceOf(options).load();
+      const { settings, problems } = await loadAll(options);
+      for (const problem of problems) console.error(problem);
       const { diagnose } = await import('./doctor/diagnose.js');
       const { reportText } = await import('./doctor/text.js');
       const report = await diagnose(settings);
       console.log(options.json ? JSON.stringify(report, null, 2) : reportText(report));
-      process.exitCode = report.ok ? 0 : 1;
+      process.exitCode = report.ok && problems.length === 0 ? 0 : 1;
     });
 
   root
@@ -60,6 +63,12 @@ export function program(): Command {
     .action((consumer: string) => console.log(describeNewKey(consumer)));
 
   return root;
+}
+
+async function loadAll(options: SourceOptions) {
+  const settings = sourceOf(options).load();
+  if (settings.include.length === 0) return { settings, problems: [] };
+  return (await import('./included.js')).withIncluded(settings);
 }
 
 /** A new key and the config lines for it. The key itself is kept nowhere. */

@@ -19,6 +19,7 @@ export { ConfigError };
 
 interface Source {
   readonly folder: string;
+  readonly file?: string;
   readonly env?: Environment;
   readonly yaml?: YamlFile;
 }
@@ -26,7 +27,7 @@ interface Source {
 /** Reads and checks a config file. Throws a ConfigError that lists every problem, in the file's order. */
 export function loadConfig(file: string, env: Environment = process.env): Settings {
   const yaml = readYamlFile(file);
-  return parse(yaml.value, { folder: dirname(resolve(file)), env, yaml });
+  return parse(yaml.value, { folder: dirname(resolve(file)), file: resolve(file), env, yaml });
 }
 
 /** The same checks for a config that is not in a file. Variables are not expanded. */
@@ -34,7 +35,7 @@ export function settingsFrom(plain: unknown, folder = process.cwd()): Settings {
   return parse(plain, { folder });
 }
 
-function parse(raw: unknown, { folder, env, yaml }: Source): Settings {
+function parse(raw: unknown, { folder, file, env, yaml }: Source): Settings {
   if (!isObject(raw)) {
     const message = 'is required; write "agents:", and under it a name and a url for each agent';
     throw new ConfigError([...(yaml?.problems ?? []), { ...yaml?.locate([]), key: 'agents', message }]);
@@ -53,7 +54,7 @@ function parse(raw: unknown, { folder, env, yaml }: Source): Settings {
   return {
     ...rest,
     agents: Object.fromEntries(named),
-    includeFrom: rest.include.length > 0 ? folder : undefined,
+    includeFrom: rest.include.length > 0 ? { folder, file } : undefined,
     sourceDefaults: inheritable(config.defaults),
     warnings: warnings.map(describeProblem),
   };

@@ -9,8 +9,8 @@ type Parsed = z.output<typeof configSchema>;
 export type Settings = Omit<Parsed, '$schema' | 'defaults' | 'agents' | 'consumers'> & {
   agents: Record<string, AgentSettings>;
   consumers: Record<string, ConsumerSettings>;
-  /** The folder at which `include` starts. */
-  includeFrom?: string;
+  /** The folder at which `include` starts, and the main file, which it never matches. */
+  includeFrom?: { folder: string; file?: string };
   /** What teams' agents inherit of `defaults`, not yet parsed. */
   sourceDefaults: Record<string, unknown>;
   /** What is amiss and does not stop the config from being served, one line each. */
@@ -37,6 +37,8 @@ export interface AgentSource {
   readonly kind: 'file' | 'service';
   /** The hosts that a file's agent may reach. Unset: any. */
   readonly hosts?: readonly string[];
+  /** The ports of the gateway's listeners, at which the agent may not be. */
+  readonly ports?: readonly number[];
 }
 
 /** The form that every source compiles to. */

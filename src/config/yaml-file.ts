@@ -36,9 +36,10 @@ const PASTE_MARKS: readonly [RegExp, string][] = [
   [/^[ -]*(?:[\w.-]+:)?[^\S \t]/, SPECIAL_SPACE],
 ];
 
-export function readYamlFile(file: string): YamlFile {
+/** `file` is what problems call it. */
+export function readYamlFile(path: string, file = path): YamlFile {
   // YAML counts a lone CR as a line break, and the parser does not.
-  const text = readText(file).replace(/\r\n?/g, '\n');
+  const text = readText(path, file).replace(/\r\n?/g, '\n');
   const sourceLines = text.split('\n');
   const problemAt = (line: number, message: string, path: KeyPath = []) => ({ file, line, key: keyOf(path), message });
   const pasted = sourceLines.flatMap((source, index) =>
@@ -121,14 +122,14 @@ function syntaxRemedy(code: ErrorCode, line: string): string {
   return REMEDIES[code] ?? `this is not valid YAML; check the indentation and brackets, or ${QUOTE_IT}`;
 }
 
-function readText(file: string): string {
+function readText(path: string, file: string): string {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
   } catch (error) {
     const message =
       error instanceof TypeError
         ? 'is not UTF-8 text; save it as UTF-8'
-        : `cannot be read (${messageOf(error).split(',')[0]}); check the path given to --config`;
+        : `cannot be read (${messageOf(error).split(',')[0]}); check ${path === file ? 'the path given to --config' : 'its permissions'}`;
     throw new ConfigError([{ file, key: '', message }]);
   }
 }

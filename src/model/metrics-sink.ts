@@ -50,6 +50,7 @@ export interface TaskCounts {
 /** What gauges read of one agent at scrape time. */
 export interface AgentGauges {
   readonly name: string;
+  readonly maintainer?: string;
   readonly replicas: readonly {
     readonly id: string;
     readonly name?: string;

@@ -11,3 +11,8 @@ export interface SourceStatus {
   /** In epoch milliseconds. */
   readonly brokenSince?: number;
 }
+
+/** An included file's consumers are named `PREFIX/NAME`. */
+export function consumerPrefix(sourceId: string): string {
+  return sourceId.replace(/\.(ya?ml|json)$/, '');
+}

@@ -5,6 +5,7 @@ import { buildConnector, type Client } from 'undici';
 import type { AgentSettings } from '../config/settings.js';
 import { messageOf } from '../util/logger.js';
 import { outboundConnector } from '../util/outbound-proxy.js';
+import { guardedConnector } from './address-guard.js';
 
 /** How every connection to an agent is opened and timed. */
 export interface Connector {
@@ -20,9 +21,14 @@ export interface Connector {
 export function connectorFor(agent: AgentSettings): Connector {
   const { connect: timeout, response: headersTimeout, idle: bodyTimeout, keepAlive } = agent.timeouts;
   const { pems, secureContext } = tlsOf(agent);
-  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, keepAlive, pems, agent.proxy]);
-  const connector = (allowH2: boolean) =>
-    (agent.proxy ? outboundConnector : buildConnector)({ timeout, rejectUnauthorized: true, secureContext, allowH2 });
+  // A connection that a team's agent may not open is not one that it may borrow.
+  const reach = agent.source && [agent.source.hosts, agent.source.ports];
+  const basis = JSON.stringify([timeout, headersTimeout, bodyTimeout, keepAlive, pems, agent.proxy, reach]);
+  const connector = (allowH2: boolean) => {
+    const options = { timeout, rejectUnauthorized: true, secureContext, allowH2 };
+    if (agent.source) return guardedConnector(agent.source, (checked) => buildConnector({ ...options, ...checked }));
+    return (agent.proxy ? outboundConnector : buildConnector)(options);
+  };
   const connect = connector(false);
   return {
     connectHttp2: connector(true),

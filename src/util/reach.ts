@@ -1,11 +1,6 @@
 import { BlockList, isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 
-export interface Listener {
-  readonly host: string;
-  readonly port: number;
-}
-
 function rangesOf(ranges: readonly string[]): BlockList {
   const list = new BlockList();
   for (const range of ranges) {
@@ -30,10 +25,9 @@ const LINK_LOCAL = rangesOf([
 const THIS_MACHINE = rangesOf(['127.0.0.0/8', '0.0.0.0/8', '::1', '::']);
 
 /** Why a team's agent may never be at this IP address and port, if it may not. */
-export function forbiddenAddress(address: string, port: number, listeners: readonly Listener[]): string | undefined {
+export function forbiddenAddress(address: string, port: number, ownPorts: readonly number[]): string | undefined {
   if (holds(LINK_LOCAL, address)) return 'a link-local or metadata address';
-  const onPort = listeners.filter((listener) => listener.port === port);
-  if (onPort.length === 0) return undefined;
+  if (!ownPorts.includes(port)) return undefined;
   const own = Object.values(networkInterfaces()).flatMap((all) => all?.map((it) => it.address) ?? []);
   return holds(THIS_MACHINE, address) || holds(rangesOf(own), address)
     ? "one of the gateway's own listeners"

@@ -17,7 +17,17 @@ export async function telemetry(config = {}, sources = {}) {
   const logs = [];
   const log = createLog(settings.log, { write: (line) => logs.push(JSON.parse(line)) });
   const agents = () => Object.keys(settings.agents).map((name) => ({ name, replicas: [] }));
-  const running = await startTelemetry(settings, { agents, taskCounts: async () => new Map(), ...sources }, log);
+  const running = await startTelemetry(
+    settings,
+    {
+      agents,
+      configSources: () => [],
+      consumers: () => settings.consumers,
+      taskCounts: async () => new Map(),
+      ...sources,
+    },
+    log,
+  );
   cleanUp(running.shutdown);
 
   const page = async (accept) => text((await running.scrape(accept)).body);

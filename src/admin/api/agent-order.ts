@@ -37,3 +37,6 @@ export const AGENT_ORDERS: Record<AgentSort, (a: Standing, b: Standing) => numbe
   p95: mostFirst(({ traffic }) => traffic.p95Ms),
   openTasks: mostFirst(({ tasks }) => Object.values(tasks?.open ?? {}).reduce((sum, count) => sum + count, 0)),
 };
+
+/** Of sources and of keys. */
+export const CONFIG_PAGE_SIZE = 50;

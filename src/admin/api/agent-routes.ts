@@ -71,6 +71,8 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
       version: card?.version,
       skills: card?.skills ?? [],
       translated: card?.translated ?? [],
+      maintainer: agent.settings.maintainer,
+      source: agent.settings.source?.id,
       host,
       listed,
       ownership: authenticatorOf(agent)?.hasOwnership === false ? ('off' as const) : ownership,

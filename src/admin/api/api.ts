@@ -4,6 +4,7 @@ import { VERSION } from '../../util/package.js';
 import type { AdminSources } from '../sources.js';
 import { agentRoutes } from './agent-routes.js';
 import { callRoutes } from './call-routes.js';
+import { configRoutes } from './config-routes.js';
 import { fleetRoutes } from './fleet-routes.js';
 import { toJsonSchemas, withZodSchemas } from './routing.js';
 import { shareRoutes } from './share-routes.js';
@@ -29,6 +30,7 @@ export async function serveApi(app: FastifyInstance, { sources }: { sources: Adm
     transform: ({ schema, url }) => ({ url, schema: toJsonSchemas(schema) }),
   });
   const api = withZodSchemas(app);
-  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes]) addRoutes(api, sources);
+  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes, configRoutes])
+    addRoutes(api, sources);
   app.get('/api/openapi.json', { schema: { hide: true } }, async () => app.swagger());
 }

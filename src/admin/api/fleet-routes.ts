@@ -33,6 +33,7 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
       startedAt: history.startedAt,
       now: Date.now(),
       config: history.config,
+      brokenSources: sources.configSources().filter(({ problems }) => problems.length > 0).length,
       store: store.redis ? ('redis' as const) : ('embedded' as const),
       agents: [...sources.agents().keys()],
       publicUrl: sources.publicRoot(),

@@ -2,7 +2,7 @@ import { useCallback, useState } from 'preact/hooks';
 import type { GatewayInfo } from '../api/schemas.js';
 import { Icon } from './components/icon.js';
 import { Empty, Notice, Page } from './components/layout.js';
-import { dateTime, timeOfDay } from './format.js';
+import { dateTime, plural, timeOfDay } from './format.js';
 import { Gateway, Paused, useHeartbeat } from './live.js';
 import { useRoute } from './navigation.js';
 import { linkTo, type Route } from './route.js';
@@ -10,6 +10,7 @@ import { Shortcuts } from './shortcuts.js';
 import { useTheme } from './theme.js';
 import { AgentView } from './views/agent.js';
 import { CallsView } from './views/calls.js';
+import { ConfigView } from './views/config.js';
 import { FleetView } from './views/fleet.js';
 import { TaskView } from './views/task.js';
 import { TasksView } from './views/tasks.js';
@@ -18,6 +19,7 @@ const SECTIONS = [
   { label: 'Fleet', path: [], matches: [undefined, 'agents'] },
   { label: 'Tasks', path: ['tasks'], matches: ['tasks'] },
   { label: 'Calls', path: ['calls'], matches: ['calls'] },
+  { label: 'Config', path: ['config'], matches: ['config'] },
 ];
 
 export function App() {
@@ -74,6 +76,11 @@ function Shell({ paused, togglePause }: { paused: boolean; togglePause: () => vo
         {gateway && (
           <Gateway.Provider value={gateway}>
             <ConfigNotices {...gateway.config} />
+            {gateway.brokenSources > 0 && route.path[0] !== 'config' && (
+              <Notice tone="warn" title={`Mistakes in ${plural(gateway.brokenSources, 'source')}`}>
+                Everything else is served as written. <a href={linkTo(['config'])}>See the mistakes</a>
+              </Notice>
+            )}
             <View key={linkTo(route.path)} {...route} />
           </Gateway.Provider>
         )}
@@ -118,6 +125,7 @@ function View({ path: [section, agent, id], query }: Route) {
   if (section === 'tasks' && agent && id) return <TaskView agent={agent} id={id} />;
   if (section === 'tasks') return <TasksView query={query} />;
   if (section === 'calls') return <CallsView query={query} />;
+  if (section === 'config') return <ConfigView query={query} />;
   return (
     <Page title="Not found">
       <Empty title="The console has no such view">

@@ -3,7 +3,7 @@ import { Icon } from './components/icon.js';
 import { navigate } from './navigation.js';
 
 const HELP = [
-  ['1 2 3', 'Fleet, Tasks, Calls'],
+  ['1 2 3 4', 'Fleet, Tasks, Calls, Config'],
   ['/', 'Search this view'],
   ['j k', 'Next and previous row'],
   ['Enter', 'Open the row'],
@@ -25,6 +25,7 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
       1: () => navigate('#/'),
       2: () => navigate('#/tasks'),
       3: () => navigate('#/calls'),
+      4: () => navigate('#/config'),
       '/': () => document.querySelector<HTMLElement>('input[type=search]')?.focus(),
       j: () => moveFocus(1),
       k: () => moveFocus(-1),

@@ -61,7 +61,7 @@ export class FileWatch {
   }
 }
 
-function versionOf(file: string): string {
+export function versionOf(file: string): string {
   try {
     const { ino, size, mtimeMs, ctimeMs } = statSync(file);
     return `${ino} ${size} ${mtimeMs} ${ctimeMs}`;

@@ -9,6 +9,7 @@ import type { GrpcListener } from '../../server/grpc/listener.js';
 import { createListener, limitConnections } from '../../server/listener.js';
 import { RequestHandler } from '../../server/request-handler.js';
 import type { Log } from '../../telemetry/log/log.js';
+import { boundPorts } from '../../upstream/address-guard.js';
 import { messageOf, runLogged } from '../../util/logger.js';
 import { hostAndPort, listenerUrl } from '../../util/url.js';
 import { watchStart } from './readiness.js';
@@ -46,6 +47,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
 
   try {
     const first = await registry.compile(settings);
+    services.included.follow(settings);
     const applied = runLogged(log, 'starting the agents', () => registry.apply(first));
     // A source that has yet to be listed calls `registry.sources.expect()` before this line.
     const hasStarted = watchStart(registry);
@@ -61,6 +63,8 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       shares,
       callerId: (name) => callerIdOf(name, registry.current.settings),
       deliveries: (agent, taskId) => push.deliveries(agent, taskId),
+      configSources: () => registry.sources.statuses(),
+      keyLastUsed: (digest) => services.keyUsage.lastUsed(digest),
       agents: () => registry.current.agents,
       publicRoot: () => registry.current.settings.publicUrl ?? url,
       log,
@@ -125,5 +129,8 @@ async function listen(app: App, at: Settings['listen'], setting: string): Promis
       LISTEN_ERRORS[String((error as NodeJS.ErrnoException).code)] ?? `${messageOf(error)}. Choose another address`;
     throw new Error(`Cannot listen on ${hostAndPort(at.host, at.port)}: ${cause} with ${setting}.`);
   }
-  return (app.server.address() as AddressInfo).port;
+  const { port } = app.server.address() as AddressInfo;
+  boundPorts.add(port);
+  app.server.once('close', () => boundPorts.delete(port));
+  return port;
 }

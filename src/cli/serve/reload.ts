@@ -56,6 +56,8 @@ export function reloader(
     server.keepAliveTimeout = settings.keepAliveTimeout;
     log.level = settings.log.level;
     history.config = { problems: [], needsRestart: ignored };
+    // First, so that an agent which moves from the main file into an included one is never missing.
+    services.included.follow(settings);
     void runLogged(log, 'starting the reloaded agents', () => registry.apply(next));
     if (ignored.length > 0)
       log.warn({ settings: ignored }, 'these settings changed, but need a restart to take effect');

@@ -1,4 +1,5 @@
 import { History } from '../../admin/history/history.js';
+import { KeyUsage } from '../../auth/key-usage.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
@@ -16,10 +17,13 @@ import { Capacity } from '../../tasks/capacity/capacity.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
 import { type Logger, runLogged } from '../../util/logger.js';
+import { IncludeWatch } from './include-watch.js';
 
 /** Everything behind the two listeners. */
 export interface GatewayServices extends HandlerDeps {
   readonly registry: AgentRegistry;
+  readonly included: IncludeWatch;
+  readonly keyUsage: KeyUsage;
   readonly history: History;
   readonly capacity: Capacity;
   readonly keyValues: KeyValueStore;
@@ -28,7 +32,12 @@ export interface GatewayServices extends HandlerDeps {
 }
 
 export async function startServices(settings: Settings, log: Logger): Promise<GatewayServices> {
-  const sources = { agents: () => gaugesOf(registry.current), taskCounts: () => ledger.counts() };
+  const sources = {
+    agents: () => gaugesOf(registry.current),
+    taskCounts: () => ledger.counts(),
+    configSources: () => registry.sources.statuses(),
+    consumers: () => registry.current.settings.consumers,
+  };
   const telemetry = await startTelemetry(settings, sources, log);
   const { metrics, pushTracer } = telemetry;
   const stores = await openStores(settings.store, metrics, log);
@@ -66,6 +75,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   stores.onLoss = () => ledger.recover();
   const admittedCalls = new AdmittedCalls(() => registry.current);
+  const included = new IncludeWatch(registry.sources);
+  const keyUsage = new KeyUsage(() => registry.keysUsed, stores.keyValues);
   const history = new History();
   registry.probe = probeReplica;
   registry.onChange = () => {
@@ -77,6 +88,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     push.reviewAccess();
   };
   async function close(): Promise<void> {
+    included.stop();
+    await keyUsage.close();
     await capacity.close();
     await push.close();
     await ledger.close();
@@ -86,6 +99,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   }
   return {
     registry,
+    included,
+    keyUsage,
     capacity,
     ledger,
     push,
@@ -110,8 +125,9 @@ function perSnapshot<View>(registry: AgentRegistry, make: (snapshot: Snapshot) =
 }
 
 function gaugesOf({ agents }: Snapshot): AgentGauges[] {
-  return Array.from(agents.values(), ({ name, upstream, cards }) => ({
+  return Array.from(agents.values(), ({ name, settings, upstream, cards }) => ({
     name,
+    maintainer: settings.maintainer,
     replicas: upstream.replicas,
     cardFetchedAt: cards.fetchedAt,
   }));

@@ -47,11 +47,19 @@ function urlAt(agent: unknown, path: KeyPath): URL | null {
   return url?.host === 'relative.invalid' ? null : url;
 }
 
-function problemOf(url: URL, { listen, admin, grpc, sources: { allowHosts } }: Settings): string | undefined {
+export function ownPorts({ listen, admin, grpc }: Settings): number[] {
+  return [listen, admin.listen, grpc?.listen].flatMap((listener) => listener?.port || []);
+}
+
+function problemOf(url: URL, main: Settings): string | undefined {
+  const { allowHosts } = main.sources;
+  const root = URL.parse(`${main.publicUrl}/`);
+  if (root && `${url.href}/`.startsWith(root.href))
+    return "is the gateway's own publicUrl; write the agent's own address";
   const host = url.hostname.replace(/^\[|\]$/g, '');
   const address = host === 'localhost' ? '127.0.0.1' : host;
   const port = Number(url.port || (url.protocol === 'https:' ? 443 : 80));
-  const forbidden = isIP(address) && forbiddenAddress(address, port, [listen, admin.listen, grpc?.listen ?? listen]);
+  const forbidden = isIP(address) && forbiddenAddress(address, port, ownPorts(main));
   if (forbidden) return `is ${forbidden}, which an included file cannot reach; write the agent's own address`;
   // A name may yet resolve into a listed range.
   if (!allowHosts || listsHost(allowHosts, host) || (!isIP(host) && allowHosts.some(isRange))) return undefined;

@@ -64,6 +64,8 @@ export function inheritable(defaults: unknown): JsonObject {
   const {
     upstreamAuth: _credential,
     auth: _delegation,
+    // A proxy resolves names itself, where no address can be checked.
+    proxy: _proxy,
     tls,
     security,
     ...rest

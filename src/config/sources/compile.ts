@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { consumerPrefix } from '../../model/source-status.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { agentSchema } from '../agent-schema.js';
 import { withBaseUrls } from '../card-url.js';
@@ -7,10 +8,10 @@ import { checkCallers } from '../checks/callers.js';
 import { consumerSchema } from '../consumer-schema.js';
 import { prepare } from '../prepare.js';
 import { collectProblems, describeProblem, explainIssue, type Report, reportIssues } from '../problems.js';
-import { at, entriesOf, withDefaults } from '../raw.js';
+import { at, entriesOf, textsOf, withDefaults } from '../raw.js';
 import type { AgentSettings, AgentSource, ConsumerSettings, Settings, SourceContent } from '../settings.js';
 import type { YamlFile } from '../yaml-file.js';
-import { checkAddresses } from './addresses.js';
+import { checkAddresses, ownPorts } from './addresses.js';
 import { checkAllowedKeys } from './allowed-keys.js';
 
 const agentsSchema = z.object({ agents: z.record(z.string(), agentSchema).prefault({}) });
@@ -49,26 +50,35 @@ export function compileSource(source: AgentSource, yaml: Partial<YamlFile>, main
   const typed = { agents: section('agents', MAX_AGENTS), consumers: section('consumers', MAX_CONSUMERS) };
   const own = prepare(typed, { report: reportFirst, suppress });
 
+  const watched = textsOf(at(main, 'discovery', 'kubernetes', 'namespaces'));
   for (const [name, agent] of entriesOf(own.agents)) {
     const reportOn: Report = (path, ...rest) => reportFirst(['agents', name, ...path], ...rest);
+    const namespace = source.kind === 'file' && watched.find(([, it]) => name.endsWith(`.${it}`))?.[1];
+    if (namespace)
+      reportOn([], `names that end in .${namespace} are kept for that namespace's Services; choose another`);
     checkAllowedKeys(agent, main.sources.allowKeys, reportOn);
     checkAddresses(agent, source.kind, main, reportOn);
   }
   const { consumers, issuers, publicUrl, sourceDefaults } = main;
-  const fixed = source.kind === 'service' && { url: ANY_ENDPOINT, proxy: false };
+  const fixed = source.kind === 'service' && { url: ANY_ENDPOINT };
   const config = withDefaults({ agents: own.agents, defaults: { ...sourceDefaults, ...fixed } });
   const parsed = agentsSchema.safeParse(config, { error: explainIssue });
   reportIssues(parsed.error?.issues ?? [], report);
   checkAgents({ ...config, publicUrl, issuers, consumers: { ...consumers, ...(own.consumers as JsonObject) } }, report);
   checkCallers(own, report);
 
-  const prefix = source.id.replace(/\.(ya?ml|json)$/i, '');
+  const prefix = consumerPrefix(source.id);
   const stated = statedConsumers(own, source, prefix, found);
   const qualified = (name: string) => (at(own, 'consumers', name) === undefined ? name : `${prefix}/${name}`);
+  const ports = ownPorts(main);
   const hosts = source.kind === 'file' ? main.sources.allowHosts : undefined;
   const agents = Object.entries(parsed.data?.agents ?? {}).map(([name, agent]) => [
     name,
-    withOwnCallers({ name, ...withBaseUrls(agent), source: { ...source, hosts } }, at(own, 'agents', name), qualified),
+    withOwnCallers(
+      { name, ...withBaseUrls(agent), source: { ...source, hosts, ports } },
+      at(own, 'agents', name),
+      qualified,
+    ),
   ]);
   const problems = found.sorted().map(describeProblem);
   return {

@@ -57,8 +57,10 @@ export class AgentMetrics {
     this.series.shortages.inc({ consumer: this.#consumerLabel(account), resource, action });
   }
 
-  setGauges({ replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
+  setGauges({ maintainer = '', replicas, cardFetchedAt }: AgentGauges, counts: TaskCounts | undefined): void {
     const { series } = this;
+    series.info.reset();
+    series.info.set({ maintainer }, 1);
     series.up.reset();
     for (const { id, name = id, healthy, isDraining } of replicas)
       if (!isDraining) series.up.set({ replica: name }, healthy ? 1 : 0);

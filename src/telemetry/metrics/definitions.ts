@@ -98,6 +98,7 @@ export const AGENT_METRICS = {
   tasksWaiting: gauge('tasks_waiting', 'Tasks last seen waiting on their caller, the unobserved ones included.'),
   followUps: counter('task_follow_ups_total', 'Times the gateway went to ask about a silent task.', 'result'),
 
+  info: gauge('agent_info', 'Always 1.', 'maintainer'),
   up: gauge('agent_up', 'Whether a replica is healthy. Draining ones are left out.', 'replica'),
   cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),
   cardFetches: counter('card_fetches_total', "Fetches of the agent's card.", 'result'),
@@ -116,6 +117,8 @@ export const GATEWAY_METRICS = {
   storeLimit: gauge('store_limit_bytes', 'What the store may hold, or 0 if nothing limits it.'),
   reloads: counter('config_reloads_total', 'Reloads of the config.', 'result'),
   lastReloadOk: gauge('config_last_reload_successful', 'Whether the latest config was accepted.'),
+  sourceProblems: gauge('source_problems', 'Mistakes in an included file or a Service.', 'source', 'maintainer'),
+  keyExpiry: gauge('key_expiry_timestamp_seconds', 'When an API key that is not disabled expires.', 'consumer', 'key'),
   spansExported: counter('spans_exported_total', 'Spans that the collector accepted.'),
   spansDropped: counter(
     'spans_dropped_total',

@@ -1,8 +1,10 @@
 import { Readable } from 'node:stream';
 import { Registry } from 'prom-client';
-import type { AgentSettings } from '../../config/settings.js';
+import type { AgentSettings, Settings } from '../../config/settings.js';
+import { keyId, keysOf } from '../../model/api-key.js';
 import { NO_AGENT } from '../../model/call-report.js';
 import type { AgentGauges, TaskCounts } from '../../model/metrics-sink.js';
+import type { SourceStatus } from '../../model/source-status.js';
 import { DATA_LOSSES } from '../../model/store-space.js';
 import { VERSION } from '../../util/package.js';
 import { AgentMetrics } from './agent-metrics.js';
@@ -25,6 +27,8 @@ const releasesOf = (agent?: AgentGauges) => new Set(agent?.replicas.flatMap(({ r
 /** Where gauges are read at scrape time. */
 export interface GaugeSources {
   agents(): Iterable<AgentGauges>;
+  configSources(): Iterable<SourceStatus>;
+  consumers(): Settings['consumers'];
   taskCounts(): Promise<Map<string, TaskCounts>>;
 }
 
@@ -76,11 +80,26 @@ export class Metrics {
 
   async scrape(accept = ''): Promise<Scrape> {
     const openMetrics = accept.includes('application/openmetrics-text');
+    this.#setConfigGauges();
     const families = [...(await this.#agentFamilies()), ...familiesOf(this.#registry), ...familiesOf(this.#ofProcess)];
     return {
       contentType: openMetrics ? Registry.OPENMETRICS_CONTENT_TYPE : Registry.PROMETHEUS_CONTENT_TYPE,
       body: Readable.from(exposition(families, openMetrics), { objectMode: false }),
     };
+  }
+
+  #setConfigGauges(): void {
+    const { sourceProblems, keyExpiry } = this.gateway;
+    sourceProblems.reset();
+    for (const { id, maintainer = '', problems } of this.#sources.configSources())
+      sourceProblems.set({ source: id, maintainer }, problems.length);
+    keyExpiry.reset();
+    for (const [consumer, { apiKeys, disabled }] of Object.entries(this.#sources.consumers())) {
+      for (const key of keysOf({ apiKeys: apiKeys.filter((it) => typeof it !== 'string'), disabled })) {
+        if (key.expires !== undefined && !key.disabled)
+          keyExpiry.set({ consumer, key: keyId(key.digest) }, key.expires / 1000);
+      }
+    }
   }
 
   async #agentFamilies(): Promise<Family[]> {

@@ -97,6 +97,8 @@ function Access({ agent }: { agent: AgentDetail }) {
             Versions: agent.versions.length > 0 && <Tags names={agent.versions} />,
             Bindings: agent.bindings.length > 0 && <Tags names={agent.bindings} />,
             Translated: agent.translated.length > 0 && <Tags names={agent.translated} />,
+            Maintainer: agent.maintainer,
+            Source: agent.source && <a href={linkTo(['config'], { q: agent.source })}>{agent.source}</a>,
             Auth: agent.auth,
             Ownership: agent.auth && OWNERSHIP[agent.ownership],
             Push: PUSH[agent.push],

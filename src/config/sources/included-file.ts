@@ -1,0 +1,58 @@
+import { realpathSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { globSync } from 'glob';
+import { messageOf } from '../../util/logger.js';
+import type { Settings, SourceContent } from '../settings.js';
+import { readYamlFile } from '../yaml-file.js';
+import { compileSource } from './compile.js';
+
+const MAX_BYTES = 2 ** 20;
+const MAX_VALUES = 100_000;
+
+/** The path of each included file, by its id: its path as `include` spells it. */
+export function includedFiles({
+  include,
+  includeFrom,
+}: Pick<Settings, 'include' | 'includeFrom'>): Map<string, string> {
+  if (!includeFrom) return new Map();
+  const { folder, file } = includeFrom;
+  // Hidden names never match, which leaves out a ConfigMap's ..data folders and editors' swap files.
+  const ids = globSync(include, { cwd: folder, nodir: true, posix: true }).sort();
+  return new Map(ids.map((id): [string, string] => [id, resolve(folder, id)]).filter(([, path]) => path !== file));
+}
+
+/** Reads the file now. What it returns compiles that content, or throws what kept it from being read. */
+export function readIncludedFile(id: string, path: string): (main: Settings) => SourceContent {
+  try {
+    const stats = statSync(path);
+    // Reading a pipe would never end.
+    if (!stats.isFile()) throw new Error(`${id}: is not a regular file; remove it`);
+    if (stats.size > MAX_BYTES) throw new Error(`${id}: is larger than 1 MiB; split it`);
+    const real = realpathSync.native(path);
+    const yaml = readYamlFile(path, id);
+    if (countValues(yaml.value, MAX_VALUES) < 0) throw new Error(`${id}: has over ${MAX_VALUES} values; split it`);
+    return (main) => {
+      const mainFile = main.includeFrom?.file;
+      if (mainFile && real === realpathSync.native(mainFile))
+        throw new Error(`${id}: is the main file; remove the link`);
+      return compileSource({ id, kind: 'file' }, yaml, main);
+    };
+  } catch (error) {
+    const isFromDisk = (error as NodeJS.ErrnoException).syscall !== undefined;
+    return () => {
+      throw isFromDisk
+        ? new Error(`${id}: cannot be read (${messageOf(error).split(',')[0]}); mend or remove it`)
+        : error;
+    };
+  }
+}
+
+/** What is left of `budget`, or below zero. Anchors can make a small file stand for a huge one. */
+function countValues(value: unknown, budget: number): number {
+  let left = budget - (typeof value === 'string' ? Math.ceil(value.length / 100) : 1);
+  for (const inner of typeof value === 'object' && value !== null ? Object.values(value) : []) {
+    if (left < 0) break;
+    left = countValues(inner, left);
+  }
+  return left;
+}

@@ -1,0 +1,78 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own syntax for variables
+import { expect, test } from 'vitest';
+import { settingsFrom } from '../../src/config/load.js';
+import { compileService, compileSource } from '../../src/config/sources/compile.js';
+
+// Nothing here opens a connection.
+
+const url = 'http://agent.test';
+const KEY = 'a-key-of-sixteen-characters';
+const mainWith = (config) => settingsFrom({ include: ['*.yaml'], publicUrl: 'https://gw.test', ...config });
+const compile = (value, config) => compileSource({ id: 'teams/t.yaml', kind: 'file' }, { value }, mainWith(config));
+const generous = { sources: { allowKeys: ['security', 'card', 'upstreamAuth', 'push.mode'] } };
+
+test.each([
+  [{ passthrough: ['/x'] }, 'passthrough: is not among the keys'],
+  [{ push: { mode: 'off', allowPrivate: true } }, 'push.allowPrivate: is not among the keys'],
+  [{ auth: 'delegate' }, 'auth: only the main file'],
+  [{ proxy: true }, 'proxy: only the main file'],
+  [{ tls: { ca: 'ca.pem' } }, 'only the main file'],
+  [{ card: { file: 'card.json' } }, "card.file: only the main file can read the gateway's files"],
+  [{ card: { trustedKeys: 'https://keys.test' } }, 'card.trustedKeys: only the main file'],
+  [{ url: 'http://agent.test/${HOME}' }, 'url: only the main file can read variables'],
+  [{ security: { requirements: [] } }, 'only the main file can make an agent public'],
+  [{ security: { schemes: { k: { type: 'http', scheme: 'basic' } }, requirements: [{ k: [] }, {}] } }, 'public'],
+  [{ upstreamAuth: { clientCredentials: { tokenUrl: url, clientId: 'a', clientSecret: 'b' } } }, 'tokenUrl: only'],
+  [{ host: 'gw.test' }, "host: is the gateway's own host"],
+  [{ url: 'https://gw.test/agents/other' }, "the gateway's own publicUrl"],
+  [{ url: 'http://localhost:9464' }, "one of the gateway's own listeners"],
+  [{ url: [url, 'http://0x7f.1:8080'] }, "url[1]: is one of the gateway's own listeners"],
+  [{ url: 'http://169.254.7.7' }, 'link-local'],
+  [{ card: { url: 'http://[::ffff:169.254.7.7]/card' } }, 'card.url: is a link-local'],
+  [{ endpoints: { grpc: '[fe80::7]:50051' } }, 'endpoints.grpc: is a link-local'],
+  [{ endpoints: { rest: '/\\169.254.7.7/' } }, 'endpoints.rest: is a link-local'],
+])('a file may not set %j', (keys, problem) => {
+  const { agents, problems } = compile({ agents: { a: { url, ...keys } } }, generous);
+  expect(problems.join('\n')).toContain(problem);
+  expect(agents).toEqual({});
+});
+
+test('the main file extends the keys, within limits, and narrows the hosts', () => {
+  expect(compile({ agents: { a: { url, push: { mode: 'off' } } } }, generous).agents.a.push.mode).toBe('off');
+  for (const key of ['auth', 'tls.key', 'card.file', 'nonsense'])
+    expect(() => mainWith({ sources: { allowKeys: [key] } })).toThrow('sources.allowKeys[0]');
+  const problemsAt = (url) =>
+    compile({ agents: { a: { url } } }, { sources: { allowHosts: ['*.Teams.test'] } }).problems;
+  expect(problemsAt('http://a.teams.test:1')).toEqual([]);
+  for (const other of ['http://otherteams.test', 'http://192.0.2.1'])
+    expect(problemsAt(other)[0]).toContain('allowHosts');
+});
+
+test.each([
+  { team: 'x' },
+  { groups: ['x'] },
+  { scopes: ['x'] },
+  { certificates: ['CN=x'] },
+  { apiKeys: [{ file: 'k' }] },
+  { disabeld: true },
+])("a file's consumer with %j is a mistake, and is not served", (keys) => {
+  const { consumers, problems } = compile({
+    consumers: { bad: { apiKeys: [`${KEY}!`], ...keys }, good: { apiKeys: [KEY] } },
+  });
+  expect(problems[0]).toMatch(/^consumers\.bad\./);
+  expect(Object.keys(consumers)).toEqual(['teams/t/good']);
+});
+
+test("a file holds nothing but agents and consumers, and cannot pose as a name in defaults' allow", () => {
+  expect(compile({ defaults: {} }).problems[0]).toContain('holds only agents and consumers');
+  const main = { consumers: { ops: {} }, defaults: { seeAllTasks: ['ops'], proxy: true, heartbeat: '9s' } };
+  const { agents } = compile({ agents: { a: { url, allow: ['ops'] } }, consumers: { ops: { apiKeys: [KEY] } } }, main);
+  expect(agents.a).toMatchObject({ allow: ['teams/t/ops'], seeAllTasks: ['ops'], proxy: false, heartbeat: 9000 });
+});
+
+test('a Service names no address', () => {
+  const service = (keys) => compileService('service/ns/a', 'a.ns', keys, mainWith());
+  expect(service({ endpoints: { grpc: ':50051', rest: '/v1' } }).agents['a.ns'].url).toEqual([]);
+  for (const keys of [{ url }, { card: { url } }, { health: { path: url } }, { endpoints: { grpc: 'other.test:1' } }])
+    expect(service(keys).problems[0]).toContain('its own endpoints');
+});
