@@ -85,6 +85,8 @@ export interface ModelCodec {
   /** A reply or an event in the dialect of `call`. Undefined when it is no answer to that call. */
   readReply(reply: Envelope<AgentEvent>, call: Call, status: number, losses: Losses): A2aReply | undefined;
   encodeReply(reply: A2aReply, call: Call, losses: Losses): PlainReply;
+  /** For a large message: await it before encoding, which then takes less time at once. Never rejects. */
+  writeAhead?(message: A2aRequest | A2aReply, meter?: Meter): Promise<void>;
   /** A whole frame. */
   encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer;
 }

@@ -1,3 +1,5 @@
+import pLimit from 'p-limit';
+
 /** Work that can stop at each `yield` and go on later. */
 export type Steps<T> = Generator<void, T, void>;
 
@@ -5,6 +7,9 @@ export type Steps<T> = Generator<void, T, void>;
 export interface Meter {
   timed<Result>(step: () => Result): Result;
 }
+
+/** For work in turns that holds a tree of many times its bytes, which no buffer budget counts. Never nest it. */
+export const fewAtOnce = pLimit(2);
 
 const waiting: (() => void)[] = [];
 

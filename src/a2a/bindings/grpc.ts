@@ -14,15 +14,19 @@ import {
 } from '../../util/grpc-frames.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
+import { fewAtOnce, type Meter, runInTurns } from '../../util/turns.js';
 import type { Codec, DecodeOptions, EncodedRequest, Envelope, JsonView, StreamFormat } from '../codec.js';
 import { DIALECTS } from '../dialects.js';
+import { type Encoded, type Outline, writeAhead } from '../grpc/content.js';
 import { withEdit } from '../grpc/edit.js';
-import { plainJson } from '../grpc/plain-json.js';
-import { REPLY_LIMITS, REQUEST_LIMITS, type Rpc, rpcFor } from '../grpc/services.js';
+import { type Decoded, type Rpc, rpcFor } from '../grpc/services.js';
 import { GrpcSplitter } from '../grpc/splitter.js';
 import { readStatus, retryInfo, type StatusJson, statusTrailers } from '../grpc/status.js';
 import { readCall } from '../json/call-params.js';
 import { RPC_CODES, statusError } from '../json/errors.js';
+import { plain } from '../json/raw/open.js';
+import { readJson } from '../json/raw/read.js';
+import { writeJson } from '../json/raw/write.js';
 import { readError, readReply } from '../json/reply.js';
 import { errorDetails, kindOf, readA2aError } from '../translate/errors.js';
 import { readParams, readResult, writeParams, writeResult } from '../translate/forms.js';
@@ -54,6 +58,12 @@ const REFUSAL_STATUSES: Partial<Record<Reason, StatusName>> = {
 
 /** How many fields of a decoded message's bytes are not in its ProtoJSON. Most have none. */
 const unreadFields = new WeakMap<object, number>();
+/** A smaller message is decoded in one step. */
+const LARGE_BYTES = 32 * 1024;
+/** By a large request's bytes, or a large reply's frames. */
+const readEarlier = { request: new WeakMap<Buffer, Decoded | Error>(), reply: new WeakMap<Buffer, Decoded | Error>() };
+/** The same for what the gateway has just encoded, whose content it need not read again. */
+const outlines = new WeakMap<Buffer, Outline>();
 const codecs = new Map<Rpc, Codec>();
 
 /** gRPC, for one method of one version: a message's bytes do not say what type it is. */
@@ -91,6 +101,22 @@ class GrpcCodec implements Codec {
 
   checkHead(): void {}
 
+  readAhead(body: Buffer, meter?: Meter): Promise<void> | undefined {
+    // A reply starts with a frame's flags, and no tag is 0.
+    const kind = body[0] === 0 ? 'reply' : 'request';
+    if (body.length <= LARGE_BYTES || readEarlier[kind].has(body)) return undefined;
+    const message = kind === 'reply' ? framesOf(body).message : body;
+    if (!message) return undefined;
+    const steps = this.#rpc[kind].decodeInSteps(message, outlines.get(body));
+    outlines.delete(body);
+    return fewAtOnce(async () => {
+      readEarlier[kind].set(body, await runInTurns(steps, meter).catch((error: Error) => error));
+    });
+  }
+
+  /** What cannot be written is left for the encoder to refuse. */
+  writeAhead: Codec['writeAhead'] = (model, meter) => runInTurns(writeAhead(model), meter).catch(() => {});
+
   decodeRequest(_head: unknown, bytes: Buffer): Envelope<Call> {
     const { operation, dialect } = this.#rpc;
     let value: JsonObject;
@@ -112,6 +138,7 @@ class GrpcCodec implements Codec {
     // The connection is pinged instead.
     heartbeat: Buffer.alloc(0),
     splitter: () => new GrpcSplitter(),
+    readAhead: (bytes, meter) => this.readAhead(bytes, meter),
     decodeEvent: (bytes, options) =>
       bytes[0] === TRAILERS && isOk(bytes) ? undefined : this.decodeReply(200, bytes, options),
     encodeRefusal: (refusal, call) => refusalFrame(refusal, call),
@@ -130,7 +157,7 @@ class GrpcCodec implements Codec {
       return { facts, bytes, value };
     }
     try {
-      const value = message && this.#decode('reply', message);
+      const value = message && this.#decode('reply', message, bytes);
       return { facts: readReply(value, bytes.length, options), bytes, value };
     } catch {
       return { facts: { kind: 'unknown', size: bytes.length }, bytes, value: undefined };
@@ -157,13 +184,14 @@ class GrpcCodec implements Codec {
     const rpc = rpcOf({ method: request.operation, dialect });
     const params = writeParams(request, dialect, losses);
     try {
-      const { json, changed } = plainJson(params, REQUEST_LIMITS.maxFields);
-      if (changed > 0)
+      const encoded = rpc.request.encode(params);
+      if (encoded.changed > 0) {
         throw new Error(
-          'its data has an integer that a double cannot hold, or the key __proto__. Send that as a string',
+          'it has an integer that a double cannot hold (send it as a string), text that is not Unicode, or a file that is not base64',
         );
+      }
       const headers = { 'a2a-version': rpc.dialect.version };
-      return { method: 'POST', path: rpc.path, query: '', headers, body: rpc.request.encode(json) };
+      return { method: 'POST', path: rpc.path, query: '', headers, body: withOutline(encoded.bytes, encoded) };
     } catch (error) {
       throw inexpressible(`This agent is reached over gRPC, which cannot carry the request: ${messageOf(error)}.`);
     }
@@ -185,43 +213,49 @@ class GrpcCodec implements Codec {
   encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer {
     if (!event.error) return this.#encodeResult(writeResult(event, call, losses), losses);
     const { code, rpcStatus, httpStatus } = kindOf(event.error);
-    const details = plainJson({ details: errorDetails(event.error) }, REPLY_LIMITS.maxFields).json.details;
+    const details = [plain(errorDetails(event.error))].flat();
+    if (!details.every(isObject)) losses.add('error_details');
     const status = {
       code: httpStatus,
       status: isUnimplemented(code, call) ? 'UNIMPLEMENTED' : rpcStatus,
       message: named(event.error, call),
-      details: [details].flat().filter(isObject),
+      details: details.filter(isObject),
     };
     return trailerFrame(statusTrailers(status, () => losses.add('error_details')));
   }
 
   readonly requestJson: JsonView = {
-    read: (bytes) => Buffer.from(JSON.stringify(this.#decode('request', bytes))),
-    write: (json, bytes) => withEdit(this.#rpc.request, bytes, JSON.parse(json.toString())),
+    read: (bytes) => writeJson(this.#decode('request', bytes)),
+    write: (json, bytes) => withEdit(this.#rpc.request, bytes, this.#decode('request', bytes), readJson(json).value),
   };
 
   readonly replyJson: JsonView = {
-    read: (bytes) => Buffer.from(JSON.stringify(this.decodeReply(200, bytes, {}).value) ?? ''),
+    read: (bytes) => {
+      const { value } = this.decodeReply(200, bytes, {});
+      return value === undefined ? Buffer.alloc(0) : writeJson(value);
+    },
     write: (json, bytes) => {
-      const edited = JSON.parse(json.toString());
       const { message = Buffer.alloc(0), trailers } = framesOf(bytes);
-      if (trailers && !isOk(trailers))
-        return trailerFrame({ ...readTrailerFrame(trailers), ...statusTrailers(edited.error) });
-      return Buffer.concat([frame(withEdit(this.#rpc.reply, message, edited)), ...(trailers ? [trailers] : [])]);
+      if (trailers && !isOk(trailers)) {
+        return trailerFrame({ ...readTrailerFrame(trailers), ...statusTrailers(JSON.parse(json.toString()).error) });
+      }
+      const edited = withEdit(this.#rpc.reply, message, this.#decode('reply', message, bytes), readJson(json).value);
+      return Buffer.concat([frame(edited), ...(trailers ? [trailers] : [])]);
     },
   };
 
-  #decode(kind: 'request' | 'reply', bytes: Buffer): JsonObject {
-    const decoded = this.#rpc[kind].decode(bytes);
+  #decode(kind: 'request' | 'reply', message: Buffer, body = message): JsonObject {
+    const decoded = readEarlier[kind].get(body) ?? this.#rpc[kind].decode(message);
+    if (decoded instanceof Error) throw decoded;
     if (decoded.unreadFields > 0) unreadFields.set(decoded.json, decoded.unreadFields);
     return decoded.json;
   }
 
   #encodeResult(result: unknown, losses: Losses): Buffer {
     try {
-      const { json, changed } = plainJson(result, REPLY_LIMITS.maxFields);
-      if (changed > 0) losses.add('protobuf_value');
-      return frame(this.#rpc.reply.encode(json));
+      const encoded = this.#rpc.reply.encode(result);
+      if (encoded.changed > 0) losses.add('protobuf_value');
+      return withOutline(frame(encoded.bytes), encoded);
     } catch (error) {
       const message = "The agent's reply cannot be sent over gRPC. It has acted on the request; ask over JSON-RPC.";
       throw new Refusal('AGENT_REPLY_UNUSABLE', message, { detail: messageOf(error) });
@@ -248,6 +282,11 @@ const ANY_CALL = { method: 'GetTask', dialect: DIALECTS.grpc['1.0'] } as const;
 
 /** Refuses a method that is none of A2A's. */
 export const unknownMethodCodec: Codec = new GrpcCodec(rpcOf(ANY_CALL), { ...ANY_CALL, method: '_OTHER' });
+
+function withOutline(body: Buffer, { outline }: Encoded): Buffer {
+  if (body.length > LARGE_BYTES && outline.bytes.length <= LARGE_BYTES) outlines.set(body, outline);
+  return body;
+}
 
 function isOk(trailers: Buffer): boolean {
   return statusOf(readTrailerFrame(trailers)).name === 'OK';

@@ -1,5 +1,4 @@
 import { BinaryReader } from '@bufbuild/protobuf/wire';
-import type { JsonObject } from '../../util/json.js';
 import type { MessageCodec } from './services.js';
 
 /** The bytes of each top-level field, by its number. */
@@ -20,9 +19,9 @@ function fieldsOf(message: Buffer): Map<number, Buffer> {
  * The message `after` an edit. A top-level field that the edit left alone keeps its bytes, and so whatever in it the
  * SDK's codec does not know.
  */
-export function withEdit(codec: MessageCodec, original: Buffer, after: JsonObject): Buffer {
+export function withEdit(codec: MessageCodec, original: Buffer, before: unknown, after: unknown): Buffer {
   const fields = fieldsOf(original);
-  const [old, edited] = [fieldsOf(codec.encode(codec.decode(original).json)), fieldsOf(codec.encode(after))];
+  const [old, edited] = [fieldsOf(codec.encode(before).bytes), fieldsOf(codec.encode(after).bytes)];
   for (const number of old.keys()) if (!edited.has(number)) fields.delete(number);
   for (const [number, bytes] of edited) if (!old.get(number)?.equals(bytes)) fields.set(number, bytes);
   return Buffer.concat([...fields.values()]);

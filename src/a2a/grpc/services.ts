@@ -2,17 +2,24 @@ import * as sdk from '@a2a-js/sdk';
 import { LegacyA2AService } from '@a2a-js/sdk/compat/v0_3/server/grpc';
 import { A2AService } from '@a2a-js/sdk/server/grpc';
 import type { Dialect, Operation } from '../../model/call.js';
-import { isObject, type JsonObject } from '../../util/json.js';
+import type { JsonObject } from '../../util/json.js';
+import { runAtOnce, type Steps } from '../../util/turns.js';
 import { DIALECTS } from '../dialects.js';
+import { readJson, readSlices } from '../json/raw/read.js';
+import { writeJson } from '../json/raw/write.js';
+import { type Encoded, encodeWithContent, fillOutline, type Outline, readOutline } from './content.js';
+import { type Layout, layoutsOf } from './layouts.js';
 import { legacyFromJson, legacyToJson } from './legacy-json.js';
 import { type Guard, type ReadLimits, StrictReader } from './strict-reader.js';
 
 /** A level of JSON takes two or three messages, so this is about what a JSON request may nest. */
-export const REQUEST_LIMITS: ReadLimits = { maxDepth: 400, maxFields: 500_000 };
-export const REPLY_LIMITS: ReadLimits = { maxDepth: 1000, maxFields: 1_000_000 };
+const REQUEST_LIMITS: ReadLimits = { maxDepth: 400, maxFields: 250_000 };
+const REPLY_LIMITS: ReadLimits = { ...REQUEST_LIMITS, maxDepth: 1000 };
+/** An outline with more is kept as JSON bytes, since its tree can take thirty times the message. */
+const MAX_BUILT_FIELDS = 1000;
 
 export interface Decoded {
-  /** ProtoJSON. */
+  /** ProtoJSON, with raw values as `readJson` gives them. */
   readonly json: JsonObject;
   /** How many fields and values of the bytes are not in `json`. */
   readonly unreadFields: number;
@@ -21,7 +28,9 @@ export interface Decoded {
 /** One type of message, between its bytes and ProtoJSON. Both directions throw on what does not fit. */
 export interface MessageCodec {
   decode(bytes: Buffer): Decoded;
-  encode(json: JsonObject): Buffer;
+  /** The same in steps. `outline` is given for bytes that `encode` wrote. */
+  decodeInSteps(bytes: Buffer, outline?: Outline): Steps<Decoded>;
+  encode(json: unknown): Encoded;
 }
 
 /** One method of one version of the service. */
@@ -130,31 +139,6 @@ function guardOf(operation: Operation, isLegacy: boolean): Guard {
   };
 }
 
-const HOLDS_PARTS =
-  'payload value task tasks statusUpdate artifactUpdate status message artifact artifacts history'.split(' ');
-
-/** The parts of a 1.0 message, in the same order for ProtoJSON and for the SDK's object. */
-function partsOf(holder: unknown): unknown[] {
-  if (Array.isArray(holder)) return holder.flatMap(partsOf);
-  if (!isObject(holder)) return [];
-  return Array.isArray(holder.parts) ? holder.parts : HOLDS_PARTS.flatMap((key) => partsOf(holder[key]));
-}
-
-/** The SDK takes `data: null` for no data. */
-function keepingNullData(type: JsonType): JsonType {
-  return {
-    toJSON: type.toJSON,
-    fromJSON(json) {
-      const message = type.fromJSON(json);
-      const given = partsOf(json);
-      partsOf(message).forEach((part, index) => {
-        if (isObject(part) && Object(given[index]).data === null) part.content ??= { $case: 'data', value: null };
-      });
-      return message;
-    },
-  };
-}
-
 function legacyType(holder: 'request' | 'reply'): JsonType {
   return { fromJSON: (json) => legacyFromJson(json, holder), toJSON: (message) => legacyToJson(message) };
 }
@@ -167,37 +151,45 @@ function rpcOf(
   reply: JsonType,
 ): Rpc {
   const isLegacy = version === '0.3';
-  const guard = guardOf(operation, isLegacy);
-  const decode = (reader: StrictReader, type: JsonType, message: object): Decoded => {
-    reader.assertFinished();
-    const json = type.toJSON(message) as JsonObject;
-    if (reader.unknownList.length > 0) Object(json.message).referenceTaskIds = reader.unknownList;
-    return { json, unreadFields: reader.unreadFields };
-  };
+  const layouts = layoutsOf(operation, isLegacy);
+  function codecOf(kind: 'request' | 'response', type: JsonType, layout: Layout | undefined): MessageCodec {
+    const [limits, guard] = kind === 'request' ? [REQUEST_LIMITS, guardOf(operation, isLegacy)] : [REPLY_LIMITS];
+    function* decodeInSteps(bytes: Buffer, known?: Outline): Steps<Decoded> {
+      const outline = known ?? (yield* readOutline(bytes, layout, limits));
+      const reader = new StrictReader(outline.bytes, limits, guard);
+      const message = definition[`${kind}Deserialize`](reader);
+      reader.assertFinished();
+      const isLarge = reader.fields > MAX_BUILT_FIELDS && layout !== undefined;
+      if (isLarge) yield;
+      const json = type.toJSON(message) as JsonObject;
+      if (reader.unknownList.length > 0) Object(json.message).referenceTaskIds = reader.unknownList;
+      if (outline.content.size > 0) fillOutline(json, outline.content);
+      const unreadFields = outline.unreadFields + reader.unreadFields;
+      if (!isLarge) return { json, unreadFields };
+      yield;
+      const written = writeJson(json);
+      yield* readSlices(written);
+      return { json: readJson(written).value as JsonObject, unreadFields };
+    }
+    const encode = (json: JsonObject) => definition[`${kind}Serialize`](type.fromJSON(json));
+    return {
+      decodeInSteps,
+      decode: (bytes) => runAtOnce(decodeInSteps(bytes)),
+      encode: (json) => encodeWithContent(json, layout, isLegacy, encode),
+    };
+  }
   return {
     operation,
     dialect: DIALECTS.grpc[version],
     path: definition.path,
     tenantField: isLegacy ? undefined : operation === 'ListTaskPushNotificationConfigs' ? 4 : 1,
-    request: {
-      decode(bytes) {
-        const reader = new StrictReader(bytes, REQUEST_LIMITS, guard);
-        return decode(reader, request, definition.requestDeserialize(reader));
-      },
-      encode: (json) => definition.requestSerialize(request.fromJSON(json)),
-    },
-    reply: {
-      decode(bytes) {
-        const reader = new StrictReader(bytes, REPLY_LIMITS);
-        return decode(reader, reply, definition.responseDeserialize(reader));
-      },
-      encode: (json) => definition.responseSerialize(reply.fromJSON(json)),
-    },
+    request: codecOf('request', request, layouts.request),
+    reply: codecOf('response', reply, layouts.reply),
   };
 }
 
 const RPCS = METHODS.flatMap(([operation, request, reply, modern, legacy]) => [
-  rpcOf(operation, '1.0', modern, keepingNullData(request), keepingNullData(reply)),
+  rpcOf(operation, '1.0', modern, request, reply),
   ...(legacy ? [rpcOf(operation, '0.3', legacy, legacyType('request'), legacyType('reply'))] : []),
 ]);
 

@@ -16,7 +16,7 @@ export interface Guard {
 
 export interface ReadLimits {
   readonly maxDepth: number;
-  /** Two bytes make an empty message, which takes a hundred in memory. */
+  /** Outside users' data. Two bytes make an empty message, which takes a hundred in memory. */
   readonly maxFields: number;
 }
 
@@ -39,13 +39,13 @@ function utf8Text(bytes: Uint8Array): string {
 export class StrictReader extends BinaryReader {
   /** How many fields and values the decoded message does not hold. */
   unreadFields = 0;
+  fields = 0;
   readonly unknownList: string[] = [];
   readonly #bytes: Uint8Array;
   readonly #limits: ReadLimits;
   readonly #varint: () => number;
   readonly #parents: OpenMessage[] = [];
   #message: OpenMessage;
-  #fields = 0;
   #tag = 0;
   /** What the next varint is. A length that no leaf's method asked for opens a message. */
   #next: 'tag' | 'value' | 'leaf' = 'tag';
@@ -113,7 +113,7 @@ export class StrictReader extends BinaryReader {
 
   #readTag(): number {
     this.#leaveFinished();
-    if (++this.#fields > this.#limits.maxFields) throw new Error(`it has more than ${this.#limits.maxFields} fields`);
+    if (++this.fields > this.#limits.maxFields) throw new Error(`it has more than ${this.#limits.maxFields} fields`);
     const tag = this.#exactVarint();
     const type = tag & 7;
     if (tag < 8 || (type > WireType.LengthDelimited && type !== WireType.Bit32)) throw new Error('a tag is invalid');

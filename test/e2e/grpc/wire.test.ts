@@ -173,7 +173,7 @@ describe('a request that is refused', () => {
       'SendMessage',
       framed(send('plain', Buffer.alloc(1_100_000, field(5)))),
       'INVALID_ARGUMENT',
-      /more than 500000 fields/,
+      /more than 250000 fields/,
     ],
     [
       'a declared size past the limit',

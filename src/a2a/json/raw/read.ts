@@ -42,7 +42,7 @@ export function readAhead(bytes: Buffer, meter?: Meter): Promise<void> | undefin
   return bytes.length > SLICE_BYTES && !readEarlier.has(bytes) ? runInTurns(readSlices(bytes), meter) : undefined;
 }
 
-function* readSlices(bytes: Buffer): Steps<void> {
+export function* readSlices(bytes: Buffer): Steps<void> {
   const parser = new Parser(bytes, afterBom(bytes), bytes.length);
   do yield;
   while (parser.advance(SLICE_BYTES));

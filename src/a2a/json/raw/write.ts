@@ -1,8 +1,10 @@
-import { RawJson } from '../../../util/json.js';
+import { type JsonObject, RawJson } from '../../../util/json.js';
 import { MAX_STRING_BYTES, noteLongString } from './long-strings.js';
 
 /** Strings are joined up to this length, and then become bytes. */
 const CHUNK_LENGTH = 16 * 1024;
+/** Printable ASCII that needs no escape, as most keys and short texts are. */
+const PLAIN = /^[ !#-[\]-~]{0,256}$/;
 
 /**
  * Like `JSON.stringify`, but a raw value is copied byte for byte, line breaks included. Any iterable is written as an
@@ -17,12 +19,17 @@ export function writeJson(value: unknown): Buffer {
     chunks.push(Buffer.from(latin1, 'latin1'));
     latin1 = '';
   };
-  const writeText = (text: string) => {
+  const writeScalar = (scalar: unknown) => {
+    if (typeof scalar === 'string' && PLAIN.test(scalar)) {
+      latin1 += `"${scalar}"`;
+      return;
+    }
+    const text = JSON.stringify(scalar) ?? 'null';
     latin1 += Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
   };
   const write = (item: unknown): void => {
     if (latin1.length > CHUNK_LENGTH) flush();
-    if (typeof item !== 'object' || item === null) writeText(JSON.stringify(item) ?? 'null');
+    if (typeof item !== 'object' || item === null) writeScalar(item);
     else if (item instanceof RawJson) {
       if (item.size <= CHUNK_LENGTH) latin1 += item.bytes.toString('latin1', item.start, item.end);
       else {
@@ -43,9 +50,12 @@ export function writeJson(value: unknown): Buffer {
     } else {
       let separator = '';
       latin1 += '{';
-      for (const [key, inner] of Object.entries(item)) {
+      for (const key in item) {
+        const inner = (item as JsonObject)[key];
         if (inner === undefined) continue;
-        writeText(`${separator}${JSON.stringify(key)}:`);
+        latin1 += separator;
+        writeScalar(key);
+        latin1 += ':';
         separator = ',';
         write(inner);
       }
