@@ -41,6 +41,7 @@ interface AgentCardsOptions extends DowngradeGuardOptions {
   /** Used to recognise a card whose URLs are already the gateway's. */
   readonly publicUrl?: string;
   readonly grpcAddress?: AgentLocation['grpcAddress'];
+  readonly grpcPort?: AgentLocation['grpcPort'];
   /** The same agent before a reload. Its card is served until a fresh one arrives. */
   readonly previous?: AgentCards;
 }
@@ -86,6 +87,7 @@ export class AgentCards {
       },
       publicUrl,
       grpcAddress: options.grpcAddress,
+      grpcPort: options.grpcPort,
     };
     this.#read = cardReader(settings, upstream, credentials);
     this.#verifier = trustedKeys === undefined ? undefined : new CardVerifier(trustedKeys, this.#location);

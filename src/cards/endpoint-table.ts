@@ -35,6 +35,8 @@ export interface AgentLocation {
   readonly publicUrl: string | undefined;
   /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */
   readonly grpcAddress?: () => { readonly host?: string; readonly port: number };
+  /** The port that the listener has on this machine. */
+  readonly grpcPort?: () => number | undefined;
 }
 
 type Locate = (replica: Replica) => URL;
@@ -87,7 +89,7 @@ function toTarget(
 ): InterfaceTarget {
   const { generation, tenant } = entry;
   if (binding === 'grpc') {
-    const { endpointOf, warning } = grpcEndpoints(entry.url, location.settings);
+    const { endpointOf, warning } = grpcEndpoints(entry.url, location);
     return { binding, generation, tenant, endpoints: perReplica(endpointOf), warning };
   }
   const configured = location.settings.endpoints[binding];

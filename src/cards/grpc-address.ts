@@ -1,6 +1,7 @@
-import type { AgentSettings } from '../config/settings.js';
 import type { Replica } from '../upstream/upstream.js';
+import type { AgentLocation } from './endpoint-table.js';
 
+const THIS_MACHINE = /^(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/;
 /** Cards and people write `host:port`, `dns:///host:port`, and URLs with any of four schemes and even a path. */
 const ADDRESS = /^(?:(https?|grpcs?):\/\/|dns:(?:\/\/[^/]*\/)?)?(\[[\da-f:.]+\]|[^:/?#]*)(?::(\d{1,5}))?(?:[/?#]|$)/i;
 
@@ -8,10 +9,16 @@ const ADDRESS = /^(?:(https?|grpcs?):\/\/|dns:(?:\/\/[^/]*\/)?)?(\[[\da-f:.]+\]|
  * Where each replica's gRPC server is. Only `endpoints.grpc` can name another host or turn TLS off: a card gives just
  * the port, and can turn TLS on.
  */
-export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings) {
+export function grpcEndpoints(stated: string, { settings, replicas, grpcAddress, grpcPort }: AgentLocation) {
+  const { endpoints, tls } = settings;
   const isConfigured = endpoints.grpc !== undefined;
   const [, scheme, host, written] = ADDRESS.exec(endpoints.grpc ?? stated) ?? [];
-  const port = Number(written) > 0 && Number(written) < 65_536 ? written : undefined;
+  const given = Number(written);
+  // Such a card would send calls round in a circle, or to another agent with this one's credentials.
+  const namesGateway =
+    (given === grpcAddress?.().port && host === grpcAddress().host) ||
+    (given === grpcPort?.() && replicas.some(({ base }) => THIS_MACHINE.test(base.hostname)));
+  const port = given > 0 && given < 65_536 && (isConfigured || !namesGateway) ? written : undefined;
   const isUsable = isConfigured || port !== undefined;
   const saysTls = isUsable ? scheme?.toLowerCase().endsWith('s') : undefined;
   const originOf = ({ base }: Replica) => {
@@ -20,8 +27,9 @@ export function grpcEndpoints(stated: string, { endpoints, tls }: AgentSettings)
     const usualPort = (!isConfigured && base.port) || (isTls ? 443 : 80);
     return `${isTls ? 'grpcs' : 'grpc'}://${(isConfigured && host) || base.hostname}:${port ?? usualPort}`;
   };
+  const fault = namesGateway ? "is the gateway's own" : 'has no port';
   const warning = {
-    message: `The card's gRPC address ${JSON.stringify(stated)} has no port, so calls go to that of \`url\`.`,
+    message: `The card's gRPC address ${JSON.stringify(stated)} ${fault}, so calls go to that of \`url\`.`,
     remedy: 'If the agent listens elsewhere, set `endpoints.grpc`.',
   };
   return {

@@ -307,6 +307,7 @@ export class AgentRegistry {
       publicUrl: settings.publicUrl,
       grpcAddress:
         settings.grpc && (() => settings.grpc?.publicAddress ?? { port: settings.grpc?.listen.port || this.grpcPort }),
+      grpcPort: () => settings.grpc?.listen.port || this.grpcPort,
       previous: previous?.cards,
       signer: () => this.#snapshot?.signer,
       onSecurityChange: () => {

@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { grpcEndpoints } from '../../../src/cards/grpc-address.js';
-import { scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
+import { plainCard, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
 import { builtBinary } from '../../support/build.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
 import { grpcGateway } from '../../support/grpc.js';
+import { freePort, rpc } from '../../support/http.js';
 
 let [modern, legacy] = [null, null];
 beforeAll(async () => {
@@ -80,8 +81,25 @@ it.each([
   ['elsewhere:9000', 'grpc://b:7', 'https://a', 'grpc://b:7'],
   ['elsewhere:9000', 'https://b', 'http://a:8000', 'grpcs://b:443'],
 ])('a card that says %s, with endpoints.grpc %s and url %s, leads to %s', (stated, grpc, url, origin) => {
-  const { endpoints } = grpcEndpoints(stated, { endpoints: { grpc }, tls: {} }, [{ base: new URL(url) }]);
-  expect([...endpoints.values()]).toMatchObject([{ origin }]);
+  const { endpointOf } = grpcEndpoints(stated, { settings: { endpoints: { grpc }, tls: {} } });
+  expect(endpointOf({ base: new URL(url) }).origin).toBe(origin);
+});
+
+it("takes no port from a card that names the gateway's own listener", async () => {
+  let address = '';
+  const agent = await scriptedAgent(
+    () => {},
+    (url) => ({
+      ...plainCard(url),
+      supportedInterfaces: [{ url: address, protocolBinding: 'GRPC', protocolVersion: '1.0' }],
+    }),
+  );
+  address = `agent:${await freePort()}`;
+  const listen = address.replace('agent', '127.0.0.1');
+  const gw = await gateway({ grpc: { listen }, agents: { echo: { url: agent.url, health: { interval: '0s' } } } });
+  expect((await rpc(gw.agentUrl('echo'), 'GetTask', { id: 'task' })).status).toBe(502);
+  expect(await gw.metric('requests_total', { binding: 'grpc' })).toBeFalsy();
+  expect(JSON.stringify(gw.logs)).toContain("is the gateway's own");
 });
 
 describe('the binary', () => {
