@@ -14,7 +14,8 @@ ENTRYPOINT ["node", "examples/demo.js"]
 
 FROM dependencies AS build
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+# The A2A SDK names express as an optional peer, and only the tests use it.
+RUN npm run build && npm prune --omit=dev --legacy-peer-deps --ignore-scripts
 
 FROM base AS gateway
 ENV NODE_ENV=production
