@@ -4,6 +4,7 @@ import { type Call, isSend, type Method } from '../model/call.js';
 import { clientKey } from '../model/client-key.js';
 import { type AgentResponse, send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
+import { requireCheckedWebhook } from './checked-webhook.js';
 import type { CallContext } from './context.js';
 import type { FilterChain } from './filter-chain.js';
 import { upstreamHeaders } from './request-headers.js';
@@ -63,10 +64,12 @@ function holderOf({ task, call, route }: CallContext): string | undefined {
 }
 
 /** Reads a request that a filter has changed, as the agent will. */
-async function checkedAgain({ codec, head, call, route, share }: CallContext, bytes: Buffer): Promise<Envelope<Call>> {
-  await codec.readAhead?.(bytes);
+async function checkedAgain(context: CallContext, bytes: Buffer): Promise<Envelope<Call>> {
+  const { codec, head, call, route, share } = context;
+  await codec.readAhead?.(bytes, share);
   const request = share.timed(() => codec.decodeRequest(head, bytes, route.agent.settings));
   requireCheckedIds(request.facts, call);
+  requireCheckedWebhook(context, request);
   return request;
 }
 

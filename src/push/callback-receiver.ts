@@ -100,6 +100,7 @@ export class CallbackReceiver {
         body,
         headers,
       });
+      if (!shown) return span.end({ status: 200 });
       // A caller must learn that its task has ended or needs input.
       if (!event.state || !(isTerminal(event.state) || isWaitingOnCaller(event.state))) {
         await this.#runtime.capacity.admit({

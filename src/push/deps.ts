@@ -9,13 +9,13 @@ import type { Logger } from '../util/logger.js';
 import type { Notification, PushStore, WebhookRepository } from './store.js';
 import type { Registration, Webhook } from './webhook.js';
 
-/** Resolves to the notification in the version of the call that set its webhook. */
+/** Resolves to the notification in the version of the call that set its webhook, or to nothing if that has no such event. */
 export type TranslateNotification = (
   agent: string,
   registration: Registration,
   taskId: string,
   notification: Notification,
-) => Promise<Notification>;
+) => Promise<Notification | undefined>;
 
 export interface PushDeps {
   readonly translate: TranslateNotification;

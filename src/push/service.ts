@@ -55,16 +55,19 @@ export class PushService {
     const found = findPushConfig(call, json);
     if (!found && !isConfigOperation) return undefined;
     const { webhooks, capacity, settings } = this.#runtime;
-    // Never the request's Host header, with which a caller could point the agent anywhere.
-    const root = callbackUrl ?? settings().publicUrl;
-    const context = { webhooks, capacity, agent, call, callbackBase: (root ?? '').replace(/\/*$/, '/push/') };
+    const context = { webhooks, capacity, agent, call, callbackBase: this.callbackBase(agent) };
     if (!found) return manageFilter(context, (webhook) => this.#worker.end(webhook));
 
     if (mode === 'off') throw notSupported();
     await this.#urls.check(found.url, agent.push, caller?.id);
     if (mode === 'passthrough') return undefined;
-    if (root === undefined) throw notSupported('set publicUrl or push.callbackUrl');
+    if ((callbackUrl ?? settings().publicUrl) === undefined) throw notSupported('set publicUrl or push.callbackUrl');
     return registerFilter(context, found);
+  }
+
+  /** Never from the request's Host header, with which a caller could point the agent anywhere. */
+  callbackBase({ push }: AgentSettings): string {
+    return (push.callbackUrl ?? this.#runtime.settings().publicUrl ?? '').replace(/\/*$/, '/push/');
   }
 
   /** Answers an agent's callback once the notification is stored. Rejects with a Refusal. */

@@ -4,6 +4,7 @@ import { Refusal } from '../../model/refusal.js';
 export const LOSSES = [
   'unknown_field',
   'unknown_event',
+  'event_after_final',
   'part_metadata',
   'filename',
   'media_type',

@@ -1,6 +1,7 @@
 import { Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
 import { isObject, RawJson } from '../../util/json.js';
+import type { Steps } from '../../util/turns.js';
 import { isList, itemsOf, memberOf, textOf } from '../json/raw/open.js';
 import { readTaskState } from '../json/task-states.js';
 import type { FormName } from './form.js';
@@ -81,6 +82,27 @@ const ROLES = new Map<unknown, Role>(
 );
 const UTC_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d{1,9})?\d*(Z|[+-]\d\d:?\d\d)?$/i;
 
+/** A longer list of parts, artifacts or messages is read in steps, and this is the size of a step. */
+export const STEP_BYTES = 32 * 1024;
+const ITEMS_PER_STEP = 1000;
+
+/** Set while `readInSteps` starts a reader. It takes the work of filling each long list. */
+let unfilled: Steps<void>[] | undefined;
+
+/** Reads a message of any size. `read` must not look into the message's lists, which are filled after it returns. */
+export function* readInSteps<Model>(read: () => Model): Steps<Model> {
+  const lists: Steps<void>[] = [];
+  let model: Model;
+  try {
+    unfilled = lists;
+    model = read();
+  } finally {
+    unfilled = undefined;
+  }
+  for (const list of lists) yield* list;
+  return model;
+}
+
 export function stateNamed(state: TaskState): State {
   return (state === 'unknown' ? 'TASK_STATE_UNSPECIFIED' : `TASK_STATE_${state.toUpperCase()}`) as State;
 }
@@ -93,6 +115,7 @@ export class ObjectReader {
   readonly #form: FormName;
   readonly #losses: Losses;
   readonly #isRequest: boolean;
+  readonly #unfilled = unfilled;
   #items = 0;
 
   constructor(form: FormName, losses: Losses, isRequest: boolean) {
@@ -142,6 +165,26 @@ export class ObjectReader {
     return items.length > 0 ? items : undefined;
   }
 
+  #longList<Item>(value: unknown, name: string, read: (item: unknown) => Item | undefined): Item[] | undefined {
+    const isLong = value instanceof RawJson && value.type === 'array' && value.size > STEP_BYTES;
+    if (!isLong || !this.#unfilled) return this.list(value, name, read);
+    const items: Item[] = [];
+    this.#unfilled.push(this.#fill(items, value, read));
+    return items;
+  }
+
+  *#fill<Item>(items: Item[], list: RawJson, read: (item: unknown) => Item | undefined): Steps<void> {
+    let pauseAt = this.#items + ITEMS_PER_STEP;
+    for (const json of itemsOf(list)) {
+      if (++this.#items > MAX_ITEMS) throw this.#tooLong();
+      const item = read(json);
+      if (item !== undefined) items.push(item);
+      if (this.#items < pauseAt) continue;
+      pauseAt = this.#items + ITEMS_PER_STEP;
+      yield;
+    }
+  }
+
   texts(value: unknown, name: string): string[] | undefined {
     return value === undefined ? undefined : this.list(value, name, (item) => this.text(item, name));
   }
@@ -170,8 +213,8 @@ export class ObjectReader {
       id: this.#id(fields.id, 'id') ?? '',
       contextId: this.#id(fields.contextId, 'contextId'),
       status: this.#status(fields.status),
-      artifacts: this.list(fields.artifacts, 'artifacts', (item) => this.#artifact(item)),
-      history: this.list(fields.history, 'history', (item) => this.message(item)),
+      artifacts: this.#longList(fields.artifacts, 'artifacts', (item) => this.#artifact(item)),
+      history: this.#longList(fields.history, 'history', (item) => this.message(item)),
       metadata: this.metadata(fields.metadata),
     };
   }
@@ -253,7 +296,7 @@ export class ObjectReader {
   }
 
   #parts(json: unknown): Part[] {
-    return this.list(json, 'parts', (item) => this.#part(item)) ?? [];
+    return this.#longList(json, 'parts', (item) => this.#part(item)) ?? [];
   }
 
   #part(json: unknown): Part | undefined {
@@ -304,11 +347,13 @@ export class ObjectReader {
   }
 }
 
-/** ProtoJSON also takes the URL alphabet, and no padding. */
+/** ProtoJSON also takes the URL alphabet, and no padding. What is no base64 at all stays as it is. */
 function standardBase64(text: LongText): LongText {
   const written = typeof text === 'string' ? text : text.bytes.subarray(text.start + 1, text.end - 1);
   const isStandard = written.length % 4 === 0 && !['-', '_', '\\', '\n'].some((it) => written.includes(it));
-  return isStandard ? text : Buffer.from(textOf(text) ?? '', 'base64').toString('base64');
+  if (isStandard) return text;
+  const given = textOf(text) ?? '';
+  return /[^\w\s+/=-]|=[^\s=]/.test(given) ? text : Buffer.from(given, 'base64').toString('base64');
 }
 
 function isText(value: unknown): value is LongText {

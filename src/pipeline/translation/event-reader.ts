@@ -6,12 +6,13 @@ import { agentFailure, unusableReply } from '../../upstream/failures.js';
 import type { Translation } from './translation.js';
 
 /** How long to wait for what an agent sends at once, if it sends it at all. */
-const PEEK_MS = 100;
+export const PEEK_MS = 100;
 
 /** Reads an agent's stream into the model. Events that arrive together are given together. */
 export class EventReader {
   readonly #batches: AsyncGenerator<A2aReply[], void>;
   #pending: Promise<A2aReply[]> | undefined;
+  #putBack: A2aReply[] | undefined;
 
   constructor(translation: Translation, format: StreamFormat, response: AgentResponse, lease: BufferLease) {
     this.#batches = readBatches(translation, format, response, lease);
@@ -19,13 +20,22 @@ export class EventReader {
 
   /** Empty at the end of the stream. */
   take(): Promise<A2aReply[]> {
+    const putBack = this.#putBack;
+    this.#putBack = undefined;
+    if (putBack) return Promise.resolve(putBack);
     const batch = this.#pending ?? this.#batches.next().then(({ value }) => value ?? []);
     this.#pending = undefined;
     return batch;
   }
 
+  /** Has `take` give these first. */
+  putBack(batch: A2aReply[]): void {
+    if (batch.length > 0) this.#putBack = batch;
+  }
+
   /** What `take` will give, if it comes soon. A failure is left for `take`. */
   peek(): Promise<A2aReply[] | undefined> {
+    if (this.#putBack) return Promise.resolve(this.#putBack);
     const pending = this.take();
     this.#pending = pending;
     return new Promise((resolve) => {
@@ -48,9 +58,11 @@ async function* readBatches(
   const { share, route } = translation.context;
   const { maxResponseSize } = route.agent.settings;
   const splitter = format.splitter();
-  const read = (frame: Buffer): A2aReply[] => {
-    const message = format.decodeEvent(frame, {});
-    const event = message && translation.read(message);
+  const read = async (frame: Buffer): Promise<A2aReply[]> => {
+    const reading = format.readAhead?.(frame, share);
+    if (reading) await reading;
+    const message = share.timed(() => format.decodeEvent(frame, {}));
+    const event = message && (await translation.read(message));
     if (message && !event) translation.losses.add('unknown_event');
     return event ? [event] : [];
   };
@@ -59,11 +71,8 @@ async function* readBatches(
     const frames = splitter.push(chunk, hasRoom ? maxResponseSize : Math.min(SMALL_BODY_BYTES, maxResponseSize));
     const cut = frames.findIndex(({ part }) => part !== 'whole');
     const whole = cut === -1 ? frames : frames.slice(0, cut);
-    for (const { bytes } of whole) {
-      const reading = format.readAhead?.(bytes, share);
-      if (reading) await reading;
-    }
-    const batch = share.timed(() => whole.flatMap(({ bytes }) => read(bytes)));
+    const batch: A2aReply[] = [];
+    for (const { bytes } of whole) batch.push(...(await read(bytes)));
     if (batch.length > 0) yield batch;
     if (cut !== -1) {
       throw unusableReply(
@@ -79,5 +88,5 @@ async function* readBatches(
   if (last?.facts.kind === 'unknown' && last.value === undefined) {
     throw agentFailure(new Error('the stream ended in the middle of an event'), true);
   }
-  if (rest) yield read(rest);
+  if (rest) yield await read(rest);
 }

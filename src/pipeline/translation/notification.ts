@@ -7,7 +7,6 @@ import { translatedHeaders } from '../../a2a/translate/headers.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { Dialect } from '../../model/call.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
-import { Refusal } from '../../model/refusal.js';
 import type { TranslateNotification } from '../../push/deps.js';
 import type { Snapshot } from '../../registry/snapshot.js';
 import { isObject } from '../../util/json.js';
@@ -35,7 +34,10 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
     const method = 'SendStreamingMessage';
     const json = resultOf(parseReply(notification.body));
     let event = readResult(json, { method, dialect: DIALECTS.jsonrpc[spoken.version] }, losses);
-    if (!event) throw new Refusal('INVALID_REQUEST', 'A notification must be a Task or a StreamResponse.');
+    if (!event) {
+      metrics.translationDropped(name, 'unknown_event', 1);
+      return undefined;
+    }
     // A message that names no task stays a message.
     if (!toModern && !event.task && taskId) {
       const address = { ...registration, id: taskId, dialect: spoken, ownerName: registration.caller?.name };

@@ -83,7 +83,10 @@ async function readReply(translation: Translation, status: number, body: Buffer)
   const { codec, context } = translation;
   const reading = codec.readAhead?.(body, context.share);
   if (reading) await reading;
-  const reply = context.share.timed(() => translation.read(codec.decodeReply(status, body, {}), status));
+  const reply = await translation.read(
+    context.share.timed(() => codec.decodeReply(status, body, {})),
+    status,
+  );
   if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
   if (!reply.card) return reply;
   const { route, call } = context;

@@ -1,15 +1,24 @@
 import { isActive, openingTask } from '../../a2a/translate/events.js';
+import type { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply, StatusUpdate } from '../../a2a/translate/model.js';
-import type { EventReader } from './event-reader.js';
+import { withoutRepeatedChunks } from '../../a2a/translate/repeated-chunks.js';
+import { type EventReader, PEEK_MS } from './event-reader.js';
 import { fetchTask } from './fetch-task.js';
 import type { Translation } from './translation.js';
+
+/** How many reads of a busy stream are held, to be compared with the Task that was fetched for it. */
+const MAX_EARLY_BATCHES = 32;
 
 /** The frames of the caller's stream. */
 export async function* translatedStream(translation: Translation, events: EventReader, replica: string) {
   const { context, losses, crossesVersions } = translation;
   const { codec, call, share } = context;
   const toModern = call.dialect.version === '1.0';
-  const batches = !crossesVersions ? all(events) : toModern ? asModern(translation, events, replica) : asLegacy(events);
+  const batches = !crossesVersions
+    ? all(events, losses)
+    : toModern
+      ? asModern(translation, events, replica)
+      : asLegacy(events, losses);
   try {
     for await (const batch of batches) {
       const frames = share.timed(() => batch.map((event) => codec.encodeEvent(event, call, losses)));
@@ -24,6 +33,7 @@ export async function* translatedStream(translation: Translation, events: EventR
 /** Ends at a final event, whether or not the agent then closes its stream. */
 async function* all(
   events: EventReader,
+  losses: Losses,
   change: (event: A2aReply, isLatest: boolean) => A2aReply | Promise<A2aReply> = same,
 ) {
   for (let batch = await events.take(); batch.length > 0; batch = await events.take()) {
@@ -35,7 +45,8 @@ async function* all(
       if (!event.statusUpdate?.final) continue;
       yield changed;
       // An agent that is let finish keeps its connection, and does not take this for a caller who left.
-      await events.peek();
+      const late = [...batch.slice(index + 1), ...((await events.peek()) ?? [])];
+      for (const _ of late) losses.add('event_after_final');
       return;
     }
     yield changed;
@@ -49,8 +60,9 @@ async function* asModern(translation: Translation, events: EventReader, replica:
   const subscribes = translation.call.method === 'SubscribeToTask';
   const fetched = subscribes && !(await events.peek())?.[0]?.task ? await currentTask(translation, replica) : undefined;
   if (fetched) yield [{ task: fetched }];
+  if (fetched?.artifacts) events.putBack(withoutRepeatedChunks(fetched, await earlyEvents(events)));
   let isFirst = true;
-  for await (const batch of all(events)) {
+  for await (const batch of all(events, translation.losses)) {
     const [first] = isFirst ? batch : [];
     isFirst = false;
     const made = first && !fetched ? openingTask(first) : undefined;
@@ -58,6 +70,16 @@ async function* asModern(translation: Translation, events: EventReader, replica:
     const isRepeat = fetched && first?.task?.status.state === fetched.status.state;
     yield made ? [{ task: made }, ...batch] : isRepeat ? batch.slice(1) : batch;
   }
+}
+
+/** What the agent has sent by now, or is just sending. */
+async function earlyEvents(events: EventReader): Promise<A2aReply[]> {
+  const batches: A2aReply[][] = [];
+  const until = performance.now() + PEEK_MS;
+  while (batches.length < MAX_EARLY_BATCHES && performance.now() < until && (await events.peek())?.length) {
+    batches.push(await events.take());
+  }
+  return batches.flat();
 }
 
 function currentTask({ context, call, headers, query, losses }: Translation, replica: string) {
@@ -68,7 +90,7 @@ function currentTask({ context, call, headers, query, losses }: Translation, rep
 }
 
 /** 0.3 marks the status that ends a stream. In 1.0 the stream may go on after `auth-required`, and only it can tell. */
-async function* asLegacy(events: EventReader) {
+async function* asLegacy(events: EventReader, losses: Losses) {
   let unfinished: StatusUpdate | undefined;
   const mark = (event: A2aReply, isLatest: boolean) => {
     const update = event.statusUpdate;
@@ -83,6 +105,6 @@ async function* asLegacy(events: EventReader) {
       return event;
     });
   };
-  yield* all(events, mark);
+  yield* all(events, losses, mark);
   if (unfinished) yield [{ statusUpdate: unfinished }];
 }

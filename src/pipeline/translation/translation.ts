@@ -6,6 +6,7 @@ import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.j
 import { translatedHeaders } from '../../a2a/translate/headers.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
+import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-objects.js';
 import { queryPairs } from '../../auth/request-credentials.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, Dialect } from '../../model/call.js';
@@ -14,6 +15,8 @@ import type { MetricsSink } from '../../model/metrics-sink.js';
 import { Refusal } from '../../model/refusal.js';
 import type { UpstreamRequest } from '../../upstream/transport.js';
 import type { Replica } from '../../upstream/upstream.js';
+import { fewAtOnce, nextTurn, runInTurns } from '../../util/turns.js';
+import { requireCheckedWebhook } from '../checked-webhook.js';
 import type { CallContext } from '../context.js';
 import { translatedTarget } from '../targets.js';
 
@@ -49,8 +52,10 @@ export class Translation {
   async upstreamRequest(request: Envelope<Call>, replica: Replica): Promise<UpstreamRequest> {
     const { codec, head, call, card, share, services, route } = this.context;
     const { dialect } = this.call;
+    const read = () => new RequestEnvelope(codec, head, request, this.losses).full();
+    const model = await this.#readFor(this.codec, request, read);
     const encoded = share.timed(() => {
-      const full = { ...new RequestEnvelope(codec, head, request, this.losses).full(), tenant: call.tenant };
+      const full = { ...model, tenant: call.tenant };
       this.#checkWebhook(full);
       this.#historyLength = historyLengthOf(full);
       return this.codec.encodeRequest(full, dialect, this.losses, call.rpcId);
@@ -58,10 +63,11 @@ export class Translation {
     const { method, path, body = NO_BYTES } = encoded;
     const headers = { ...this.headers, ...encoded.headers };
     const query = [encoded.query, this.query].filter(Boolean).join('&');
-    const reading = this.codec.readAhead?.(body);
+    const reading = this.codec.readAhead?.(body, share);
     if (reading) await reading;
     const sent = share.timed(() => this.codec.decodeRequest({ method, path, query, headers }, body, {}));
     requireCheckedIds(sent.facts, call, dialect);
+    requireCheckedWebhook(this.context, sent);
     services.metrics.callTranslated(route.agent.name, call.dialect, dialect);
     this.countLosses();
     const target = translatedTarget(card, this.call, replica, { method, path, query, headers });
@@ -69,8 +75,9 @@ export class Translation {
   }
 
   /** A reply, or with no `status` an event. Undefined when it is no answer to this call. */
-  read(message: Envelope<AgentEvent>, status?: number): A2aReply | undefined {
-    const reply = new ReplyEnvelope({ codec: this.codec, call: this.call, status }, message, this.losses).full();
+  async read(message: Envelope<AgentEvent>, status?: number): Promise<A2aReply | undefined> {
+    const read = () => new ReplyEnvelope({ codec: this.codec, call: this.call, status }, message, this.losses).full();
+    const reply = await this.#readFor(this.context.codec, message, read);
     if (reply?.task) return { task: withHistoryLength(reply.task, this.#historyLength) };
     const error = this.call.method === 'SubscribeToTask' && this.crossesVersions ? reply?.error : undefined;
     // Python's 0.3 agents call a subscription to a finished task invalid, and 1.0 calls it unsupported.
@@ -80,6 +87,22 @@ export class Translation {
 
   countLosses(): void {
     countLosses(this.context.services.metrics, this.context.route.agent.name, this.losses);
+  }
+
+  /** Reads a message into the model, for `target` to write. A large one gives way to other calls. */
+  #readFor<Model extends A2aRequest | A2aReply | undefined>(
+    target: Codec,
+    { bytes }: Envelope<unknown>,
+    read: () => Model,
+  ) {
+    const { share } = this.context;
+    if (bytes.length <= STEP_BYTES) return share.timed(read);
+    return fewAtOnce(async () => {
+      const model = await runInTurns(readInSteps(read), share);
+      if (model) await target.writeAhead?.(model, share);
+      await nextTurn();
+      return model;
+    });
   }
 
   /** Otherwise the agent would post its own version's bodies straight to the caller's webhook. */

@@ -149,6 +149,14 @@ describe('user data', () => {
     expect(result.message.parts).toEqual([{ text }, { ...parts[1], raw: bytes.toString('base64') }]);
   });
 
+  it('leaves a file that is no base64 as it is, and keeps the order of thousands of parts', async () => {
+    const texts = Array.from({ length: 5000 }, (_, index) => ({ text: `${index}` }));
+    answers(({ json, result }) => result(task03({ history: [json.params.message] })));
+    const parts = [{ raw: 'data:text/x-log;base64,aGk' }, ...texts];
+    const { result } = await call('json03', 'SendMessage', { message: message1({ parts }) });
+    expect(result.task.history[0].parts).toEqual(parts);
+  });
+
   it('passes untouched within one dialect, and for a method outside A2A', async () => {
     answers(({ response }) => response.end('{ "id":7, "result": {"task":{"id":"same","status":{},"odd":1.0}} }'));
     for (const method of ['SendMessage', 'vendor/ping']) {
@@ -339,6 +347,23 @@ describe('streams', () => {
     await events.return();
   });
 
+  it('give a chunk once when it is also in the Task that was fetched', async () => {
+    const artifact = (...texts) => ({ artifactId: 'a', parts: texts.map((text) => ({ kind: 'text', text })) });
+    const task = task03({ status: { state: 'working' }, artifacts: [artifact('one', 'two', 'three')] });
+    const chunk = (text) => ({ kind: 'artifact-update', taskId: task.id, artifact: artifact(text), append: true });
+    streams([...['two', 'three', 'four', 'three'].map(chunk), status03(task.id, 'completed', true)], { task });
+    const events = await results('json03', 'SubscribeToTask', { id: task.id });
+    const parts = events.flatMap((it) => (it.task?.artifacts[0] ?? it.artifactUpdate?.artifact)?.parts ?? []);
+    expect(parts.map(({ text }) => text)).toEqual(['one', 'two', 'three', 'four', 'three']);
+  });
+
+  it('count what an agent sends after the event that ends them', async () => {
+    const id = randomUUID();
+    streams([status1(id, 'INPUT_REQUIRED'), status1(id, 'WORKING')]);
+    expect(await send03()).toEqual([status03(id, 'input-required', true)]);
+    await expect.poll(() => drops('v1', 'event_after_final')).toBe(1);
+  });
+
   it.each(['COMPLETED', 'INPUT_REQUIRED', 'AUTH_REQUIRED'])(
     'mark %s as final in 0.3 when it ends the stream',
     async (state) => {
@@ -399,6 +424,8 @@ describe('webhooks', () => {
       configuration: { pushNotificationConfig: { url: hook.url } },
     });
     const { url } = seen[0].json.params.configuration.taskPushNotificationConfig;
+    expect(await notify(url, { laterUpdate: { taskId: task.id } })).toBe(200);
+    expect(await drops('relay1', 'unknown_event')).toBe(1);
     await notify(url, status1(task.id, 'WORKING'));
     answers(({ response }) => sendJson(response, {}, 403));
     await notify(url, status1(task.id, 'COMPLETED'));
