@@ -8,6 +8,7 @@ import * as server10 from '@a2a-js/sdk/server/grpc';
 import * as grpc from '@grpc/grpc-js';
 import * as client03 from 'a2a-sdk-v03/client/grpc';
 import * as server03 from 'a2a-sdk-v03/server/grpc';
+import { isProbe } from './agents.js';
 import { cleanUp } from './cleanup.js';
 import { gateway } from './gateway.js';
 import { freePort } from './http.js';
@@ -110,7 +111,7 @@ export function rawClient(port) {
 
 /**
  * A gRPC server on bare HTTP/2. `handler({ stream, headers, message, start, end })` gets each call but health checks,
- * which `health` answers with a serving status. `end(trailers)` follows `start(headers)` and any writes.
+ * which `health` answers with a serving status. `end(trailers)` follows `start(headers)` and any writes. `calls` leaves out probes.
  */
 export async function rawGrpcServer(handler, settings) {
   const calls = [];
@@ -133,7 +134,7 @@ export async function rawGrpcServer(handler, settings) {
     if (stream.closed) return;
     const call = { stream, headers, message: Buffer.concat(chunks).subarray(5), start, end };
     if (!headers[':path'].includes('Health')) {
-      calls.push(call);
+      if (!isProbe(call)) calls.push(call);
       return handler(call);
     }
     if (running.health === undefined) return end({ 'grpc-status': grpc.status.UNIMPLEMENTED });
