@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import type { RequestHead } from '../a2a/codec.js';
+import type { VerifiedCredential } from '../auth/credential.js';
 import type { PlainReply, ReplyHeaders } from '../model/http.js';
 import type { Refusal } from '../model/refusal.js';
 import type { Share } from '../shares/shares.js';
@@ -11,6 +12,8 @@ export interface DownstreamHead extends RequestHead {
   readonly rawHeaders: readonly string[];
   /** For the peer's address and its client certificate. */
   readonly socket: Socket;
+  /** For a call made in this process: the credentials that its caller has already shown. */
+  readonly verified?: readonly VerifiedCredential[];
 }
 
 /** The caller's side of one request. It accounts for the bytes that it holds. */

@@ -46,8 +46,8 @@ export async function authenticate({ route: { agent }, head, info, snapshot, sta
   const card = agent.cards.current ?? (await agent.cards.ensure());
   stats.cardFound(card.summary);
   const authenticator = agent.authenticatorFor(card.security);
-  const { headers, rawHeaders, query, socket } = head;
-  const credentials = { headers, rawHeaders, query, socket, address: info.address };
+  const { headers, rawHeaders, query, socket, verified } = head;
+  const credentials = { headers, rawHeaders, query, socket, verified, address: info.address };
   const identity = await authenticator.authenticate(credentials);
   stats.authenticated(identity.caller);
   return {

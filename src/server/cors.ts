@@ -5,6 +5,7 @@ const EXPOSED = [
   'A2A-Extensions',
   'A2A-Version',
   'ETag',
+  'Mcp-Session-Id',
   'RateLimit',
   'RateLimit-Policy',
   'Retry-After',

@@ -28,6 +28,9 @@ async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
   switch (route.kind) {
     case 'none':
       throw new Refusal('ROUTE_NOT_FOUND', route.explanation);
+    case 'mcp':
+    case 'mcp-metadata':
+      throw new Error('the MCP endpoint serves its own routes');
     case 'catalog':
       return serveCatalog(allCards(), publicRootOf(snapshot, info), head.query);
     case 'api-catalog':

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { KeyValueStore } from '../model/key-value-store.js';
 import type { Refusal } from '../model/refusal.js';
 import { type CallHistory, CallStats } from '../pipeline/call-stats.js';
 import type { CallContext, RequestContext, Services } from '../pipeline/context.js';
@@ -10,6 +11,7 @@ import { endOfTurn } from '../util/end-of-turn.js';
 import { Slab } from '../util/slab.js';
 import { corsHeaders, isPreflight } from './cors.js';
 import { Http1Downstream } from './http1/downstream.js';
+import type { McpEndpoint } from './mcp/endpoint.js';
 import { servePage } from './pages.js';
 import { readOrigin, requestInfo } from './request-info.js';
 import { codecOf, findRoute, type Route } from './router.js';
@@ -20,6 +22,7 @@ const MAX_PIPELINED = 64;
 export interface HandlerDeps extends Services {
   readonly telemetry: Telemetry;
   readonly history: CallHistory;
+  readonly keyValues: KeyValueStore;
 }
 
 /** Proxies an admitted request for a passthrough path. */
@@ -33,6 +36,7 @@ export class RequestHandler {
   readonly #services: HandlerDeps;
   readonly #open = new Slab<Downstream>();
   #unsentReplies = 0;
+  #mcp: Promise<McpEndpoint> | undefined;
 
   constructor(current: () => Snapshot, deps: HandlerDeps) {
     this.#current = current;
@@ -69,6 +73,7 @@ export class RequestHandler {
       // A body that came with its head is parsed by then, and is read in one step.
       await endOfTurn();
       if (isPreflight(request)) downstream.send({ status: 204, headers: {} });
+      else if (isMcp(context.route)) await (await this.#loadMcp()).serve(context);
       else if (!isCall(context)) await servePage(context);
       else
         await serveCall(
@@ -87,6 +92,13 @@ export class RequestHandler {
 
   abortAll(refusal: Refusal): void {
     for (const downstream of this.#open.list()) downstream.abort(refusal);
+  }
+
+  /** The MCP SDK is large, so only a gateway that serves MCP loads it. */
+  #loadMcp(): Promise<McpEndpoint> {
+    const deps = { services: this.#services, open: this.#open, current: this.#current, isClosing: () => this.closing };
+    this.#mcp ??= import('./mcp/endpoint.js').then(({ McpEndpoint }) => new McpEndpoint(deps));
+    return this.#mcp;
   }
 
   #contextOf(request: IncomingMessage, response: ServerResponse, url: string) {
@@ -115,6 +127,10 @@ export class RequestHandler {
     if (this.closing) downstream.addHeaders({ connection: 'close' });
     return { info, head, route, codec, downstream, stats, snapshot, services };
   }
+}
+
+function isMcp({ kind }: Route): boolean {
+  return kind === 'mcp' || kind === 'mcp-metadata';
 }
 
 function isCall(context: RequestContext<Route>): context is RequestContext {

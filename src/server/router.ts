@@ -9,7 +9,7 @@ import { withoutTrailingSlash } from '../util/url.js';
 /** `path` is what follows the agent's base, or its HTTP+JSON base. */
 export type Route = { readonly path?: string } & (
   | AgentRoute
-  | { readonly kind: 'catalog' | 'api-catalog' | 'jwks'; readonly agent?: undefined }
+  | { readonly kind: 'catalog' | 'api-catalog' | 'jwks' | 'mcp' | 'mcp-metadata'; readonly agent?: undefined }
   | { readonly kind: 'push'; readonly token: string; readonly agent?: undefined }
   | { readonly kind: 'none'; readonly explanation: string; readonly agent?: ServedAgent }
 );
@@ -17,6 +17,8 @@ export type Route = { readonly path?: string } & (
 /** The address at which the caller reached the gateway. */
 type Origin = Pick<RequestInfo, 'scheme' | 'host'>;
 
+export const MCP_PATH = '/mcp';
+export const MCP_METADATA_PATH = '/.well-known/oauth-protected-resource';
 const AGENTS = '/agents/';
 const CARD_PATHS = ['/.well-known/agent-card.json', '/.well-known/agent.json'];
 const PASSTHROUGH_METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'];
@@ -56,9 +58,18 @@ function routeAtRoot(snapshot: Snapshot, httpMethod: string, path: string, origi
   if (httpMethod === 'POST' && path.startsWith('/push/')) return { kind: 'push', token: path.slice('/push/'.length) };
   const hosted = hostedAgent(snapshot, origin.host);
   if (hosted) return routeOnAgent(hosted, httpMethod, path, publicBaseOf(snapshot, origin, hosted, true));
+  const mcp = snapshot.settings.mcp.enabled && mcpRoute(snapshot, path, reads);
+  if (mcp) return mcp;
   const [only] = agents.size === 1 ? agents.values() : [];
   if (only && reads && CARD_PATHS.includes(path)) return { kind: 'card', agent: only, publicBase: baseOf(only) };
   return { kind: 'none', explanation: explainMiss(path) };
+}
+
+/** RFC 9728 puts the resource's whole path after the well-known one, and MCP clients also try it bare. */
+function mcpRoute({ publicUrl }: Snapshot, path: string, reads: boolean): Route | undefined {
+  if (path === MCP_PATH || path === `${MCP_PATH}/`) return { kind: 'mcp' };
+  const tails = ['', MCP_PATH, withoutTrailingSlash(publicUrl?.pathname ?? '') + MCP_PATH];
+  return reads && tails.some((tail) => path === MCP_METADATA_PATH + tail) ? { kind: 'mcp-metadata' } : undefined;
 }
 
 function routeOnAgent(agent: ServedAgent, httpMethod: string, path: string, publicBase: string): Route {
@@ -84,6 +95,7 @@ function explainMiss(path: string): string {
   if (path.startsWith('/agents/.well-known/')) {
     return "Your client dropped the agent's name from its URL. Give it the URL with a trailing slash: /agents/NAME/.";
   }
+  if (path === MCP_PATH) return "MCP is off. The gateway's operator turns it on with `mcp.enabled`.";
   if (CARD_PATHS.includes(path)) {
     return (
       'Several agents are served here, each with its card at /agents/NAME/.well-known/agent-card.json. ' +

@@ -1,0 +1,85 @@
+import { valuesFor } from '../../a2a/card/spelling.js';
+import type { CardSummary } from '../../a2a/card/summary.js';
+import type { Access } from '../../auth/authenticator.js';
+import { GET_CARD } from '../../model/access-rule.js';
+import { Refusal } from '../../model/refusal.js';
+import { admitsAnonymous } from '../../model/security.js';
+import type { ServedAgent } from '../../registry/snapshot.js';
+import { nextTurn } from '../../util/turns.js';
+import type { McpContext } from './context.js';
+
+const AGENTS_PER_TURN = 100;
+
+/** An agent that one caller may send messages to. */
+export interface UsableAgent {
+  readonly name: string;
+  /** Unset when the caller may not read the card. */
+  readonly card: CardSummary | undefined;
+  readonly tenant: string | undefined;
+  readonly streams: boolean;
+}
+
+/** The caller's agents by name. A large fleet is gone through in turns. */
+export async function usableAgents(context: McpContext, most = Infinity): Promise<UsableAgent[]> {
+  const { deps, share, downstream } = context;
+  const all = [...deps.current().agents.values()];
+  const usable: UsableAgent[] = [];
+  for (let at = 0; at < all.length && usable.length < most; at += AGENTS_PER_TURN) {
+    if (at > 0) await nextTurn();
+    await share.turn(downstream.signal);
+    const began = performance.now();
+    const judged = await Promise.all(all.slice(at, at + AGENTS_PER_TURN).map((agent) => judge(context, agent)));
+    share.spend(performance.now() - began);
+    usable.push(...judged.filter((verdict) => typeof verdict !== 'string'));
+  }
+  return usable.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** Undefined alike for an agent that is unknown, unlisted or forbidden. Only the log says which. */
+export async function usableAgent(context: McpContext, name: string): Promise<UsableAgent | undefined> {
+  const { deps, info, caller } = context;
+  const agent = deps.current().agents.get(name);
+  const verdict = agent && (await judge(context, agent));
+  if (typeof verdict !== 'string') return verdict;
+  const fields = { agent: name, caller: caller?.name, requestId: info.requestId, detail: verdict };
+  deps.services.log.info(fields, 'an MCP caller asked for an agent that is hidden from it');
+  return undefined;
+}
+
+/** The agent, or why it is hidden. The pipeline judges each call again. */
+async function judge({ head, info, credentials }: McpContext, agent: ServedAgent): Promise<UsableAgent | string> {
+  const { name, settings } = agent;
+  const card = agent.cards.current;
+  if (!settings.listed) return 'It is not listed.';
+  if (!card) return 'It has no card yet.';
+  if (settings.auth === 'delegate' && !admitsAnonymous(card.security)) {
+    return 'It checks credentials itself, and those of an MCP caller are never passed on.';
+  }
+  const { targets, translates } = card.table;
+  const target = targets.find(({ binding, generation }) => binding === 'jsonrpc' && generation === 'modern');
+  if (!target && !translates) return 'It lacks A2A 1.0 over JSON-RPC, and is not translated.';
+  const tenant = (target ?? targets.find(({ generation }) => generation === 'modern'))?.tenant;
+  const { address } = info;
+  const authenticator = agent.authenticatorFor(card.security);
+  try {
+    const identity = await authenticator.authenticate({ ...head, address, verified: credentials });
+    const may = (access: Access) => {
+      try {
+        authenticator.authorize(identity, access);
+        return true;
+      } catch {
+        return false;
+      }
+    };
+    const [capabilities] = valuesFor(card.originals.modern, 'capabilities');
+    const streams =
+      valuesFor(capabilities, 'streaming').includes(true) &&
+      may({ operation: 'SendStreamingMessage', tenant, address });
+    if (!streams) authenticator.authorize(identity, { operation: 'SendMessage', tenant, address });
+    const showsCard = !settings.card.requireCredential || may({ operation: GET_CARD, address });
+    return { name, card: showsCard ? card.summary : undefined, tenant, streams };
+  } catch (error) {
+    if (error instanceof Refusal) return error.detail ?? error.message;
+    throw error;
+  }
+}
