@@ -39,7 +39,7 @@ export function recordingMetrics() {
   };
   const metrics = {
     taskStarted: (agent) => seen.started.push(agent),
-    taskMoved: (_, ...move) => seen.moved.push(move),
+    taskMoved: (_, from, to, seconds) => seen.moved.push([from, to, seconds]),
     taskWorked: (_, seconds) => seen.worked.push(seconds),
     taskFinished: (_, state, seconds) => seen.finished.push([state, seconds]),
     taskAbandoned: (agent) => seen.abandoned.push(agent),
