@@ -43,7 +43,7 @@ const verdict = () => [
     about: 'It follows the weights, but for tasks in older contexts and while a replica is down.',
     unit: 'percentunit',
     lines: {
-      [legend]: `${started({ by })} / on (agent) group_left (${rate('tasks_started_total', { by: 'agent' })} > 0)`,
+      [legend]: `${started({ by })} / on (agent) group_left () (${rate('tasks_started_total', { by: 'agent' })} > 0)`,
     },
   }),
 ];

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { scriptedAgent } from '../../support/agents.js';
 import { hasChromium, openConsole, shows, startBrowser, textsOf } from '../../support/browser.js';
-import { sharedStore, sumOver, tally, times } from '../../support/fleet.js';
+import { answerTo, as, saying, sharedStore, sumOver, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway, gatewayProcess } from '../../support/gateway.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { collect } from '../../support/http.js';
@@ -14,6 +15,7 @@ const failing = () =>
       turn.status(turn.text === 'ask' ? 'input_required' : 'failed');
     },
   });
+const isSend = ({ body }) => body.includes('SendMessage');
 const released = (replicas, ...weights) =>
   replicas.map(({ url }, nth) => ({ url, weight: weights[nth], release: `v${nth + 1}` }));
 
@@ -111,6 +113,14 @@ describe.each(['embedded', ...(hasRedis ? ['Redis'] : [])])('on the %s store', (
     await expect.poll(() => sumOver(gateways, 'tasks_abandoned_total', { release: 'v1' }), { timeout: 20_000 }).toBe(1);
     await reload(released(replicas, 0, 1, 1));
     expect((await last.admin('/api/agents/a')).rollout.releases[0]).toMatchObject({ open: 0, abandoned: 1 });
+  });
+
+  test('open tasks are counted past one batch of records', async () => {
+    const replicas = await times(2, () => scriptedAgent(({ result }) => result({ task: taskIn('WORKING') })));
+    const { first, last } = await fleet(released(replicas, 9, 1));
+    await inTurn(10, () => times(30, () => answerTo(first.agentUrl('a'), 'SendMessage', saying('hi'), as('ann'))));
+    const { openTasks } = (await last.admin('/api/agents/a')).rollout;
+    expect(Object.values(openTasks)).toEqual(replicas.map((it) => it.calls().filter(isSend).length));
   });
 
   test("a public agent's context stays on its only replica when a canary is added", async () => {
