@@ -20,12 +20,13 @@ const MAY_IMPORT = {
   upstream: ['auth'],
   push: ['a2a', 'tasks'],
   cards: ['a2a', 'upstream'],
+  kubernetes: ['config'],
   stores: ['limits', 'tasks', 'push'],
   registry: CORE,
   pipeline: [...CORE, 'registry'],
   server: [...CORE, 'registry', 'pipeline'],
   admin: ['tasks', 'cards'],
-  cli: [...CORE, 'config', 'stores', 'registry', 'pipeline', 'server', 'admin'],
+  cli: [...CORE, 'config', 'kubernetes', 'stores', 'registry', 'pipeline', 'server', 'admin'],
 };
 
 /** Policy and the pipeline work on messages and facts, so that another binding leaves them alone. */

@@ -34,11 +34,14 @@ export function program(): Command {
     .action(async (options: SourceOptions) => {
       const { settings, problems } = await loadAll(options);
       if (problems.length > 0) throw new Error(problems.join('\n'));
-      const { agents, consumers, issuers, warnings } = settings;
+      const { agents, consumers, issuers, discovery, warnings } = settings;
       for (const warning of warnings) console.error(`Warning: ${warning}`);
       const named = Object.entries({ agent: agents, consumer: consumers, issuer: issuers });
       const counts = named.map(([noun, entries]) => plural(Object.keys(entries).length, noun));
       console.log(`${options.config ?? 'The config'} is valid: ${counts.join(', ')}`);
+      if (!discovery.kubernetes) return;
+      const { selector, namespaces } = discovery.kubernetes;
+      console.log(`It also serves the Services labelled ${selector} in ${namespaces.join(', ')}. doctor checks those.`);
     });
 
   withSourceOptions(root.command('doctor'))

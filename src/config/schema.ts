@@ -12,6 +12,7 @@ import {
 } from './addresses.js';
 import { agentSchema } from './agent-schema.js';
 import { consumerSchema } from './consumer-schema.js';
+import { discoverySchema } from './discovery-schema.js';
 import { mcpSchema } from './mcp-schema.js';
 import { issuerSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, secret, sizeUpTo, text } from './values.js';
@@ -129,6 +130,7 @@ export const configSchema = z.strictObject({
     .array(text)
     .prefault([])
     .describe("Teams' files, as globs from this file's folder. Each holds `agents` and `consumers`."),
+  discovery: discoverySchema.prefault({}).describe('Agents that appear by themselves.'),
   sources: z
     .strictObject({
       allowKeys: z.array(text).prefault([]).describe('More agent keys that teams may set, such as push.mode.'),

@@ -28,6 +28,7 @@ export type AgentSettings = NonNullable<Parsed['agents']>[string] & {
 /** `source` is the id of the included file that holds it. */
 export type ConsumerSettings = Parsed['consumers'][string] & { source?: string };
 export type IssuerSettings = Parsed['issuers'][string];
+export type KubernetesSettings = NonNullable<Parsed['discovery']['kubernetes']>;
 export type StoreSettings = Parsed['store'];
 
 /** Where a team wrote an agent. */

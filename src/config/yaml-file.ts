@@ -38,8 +38,12 @@ const PASTE_MARKS: readonly [RegExp, string][] = [
 
 /** `file` is what problems call it. */
 export function readYamlFile(path: string, file = path): YamlFile {
+  return parseYaml(readText(path, file), file);
+}
+
+export function parseYaml(typed: string, file: string): YamlFile {
   // YAML counts a lone CR as a line break, and the parser does not.
-  const text = readText(path, file).replace(/\r\n?/g, '\n');
+  const text = typed.replace(/\r\n?/g, '\n');
   const sourceLines = text.split('\n');
   const problemAt = (line: number, message: string, path: KeyPath = []) => ({ file, line, key: keyOf(path), message });
   const pasted = sourceLines.flatMap((source, index) =>

@@ -13,6 +13,7 @@ import {
 } from './dependencies.js';
 import { checkEndpoints } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
+import { checkKubernetes, type KubernetesReport } from './kubernetes.js';
 import { createProbe, type DoctorContext, SILENT } from './probe.js';
 import { replayFindings } from './replay.js';
 import { checkStore, type StoreReport } from './store.js';
@@ -25,6 +26,7 @@ export interface Report {
   readonly errors: number;
   readonly warnings: number;
   readonly config: Checked;
+  readonly kubernetes?: KubernetesReport;
   readonly agents: readonly AgentReport[];
   readonly issuers: readonly IssuerReport[];
   readonly store: StoreReport;
@@ -47,7 +49,9 @@ async function checkAgents(context: DoctorContext): Promise<AgentReport[]> {
 }
 
 /** Finds what a gateway with these settings would meet, and changes nothing. */
-export async function diagnose(settings: Settings): Promise<Report> {
+export async function diagnose(main: Settings): Promise<Report> {
+  const { report: kubernetes, agents: discovered } = await checkKubernetes(main);
+  const settings = { ...main, agents: { ...main.agents, ...discovered } };
   const verifiers = new Verifiers(settings, SILENT);
   const [store, { signer, report: signing }] = await Promise.all([checkStore(settings.store), checkSigning(settings)]);
   const [agents, issuers, collector] = await Promise.all([
@@ -56,10 +60,21 @@ export async function diagnose(settings: Settings): Promise<Report> {
     checkCollector(settings.tracing),
   ]);
   const config = { findings: settings.warnings.map((text) => warning(adviceFrom(text, 'Correct it, or remove it.'))) };
-  const findings = [config, ...agents, ...issuers, store.report, collector, signing].flatMap(
+  const findings = [config, kubernetes, ...agents, ...issuers, store.report, collector, signing].flatMap(
     (it) => it?.findings ?? [],
   );
   const count = (level: Finding['level']) => findings.filter((finding) => finding.level === level).length;
   const [errors, warnings] = [count('error'), count('warning')];
-  return { ok: errors === 0, errors, warnings, config, agents, issuers, store: store.report, collector, signing };
+  return {
+    ok: errors === 0,
+    errors,
+    warnings,
+    config,
+    kubernetes,
+    agents,
+    issuers,
+    store: store.report,
+    collector,
+    signing,
+  };
 }

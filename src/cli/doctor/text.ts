@@ -96,7 +96,7 @@ function stdoutOptions(): PageOptions {
 }
 
 export function reportText(report: Report, options = stdoutOptions()): string {
-  const { agents, issuers, store, collector, signing, errors, warnings } = report;
+  const { kubernetes, agents, issuers, store, collector, signing, errors, warnings } = report;
   const page = new Page(options);
   function section(title: string, { findings }: Checked, rows: readonly Row[]): void {
     page.heading(statusOf(findings), title);
@@ -105,6 +105,13 @@ export function reportText(report: Report, options = stdoutOptions()): string {
   }
 
   if (report.config.findings.length > 0) section('Config', report.config, []);
+  if (kubernetes) {
+    section('Kubernetes', kubernetes, [
+      ['API server', kubernetes.server],
+      ['Namespaces', andList(kubernetes.namespaces)],
+      ['Services', `${countOf(kubernetes.agents.length, 'agent')} labelled ${kubernetes.selector}`],
+    ]);
+  }
   for (const agent of agents) section(`Agent ${agent.name}`, agent, agentRows(agent));
   writeSdkIssues(page, agents);
   for (const issuer of issuers) section(`Issuer ${issuer.name}`, issuer, issuerRows(issuer));

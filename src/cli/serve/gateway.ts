@@ -47,9 +47,11 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
 
   try {
     const first = await registry.compile(settings);
+    const discover = await services.discovery.prepare(settings);
     services.included.follow(settings);
     const applied = runLogged(log, 'starting the agents', () => registry.apply(first));
-    // A source that has yet to be listed calls `registry.sources.expect()` before this line.
+    discover();
+    services.discovery.holdReadiness();
     const hasStarted = watchStart(registry);
     const ready = Promise.all([applied, registry.sources.listed()]).then(() => registry.cardsTried());
     const isReady = () => hasStarted() && !handler.closing;

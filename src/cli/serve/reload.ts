@@ -44,6 +44,7 @@ export function reloader(
 
   async function swap(loaded: Settings): Promise<void> {
     const { settings, ignored } = keepRestartSettings(registry.current.settings, loaded);
+    const discover = await services.discovery.prepare(settings);
     const next = await registry.compile(settings);
     if (handler.closing) throw new Error('the gateway is shutting down');
     const secure = settings.tls && readTls(settings.tls);
@@ -58,6 +59,7 @@ export function reloader(
     history.config = { problems: [], needsRestart: ignored };
     // First, so that an agent which moves from the main file into an included one is never missing.
     services.included.follow(settings);
+    discover();
     void runLogged(log, 'starting the reloaded agents', () => registry.apply(next));
     if (ignored.length > 0)
       log.warn({ settings: ignored }, 'these settings changed, but need a restart to take effect');

@@ -17,12 +17,14 @@ import { Capacity } from '../../tasks/capacity/capacity.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
 import { type Logger, runLogged } from '../../util/logger.js';
+import { Discovery } from './discovery.js';
 import { IncludeWatch } from './include-watch.js';
 
 /** Everything behind the two listeners. */
 export interface GatewayServices extends HandlerDeps {
   readonly registry: AgentRegistry;
   readonly included: IncludeWatch;
+  readonly discovery: Discovery;
   readonly keyUsage: KeyUsage;
   readonly history: History;
   readonly capacity: Capacity;
@@ -76,6 +78,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   stores.onLoss = () => ledger.recover();
   const admittedCalls = new AdmittedCalls(() => registry.current);
   const included = new IncludeWatch(registry.sources);
+  const discovery = new Discovery(registry.sources);
   const keyUsage = new KeyUsage(() => registry.keysUsed, stores.keyValues);
   const history = new History();
   registry.probe = probeReplica;
@@ -89,6 +92,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   };
   async function close(): Promise<void> {
     included.stop();
+    discovery.stop();
     await keyUsage.close();
     await capacity.close();
     await push.close();
@@ -100,6 +104,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   return {
     registry,
     included,
+    discovery,
     keyUsage,
     capacity,
     ledger,

@@ -35,12 +35,15 @@ const API_KEY: FileKind = {
   accepts: (text) => apiKey.parse(text),
 };
 
+const KUBECONFIG: FileKind = { wanted: 'a kubeconfig', accepts: (text) => /\bclusters\b/.test(text) };
+
 const GATEWAY_FILES: readonly [KeyPath, FileKind][] = [
   [['tls', 'cert'], CERTIFICATE],
   [['tls', 'key'], PRIVATE_KEY],
   [['tls', 'clientCa'], CERTIFICATE],
   [['store', 'ca'], CERTIFICATE],
   [['cardSigning', 'key'], SIGNING_KEY],
+  [['discovery', 'kubernetes', 'kubeconfig'], KUBECONFIG],
 ];
 const AGENT_FILES: readonly [KeyPath, FileKind][] = [
   [['tls', 'ca'], CERTIFICATE],

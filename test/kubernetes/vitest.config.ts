@@ -1,0 +1,5 @@
+import { defineConfig } from 'vitest/config';
+import base from '../../vitest.config.js';
+
+/** The run that cluster.test.ts starts inside a network namespace. */
+export default defineConfig({ test: { ...base.test, include: ['test/kubernetes/*.cluster.ts'], maxWorkers: 1 } });
