@@ -262,3 +262,28 @@ tests:
       - expr: count by (alertname, agent, replica, instance) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
         eval_time: 30m
         exp_samples: []
+
+  - name: A broken source and an agent's alert name their maintainer, and a key warns only before it expires
+    interval: 1m
+    input_series:
+      - series: a2a_gateway_source_problems{job="gw", instance="g1", source="teams/red.yaml", maintainer="red"}
+        values: 2x20
+      - series: a2a_gateway_source_problems{job="gw", instance="g1", source="teams/blue.yaml"}
+        values: 1 0x19
+      - series: a2a_gateway_agent_up{job="gw", instance="g1", agent="dead", replica="a"}
+        values: 0x20
+      - series: a2a_gateway_agent_info{job="gw", instance="g1", agent="dead", maintainer="green"}
+        values: 1x20
+      - series: a2a_gateway_key_expiry_timestamp_seconds{job="gw", instance="g1", consumer="p", key="soon"}
+        values: 86400x20
+      - series: a2a_gateway_key_expiry_timestamp_seconds{job="gw", instance="g1", consumer="p", key="far"}
+        values: 2000000x20
+      - series: a2a_gateway_key_expiry_timestamp_seconds{job="gw", instance="g1", consumer="p", key="past"}
+        values: 60x20
+    promql_expr_test:
+      - expr: count by (alertname, source, maintainer, key) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="A2ASourceBroken", source="teams/red.yaml", maintainer="red"}', value: 1 }
+          - { labels: '{alertname="A2AAgentDown", maintainer="green"}', value: 1 }
+          - { labels: '{alertname="A2AKeyExpiring", key="soon"}', value: 1 }

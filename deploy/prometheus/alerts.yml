@@ -6,7 +6,11 @@ groups:
       - alert: A2AAgentDown
         expr: max by (job, agent) (a2a_gateway_agent_up) == 0
         for: 2m
-        labels: { severity: critical }
+        labels:
+          severity: critical
+          # Looked up and not joined, so that the alert fires whether or not its agent has a maintainer.
+          maintainer: &maintainer >-
+            {{ with printf "a2a_gateway_agent_info{job=%q,agent=%q}" $labels.job $labels.agent | query }}{{ . | first | label "maintainer" }}{{ end }}
         annotations:
           summary: "Agent {{ $labels.agent }} is down"
           description: Every replica is unreachable, fails calls, hangs or has no usable card. `a2a-gateway doctor` says what it finds at each address.
@@ -17,7 +21,7 @@ groups:
           min by (job, agent, replica) (a2a_gateway_agent_up) == 0
           unless on (job, agent) max by (job, agent) (a2a_gateway_agent_up) == 0
         for: 5m
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "Replica {{ $labels.replica }} of {{ $labels.agent }} is down"
           description: At least one gateway cannot use it, so calls on the tasks that it holds fail there.
@@ -29,7 +33,7 @@ groups:
           (sum by (job, agent) (increase(a2a_gateway_requests_total{outcome=~"agent_error|upstream_failure"}[5m])) >= 5)
           / sum by (job, agent) (increase(a2a_gateway_requests_total{outcome=~"ok|agent_error|upstream_failure"}[5m])) > 0.05
         for: 5m
-        labels: { severity: critical }
+        labels: { severity: critical, maintainer: *maintainer }
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.agent }} fail"
           description: The agent answers with errors, or not at all. The console's failed calls name the cause.
@@ -40,7 +44,7 @@ groups:
           (sum by (job, agent) (increase(a2a_gateway_requests_total{outcome="unavailable"}[5m])) >= 5)
           / sum by (job, agent) (increase(a2a_gateway_requests_total[5m])) > 0.05
         for: 5m
-        labels: { severity: critical }
+        labels: { severity: critical, maintainer: *maintainer }
         annotations:
           summary: "The gateway cannot serve {{ $value | humanizePercentage }} of calls to {{ $labels.agent }}"
           description: The panel "Refusals by reason" and the access log name the cause.
@@ -51,7 +55,7 @@ groups:
           (sum by (job, agent) (increase(a2a_gateway_tasks_finished_total{state="failed"}[15m])) >= 3)
           / sum by (job, agent) (increase(a2a_gateway_tasks_finished_total[15m])) > 0.2
         for: 5m
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "{{ $value | humanizePercentage }} of the tasks of {{ $labels.agent }} fail"
           description: The dashboard "Trace search" lists the calls that saw them fail.
@@ -60,7 +64,7 @@ groups:
       - alert: A2ATasksStuck
         expr: max by (job, agent) (a2a_gateway_tasks_stuck) > 0
         for: 5m
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "Stuck tasks on {{ $labels.agent }}: {{ $value }}"
           description: The console lists them. If they are only slow, raise `tasks.stuckAfter` for this agent.
@@ -71,7 +75,7 @@ groups:
           (sum by (job, agent) (increase(a2a_gateway_streams_ended_total{reason=~"broken|closed_early|idle_timeout"}[10m])) >= 3)
           / sum by (job, agent) (increase(a2a_gateway_streams_ended_total[10m])) > 0.05
         for: 5m
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "{{ $value | humanizePercentage }} of the streams of {{ $labels.agent }} end before their task does"
           description: Look for agent restarts, and for an idle timeout in a proxy between the gateway and the agent.
@@ -79,7 +83,7 @@ groups:
 
       - alert: A2APushGivenUp
         expr: sum by (job, agent) (increase(a2a_gateway_push_notifications_total{result=~"gave_up|not_stored"}[15m])) > 0
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "Push notifications from {{ $labels.agent }} were never delivered"
           description: Either delivery failed for too long, and the log names each task, or the queue was full or the store down.
@@ -95,7 +99,7 @@ groups:
           sum by (job, agent) (rate(a2a_gateway_refusals_total{reason=~"CREDENTIAL_.+|CALLER_.+|INSUFFICIENT_SCOPE|TOO_MANY_FAILURES"}[5m]))
           < 3 * sum by (job, agent) (rate(a2a_gateway_refusals_total{reason=~"CREDENTIAL_.+|CALLER_.+|INSUFFICIENT_SCOPE|TOO_MANY_FAILURES"}[1h] offset 15m))
         for: 5m
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "{{ $labels.agent }} refuses {{ $value | humanize }} calls a second over their credentials"
           description: The access log has each call's address and reason. A rotated key is the usual cause.
@@ -103,7 +107,7 @@ groups:
 
       - alert: A2ACardSecurityHeldBack
         expr: sum by (job, agent) (increase(a2a_gateway_security_changes_total{result="held_back"}[1h])) > 0
-        labels: { severity: warning }
+        labels: { severity: warning, maintainer: *maintainer }
         annotations:
           summary: "The card of {{ $labels.agent }} now admits anonymous callers"
           description: The gateway still enforces the old requirements. Mend the card, or state the change in `security`.
@@ -166,6 +170,23 @@ groups:
           summary: "Gateway {{ $labels.instance }} rejected its config"
           description: It serves the previous one, but would not start again. `a2a-gateway check` lists the errors.
           runbook_url: docs/runbook.md#a2areloadfailed
+
+      - alert: A2ASourceBroken
+        expr: max by (job, source, maintainer) (a2a_gateway_source_problems) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.source }} has a mistake"
+          description: Its last good agents are served, and would be gone after a restart. The console's Config view lists the mistakes.
+          runbook_url: docs/runbook.md#a2asourcebroken
+
+      - alert: A2AKeyExpiring
+        expr: (min by (job, consumer, key) (a2a_gateway_key_expiry_timestamp_seconds) - time()) > 0 < 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: "The key {{ $labels.key }} of {{ $labels.consumer }} expires in {{ $value | humanizeDuration }}"
+          description: Its calls, streams and webhooks end then. The console's Config view shows when it was last used.
+          runbook_url: docs/runbook.md#a2akeyexpiring
 
       - alert: A2ASpansDropped
         expr: sum by (job, instance) (increase(a2a_gateway_spans_dropped_total[5m])) > 0

@@ -9,6 +9,7 @@ import { gateway } from '../../support/gateway.js';
 import { collector } from '../../support/otlp.js';
 import { program } from '../../support/programs.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
+import { folderWith } from '../sources/setup.js';
 import { prometheus } from './prometheus.js';
 
 const PANELS = QUERIES.filter(({ expr }) => expr);
@@ -55,15 +56,18 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       cleanUp(fleet.stop);
       traces = await collector();
       const store = sharedStore(await startRedis());
+      const include = [`${folderWith({ 'team.yaml': '' })}/*.yaml`];
       function config({ url }) {
         const { consumers, agents } = fleet.config(url);
+        consumers.partner = { apiKeys: [{ key: 'a-key-that-expires', expires: '2999-01-01' }] };
+        agents.research.maintainer = 'insights';
         agents.weather.url = [{ url: agents.weather.url, release: 'v1' }];
         agents.travel.url = [{ url: agents.travel.url, release: 'v2' }];
         agents.research.url = [{ url: agents.research.url, release: 'v3' }];
         agents.research.card = { refresh: '1s' };
         const defaults = { tasks: { followUp: '1s', stuckAfter: '1s' } };
         const overload = { maxBufferedBytes: '2MiB', maxEventLoopDelay: '0s' };
-        return { consumers, agents, defaults, store, overload, tracing: { endpoint: traces.url } };
+        return { include, consumers, agents, defaults, store, overload, tracing: { endpoint: traces.url } };
       }
       gateways = [await gateway(config), await gateway(config)];
       server = await prometheus(gateways);
@@ -152,7 +156,9 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
     it('raises one alert for the stuck tasks and one for the rejected config', async () => {
       const raised = async (name) =>
         (await server.api('alerts')).alerts.map(({ labels }) => labels).filter(({ alertname }) => alertname === name);
-      await expect.poll(() => raised('A2ATasksStuck'), PATIENCE).toMatchObject([{ agent: 'research' }]);
+      await expect
+        .poll(() => raised('A2ATasksStuck'), PATIENCE)
+        .toMatchObject([{ agent: 'research', maintainer: 'insights' }]);
       await expect
         .poll(() => raised('A2AReloadFailed'), PATIENCE)
         .toMatchObject([{ instance: new URL(gateways[1].adminUrl).host }]);
