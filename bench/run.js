@@ -11,6 +11,7 @@ import { FAIRNESS_PARTS } from './scenarios/fairness.js';
 import { agents, consumers, rules, stored, streams } from './scenarios/growth.js';
 import { latency } from './scenarios/latency.js';
 import { memory } from './scenarios/memory.js';
+import { reload } from './scenarios/reload.js';
 import { scrape } from './scenarios/scrape.js';
 import { sizes } from './scenarios/sizes.js';
 import { soak } from './scenarios/soak.js';
@@ -18,7 +19,7 @@ import { translation } from './scenarios/translation.js';
 import { printMachine, printRatios, printVerified } from './summary.js';
 
 const MAIN = { calls, latency, events, memory };
-const GROWTH = { agents, consumers, rules, streams, stored, sizes, translation, scrape };
+const GROWTH = { agents, consumers, rules, streams, stored, sizes, translation, scrape, reload };
 const SCENARIOS = { ...MAIN, ...GROWTH, ...FAIRNESS_PARTS, soak };
 const GROUPS = { main: MAIN, growth: GROWTH, fairness: FAIRNESS_PARTS, all: SCENARIOS };
 const SHARE_PROXIES = ['calls', 'latency', 'events'];
@@ -62,7 +63,7 @@ program
   .option('--warm-up <seconds>', 'load before anything is measured', positive, 12)
   .option('--rate <calls>', 'calls a second, for latency and soak', positive, 500)
   .option('--streams <count>', 'idle streams, for memory and streams', positive, 5000)
-  .option('--agents <count>', 'for agents and scrape', positive, 1000)
+  .option('--agents <count>', 'for agents, scrape and reload', positive, 1000)
   .option('--consumers <count>', 'for consumers', positive, 10_000)
   .option('--tasks <count>', 'for stored', positive, 1_000_000)
   .option('--silent-tasks <count>', 'for silent', positive, 50_000)

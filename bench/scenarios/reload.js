@@ -1,0 +1,80 @@
+import { mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stringify } from 'yaml';
+import { eventually } from '../clock.js';
+import { column, median, number, printTable, verdict } from '../figures.js';
+
+const MOST_MS = 10;
+const AGENTS_PER_FILE = 25;
+const CHANGES_PER_ROUND = 5;
+const GAP_MS = 1000;
+/** Health checks and card fetches would drown what is measured. */
+const QUIET = { health: { interval: '0s' }, card: { refresh: '24h' } };
+
+export async function reload({ options, start, soleGateway, finishAll }) {
+  async function measure(isIncluded) {
+    const folder = mkdtempSync(join(tmpdir(), 'a2a-bench-teams-'));
+    let version = 0;
+    const saved = new Map();
+
+    /** Each version gives the first agent another idle timeout. */
+    function adapt(config) {
+      const agents = Object.entries(config.agents).map(([name, agent], nth) => [
+        name,
+        { ...agent, card: { ...QUIET.card }, ...(nth === 0 && { timeouts: { idle: `${1000 + version}s` } }) },
+      ]);
+      const main = { ...config, defaults: { ...config.defaults, health: QUIET.health } };
+      if (!isIncluded) return { ...main, agents: Object.fromEntries(agents) };
+      for (let first = 0; first < agents.length; first += AGENTS_PER_FILE)
+        saved.set(first, stringify({ agents: Object.fromEntries(agents.slice(first, first + AGENTS_PER_FILE)) }));
+      for (const first of saved.keys()) save(first);
+      return { ...main, agents: {}, include: [join(folder, '*.yaml')] };
+    }
+    function save(first) {
+      const file = join(folder, `team-${first}.yaml`);
+      writeFileSync(`${file}.new`, saved.get(first).replace(/idle: \d+s/, `idle: ${1000 + version}s`));
+      renameSync(`${file}.new`, file);
+    }
+
+    const { program, configure } = await start(soleGateway, { agents: options.agents, adapt, unchecked: true });
+    const applied = () => readFileSync(program.log, 'utf8').split('"the config changed"').length - 1;
+    async function change() {
+      version++;
+      if (isIncluded) save(0);
+      else configure();
+      await Promise.all([eventually(() => applied() >= version), sleep(GAP_MS)]);
+    }
+    async function cpuMsOf(work) {
+      const [before, began] = [program.cpu({ mainOnly: true }), performance.now()];
+      await work();
+      return { cpu: (program.cpu({ mainOnly: true }) - before) / 1000, took: performance.now() - began };
+    }
+
+    for (let n = 0; n < options.warmUp; n++) await change();
+    const rounds = [];
+    for (let round = 0; round < options.rounds; round++) {
+      const busy = await cpuMsOf(async () => {
+        for (let n = 0; n < CHANGES_PER_ROUND; n++) await change();
+      });
+      const idle = await cpuMsOf(() => sleep(busy.took));
+      rounds.push({ ms: (busy.cpu - idle.cpu) / CHANGES_PER_ROUND, idle: (100 * idle.cpu) / idle.took });
+    }
+    await finishAll();
+    rmSync(folder, { recursive: true });
+    return rounds;
+  }
+
+  const [included, main] = [await measure(true), await measure(false)];
+  const isMet = median(included.map(({ ms }) => ms)) < MOST_MS;
+  printTable(
+    'Reload',
+    `One of ${number(options.agents)} agents changes. In an included file, that must take under ${MOST_MS} ms: ${verdict(isMet)}.`,
+    ['The agents are in', 'CPU per change, ms', 'Idle, % of a core'],
+    [
+      [`Included files of ${AGENTS_PER_FILE}`, column(included, 'ms', 1), column(included, 'idle', 1)],
+      ['The main file', column(main, 'ms', 1), column(main, 'idle', 1)],
+    ],
+  );
+}
