@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { OPERATIONS } from '../model/call.js';
 import type { ReplicaEntry } from '../model/replica-spec.js';
 import { agentUrl, grpcAddress, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
+import { guardrailSchema } from './guardrail-schema.js';
 import { upstreamAuthSchema } from './oauth-schema.js';
 import { duration, durationOrZero, filePath, filePathOrUrl, longDuration, scopes, sizeUpTo, text } from './values.js';
 
@@ -194,6 +195,7 @@ export const agentSchema = z.strictObject({
     .prefault({})
     .describe('Push notifications.'),
   translate: z.boolean().default(true).describe('Serve the A2A versions and bindings that the agent lacks.'),
+  guardrails: z.array(guardrailSchema).prefault([]).describe('Hooks that pass, replace or deny messages, in order.'),
   recordContent: z
     .literal([false, 'failures', true], 'write false, failures or true')
     .default(false)

@@ -83,5 +83,7 @@ export interface CallReport {
   readonly state?: TaskState;
   readonly severalStates: boolean;
   readonly stream?: StreamReport;
+  /** What guardrails decided, such as "request pass: 1". */
+  readonly guardrails?: string;
   readonly trace?: TraceRef;
 }

@@ -1,5 +1,6 @@
 import type { Dialect } from './call.js';
 import type { TraceRef } from './call-report.js';
+import type { Decision, Phase } from './guardrail.js';
 import type { DataLoss } from './store-space.js';
 import type { TaskState } from './task-state.js';
 
@@ -35,6 +36,9 @@ export interface MetricsSink {
   callTranslated(agent: string, from: Dialect, to: Dialect): void;
   /** `what` is one of a fixed few words. */
   translationDropped(agent: string, what: string, count: number): void;
+  guardrailDecided(agent: string, phase: Phase, decision: Decision, seconds: number): void;
+  /** `what` is one of a fixed few words. */
+  guardrailDropped(agent: string, what: string, count: number): void;
   reloaded(ok: boolean): void;
 }
 

@@ -16,6 +16,8 @@ export interface PushSpanEnd {
   readonly error?: string;
   /** Which delivery attempt this was, from 1. */
   readonly attempt?: number;
+  /** What guardrails decided about the notification. */
+  readonly guardrails?: string;
 }
 
 export interface PushSpan {

@@ -2,6 +2,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Call } from '../model/call.js';
 import type { CallReport, RequestInfo, StreamEnd, TraceRef } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
+import { DecisionTally } from '../model/guardrail.js';
 import type { Outcome, Refusal } from '../model/refusal.js';
 import type { TaskState } from '../model/task-state.js';
 import { type AgentError, isCallerError, VERDICT_OF } from '../model/verdict.js';
@@ -36,6 +37,7 @@ export class CallStats {
   #state: TaskState | undefined;
   #severalStates = false;
   #waitedMs = 0;
+  #guardrails: DecisionTally | undefined;
   #stream: { events: number; firstEventMs?: number; end: StreamEnd } | undefined;
 
   /** `guess` stands for the call until it is decoded. */
@@ -75,6 +77,11 @@ export class CallStats {
   /** Time spent on the caller's upload or on the agent is not the gateway's. */
   waitedSince(start: number): void {
     this.#waitedMs += performance.now() - start;
+  }
+
+  guardrails(): DecisionTally {
+    this.#guardrails ??= new DecisionTally();
+    return this.#guardrails;
   }
 
   streamOpened(): void {
@@ -151,6 +158,7 @@ export class CallStats {
       state: this.#state,
       severalStates: this.#severalStates,
       stream: this.#stream,
+      guardrails: this.#guardrails?.summary,
       trace: undefined,
     };
     report.trace = this.#observer.finish(report);

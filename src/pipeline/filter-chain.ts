@@ -6,6 +6,7 @@ import type { Attempt, Filter, FilterFactory } from './filter.js';
 import { accessFilter } from './filters/access.js';
 import { concurrencyFilter } from './filters/concurrency.js';
 import { extendedCardFilter } from './filters/extended-card.js';
+import { guardrailsFilter } from './filters/guardrails.js';
 import { limitsFilter } from './filters/limits.js';
 import { pushFilter } from './filters/push.js';
 import { taskListFilter } from './filters/task-list.js';
@@ -17,6 +18,7 @@ const FILTERS: readonly FilterFactory[] = [
   concurrencyFilter, // maxConcurrentCalls
   limitsFilter, // rates and stream slots
   tasksFilter, // ownership, affinity, and the record of each task
+  guardrailsFilter, // the hooks that check a request
   taskListFilter, // ListTasks from the ledger
   pushFilter, // webhook rules and the relay
   extendedCardFilter,

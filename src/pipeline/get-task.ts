@@ -7,7 +7,9 @@ import type { CardSnapshot } from '../cards/snapshot.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import type { Operation } from '../model/call.js';
+import { isGuarded } from '../model/guardrail.js';
 import type { HeaderMap } from '../model/http.js';
+import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import { VERSION_HEADER } from '../model/task-scope.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
@@ -17,6 +19,7 @@ import type { PollAgent } from '../tasks/types.js';
 import { send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
+import { checkedReason } from './guardrails/failure-reason.js';
 import { budgetedReads } from './own-reply.js';
 import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
@@ -58,7 +61,9 @@ export async function callAsOwner(
   encode: (codec: Codec) => EncodedRequest,
   options: OwnRequestOptions & { readonly method: Operation; readonly isRead?: boolean },
 ) {
-  const { method, signal, subjectToken, isRead, decoding = agent.settings } = options;
+  const { method, signal, subjectToken, isRead } = options;
+  // No text is kept that a guardrail has not seen.
+  const decoding = isGuarded(agent.settings, 'reply') ? {} : (options.decoding ?? agent.settings);
   // The task may be from before the gRPC listener was removed.
   if (task.dialect.binding === 'grpc') await loadGrpc();
   const codec = codecFor({ method, dialect: task.dialect });
@@ -128,7 +133,7 @@ export function getTask(agent: Agent, card: CardSnapshot, task: TaskAddress, opt
 }
 
 /** How the ledger asks about a task while its caller is away. */
-export function agentPoller(current: () => Snapshot, shares: Shares): PollAgent {
+export function agentPoller(current: () => Snapshot, shares: Shares, metrics: MetricsSink): PollAgent {
   const budgeted = budgetedReads(shares, TIMEOUT_MS);
   return async (name, task, decoding?: DecodeOptions) => {
     const agent = current().agents.get(name);
@@ -145,6 +150,12 @@ export function agentPoller(current: () => Snapshot, shares: Shares): PollAgent 
         ({ status, reply } = await ask({ ...task, dialect }));
       }
       const { facts } = reply;
+      const wantsReason =
+        (decoding ?? agent.settings).recordContent && ['failed', 'rejected'].includes(facts.state ?? '');
+      if (facts.kind === 'task' && wantsReason && isGuarded(agent.settings, 'reply')) {
+        const occasion = { agent: agent.settings, share: shares.own(name), metrics };
+        return { ...facts, reason: await checkedReason(occasion, task, reply) };
+      }
       if (facts.kind === 'task') return facts;
       if (facts.taskNotFound) return 'gone';
       if (status === 429 || isAgentFault(status, facts)) throw new Error(`GetTask failed with ${facts.errorCode}`);

@@ -1,9 +1,11 @@
+import { isGuarded } from '../model/guardrail.js';
 import { Refusal } from '../model/refusal.js';
 import { SMALL_BODY_BYTES, TINY_BODY_BYTES } from '../shares/buffers.js';
 import type { Share } from '../shares/shares.js';
 import type { Access, CallContext, RequestContext } from './context.js';
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
+import { ReplyGuard } from './guardrails/response.js';
 import { refuse } from './refuse.js';
 import { relay } from './relay.js';
 
@@ -22,11 +24,15 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     context = await decode(request, access, share);
     await filters.admit(context);
     const answer = await filters.answer();
-    if (answer) context.downstream.send(answer);
+    const guard = isGuarded(request.route.agent.settings, 'reply') ? new ReplyGuard(context, filters) : undefined;
+    if (answer) context.downstream.send(guard ? await guard.answer(answer) : answer);
     else if (proxy) {
       filters.requestSent();
       await proxy(context);
-    } else await relay(context, filters, await forward(context, filters));
+    } else {
+      const response = await forward(context, filters);
+      await relay(context, filters, guard ? await guard.response(response) : response);
+    }
   } catch (error) {
     share ??= beginCall(request);
     // Refusals cost time too, so a flood of them is slowed like any other. Shed calls must not queue.

@@ -4,11 +4,12 @@ import { parseReply, readReply, taskOfUnknownEvent } from '../a2a/json/reply.js'
 import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
+import { DecisionTally, isGuarded } from '../model/guardrail.js';
 import { Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import type { Share } from '../shares/shares.js';
 import { keyedLimit } from './concurrency.js';
-import { agentNamed, type PushRuntime, shareOf } from './deps.js';
+import { agentNamed, type GuardNotification, type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import { type Notification, problemOf } from './store.js';
 import { enqueued, type QueueEntry, queueProblem, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
@@ -89,33 +90,73 @@ export class CallbackReceiver {
     const { replica, trace } = webhook.registration;
     await readAhead(body, shareOf(this.#runtime, webhook));
     const json = parseReply(body);
-    const read = readReply(json, body.length, agent);
+    const tally = isGuarded(agent, 'reply') ? new DecisionTally() : undefined;
+    const read = readReply(json, body.length, tally ? {} : agent);
     const event = read.kind === 'unknown' ? { ...read, taskId: taskOfUnknownEvent(json) } : read;
     const taskId = webhook.taskId ?? event.taskId;
     const span = this.#runtime.pushTracer.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });
     try {
       await this.#checkTask(webhook, event);
-      await this.#runtime.ledger.observe(agent.name, read, { replica, trace, call: webhook.registration });
-      const shown = await this.#runtime.translate(agent.name, webhook.registration, event.taskId ?? '', {
-        body,
-        headers,
-      });
-      if (!shown) return span.end({ status: 200 });
+      const observe = (facts: AgentEvent) =>
+        this.#runtime.ledger.observe(agent.name, facts, { replica, trace, call: webhook.registration });
       // A caller must learn that its task has ended or needs input.
-      if (!event.state || !(isTerminal(event.state) || isWaitingOnCaller(event.state))) {
-        await this.#runtime.capacity.admit({
-          agent: agent.name,
-          caller: webhook.registration.caller,
-          bytes: body.length,
+      const isUrgent = event.state && (isTerminal(event.state) || isWaitingOnCaller(event.state));
+      const queue = async (shown: Notification, facts: AgentEvent, change?: Partial<Webhook>) => {
+        const { caller } = webhook.registration;
+        if (!isUrgent) await this.#runtime.capacity.admit({ agent: agent.name, caller, bytes: shown.body.length });
+        const notification = { ...shown, trace: span.trace };
+        await this.#enqueue(webhook.id, agent, { ...facts, size: shown.body.length }, notification, change);
+      };
+      if (tally) {
+        const source = { agent, webhook, taskId: event.taskId, share: shareOf(this.#runtime, webhook), tally };
+        const { notifications, held } = await this.#guarded(source, { body, headers }, (reason) =>
+          observe({ ...read, reason }),
+        );
+        const last = notifications.pop();
+        // Only text that was held comes before the notification's own event.
+        for (const shown of notifications) await queue(shown, { kind: 'artifact', size: 0, taskId: event.taskId });
+        if (last) await queue(last, event, { held });
+        else await this.#runtime.webhooks.update(webhook.id, (latest) => ({ ...latest, held }));
+      } else {
+        await observe(read);
+        const shown = await this.#runtime.translate(agent.name, webhook.registration, event.taskId ?? '', {
+          body,
+          headers,
         });
+        if (shown) await queue(shown, event);
       }
-      await this.#enqueue(webhook.id, agent, { ...event, size: shown.body.length }, { ...shown, trace: span.trace });
-      span.end({ status: 200 });
+      span.end({ status: 200, guardrails: tally?.summary });
     } catch (error) {
       const refusal = error instanceof Refusal ? error : undefined;
-      span.end({ status: refusal?.status ?? 500, error: refusal?.reason ?? 'INTERNAL_ERROR' });
+      span.end({
+        status: refusal?.status ?? 500,
+        error: refusal?.reason ?? 'INTERNAL_ERROR',
+        guardrails: tally?.summary,
+      });
       throw error;
     }
+  }
+
+  /** The task's state is recorded whatever the guardrails decide, but only with a reason that they have passed. */
+  async #guarded(
+    source: Parameters<GuardNotification>[0],
+    notification: Notification,
+    observe: (reason?: string) => Promise<unknown>,
+  ) {
+    const { webhooks, guard } = this.#runtime;
+    // The notification before this one may have changed what is held since the record was read.
+    const webhook = (await webhooks.read(source.webhook.id)) ?? source.webhook;
+    const checked = await guard({ ...source, webhook }, notification).catch(async (error) => {
+      await observe();
+      // What was held is part of what was denied, and would have every later notification denied too.
+      const { held } = webhook;
+      if (held && error instanceof Refusal && error.reason === 'GUARDRAIL_DENIED' && !error.cause) {
+        await webhooks.update(webhook.id, (latest) => ({ ...latest, held: { ...held, artifacts: [] } }));
+      }
+      throw error;
+    });
+    await observe(checked.reason);
+    return checked;
   }
 
   /** A notification that arrives before the send's reply binds the webhook, if that send may have started its task. */
@@ -156,7 +197,13 @@ export class CallbackReceiver {
   }
 
   /** Most agents never resend, so one that outruns a working webhook is slowed down instead of refused. */
-  async #enqueue(id: string, agent: AgentSettings, event: AgentEvent, notification: Notification): Promise<void> {
+  async #enqueue(
+    id: string,
+    agent: AgentSettings,
+    event: AgentEvent,
+    notification: Notification,
+    change?: Partial<Webhook>,
+  ): Promise<void> {
     const { webhooks } = this.#runtime;
     const { kind, state, size } = event;
     const deadline = Date.now() + MOVING_MS;
@@ -168,7 +215,8 @@ export class CallbackReceiver {
         const now = Date.now();
         const entry: QueueEntry = { receivedAt: now, size, kind, state };
         const problem = queueProblem(webhook, entry, backlog, agent.push);
-        if (!problem) return { ...enqueued(webhook, entry), accepted: true, expiresAt: renewedExpiry(agent) };
+        if (!problem)
+          return { ...enqueued(webhook, entry), ...change, accepted: true, expiresAt: renewedExpiry(agent) };
         const isMoving = !webhook.problem && webhook.queue.length > 0 && now < (webhook.deliveredAt ?? 0) + MOVING_MS;
         mustWait = isMoving && now < deadline;
         if (!mustWait) throw new Refusal('OVERLOADED', problem, { headers: { 'retry-after': '30' } });

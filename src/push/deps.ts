@@ -1,5 +1,6 @@
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { AccessRecord } from '../model/caller.js';
+import type { DecisionTally } from '../model/guardrail.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushTracer } from '../model/push-span.js';
 import type { Share, Shares } from '../shares/shares.js';
@@ -7,7 +8,7 @@ import type { Capacity } from '../tasks/capacity/capacity.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { Logger } from '../util/logger.js';
 import type { Notification, PushStore, WebhookRepository } from './store.js';
-import type { Registration, Webhook } from './webhook.js';
+import type { HeldText, Registration, Webhook } from './webhook.js';
 
 /** Resolves to the notification in the version of the call that set its webhook, or to nothing if that has no such event. */
 export type TranslateNotification = (
@@ -17,8 +18,15 @@ export type TranslateNotification = (
   notification: Notification,
 ) => Promise<Notification | undefined>;
 
+/** Resolves to what may be queued now, translated. `reason` is why the task failed. Rejects with a Refusal. */
+export type GuardNotification = (
+  source: { agent: AgentSettings; webhook: Webhook; taskId?: string; share: Share; tally: DecisionTally },
+  notification: Notification,
+) => Promise<{ notifications: Notification[]; reason?: string; held?: HeldText }>;
+
 export interface PushDeps {
   readonly translate: TranslateNotification;
+  readonly guard: GuardNotification;
   readonly store: PushStore;
   readonly ledger: Pick<Ledger, 'observe' | 'get'>;
   readonly capacity: Pick<Capacity, 'admit'>;

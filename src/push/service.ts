@@ -3,6 +3,7 @@ import type { AgentSettings } from '../config/settings.js';
 import type { Call } from '../model/call.js';
 import type { Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
+import { isGuarded } from '../model/guardrail.js';
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { Stored } from '../model/store-space.js';
@@ -59,6 +60,9 @@ export class PushService {
     if (!found) return manageFilter(context, (webhook) => this.#worker.end(webhook));
 
     if (mode === 'off') throw notSupported();
+    if (mode === 'passthrough' && isGuarded(agent, 'reply')) {
+      throw notSupported('the agent would call the webhook past its guardrails; set push.mode: relay');
+    }
     await this.#urls.check(found.url, agent.push, caller?.id);
     if (mode === 'passthrough') return undefined;
     if ((callbackUrl ?? settings().publicUrl) === undefined) throw notSupported('set publicUrl or push.callbackUrl');

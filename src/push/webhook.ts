@@ -61,6 +61,14 @@ export interface Queue {
 
 export const EMPTY_QUEUE: Queue = { length: 0, bytes: 0, endings: 0, questions: 0 };
 
+/** The end of the text in a task's notifications so far, which guardrails check together with the next. */
+export interface HeldText {
+  /** By artifact id: an update that is not yet queued, as 1.0's JSON. */
+  readonly artifacts: readonly (readonly [string, { update: string; follows: boolean }])[];
+  /** What has been queued. */
+  readonly before: { readonly artifact: string; readonly message: string };
+}
+
 /** One relayed push config and its queue. Times are epoch milliseconds. */
 export interface Webhook {
   /** The hash of the callback token. */
@@ -73,6 +81,7 @@ export interface Webhook {
   readonly configId?: string;
   /** The caller's URL and secrets as JSON text. Erased when the config is deleted. */
   readonly withheld?: string;
+  readonly held?: HeldText;
   readonly origin: string;
   readonly registration: Registration;
   /** Whether the agent is known to have taken the config. */

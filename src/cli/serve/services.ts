@@ -5,6 +5,7 @@ import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
 import { agentPoller } from '../../pipeline/get-task.js';
+import { notificationGuard } from '../../pipeline/guardrails/notification.js';
 import { probeReplica } from '../../pipeline/probe.js';
 import { notificationTranslator } from '../../pipeline/translation/notification.js';
 import { PushService } from '../../push/service.js';
@@ -61,8 +62,9 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     metrics,
     log,
     agents: perSnapshot(registry, ({ settings }) => new Map<string, AgentSettings>(Object.entries(settings.agents))),
-    poll: agentPoller(() => registry.current, shares),
+    poll: agentPoller(() => registry.current, shares, metrics),
   });
+  const translate = notificationTranslator(() => registry.current, metrics);
   const push = new PushService({
     store: stores.push,
     shares,
@@ -72,7 +74,8 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     pushTracer,
     log,
     settings: () => registry.current.settings,
-    translate: notificationTranslator(() => registry.current, metrics),
+    translate,
+    guard: notificationGuard(translate, metrics),
     stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),
   });
   stores.onLoss = () => ledger.recover();

@@ -69,6 +69,10 @@ function checkCallback(agent: unknown, report: Report): void {
 }
 
 function checkExtras(agent: unknown, report: Report): void {
+  for (const key of at(agent, 'guardrails', 0) === undefined ? [] : ['extraMethods', 'passthrough']) {
+    if (at(agent, key, 0) !== undefined)
+      report([key], `would pass by the agent's guardrails, which read only A2A; remove it, or write ${key}: []`);
+  }
   const bypass = 'is an A2A operation, which is served anyway and must not skip the ownership check; remove it';
   for (const [index, method] of textsOf(at(agent, 'extraMethods'))) {
     if (isA2aMethod(method)) report(['extraMethods', index], bypass);

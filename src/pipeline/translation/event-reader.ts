@@ -8,13 +8,15 @@ import type { Translation } from './translation.js';
 /** How long to wait for what an agent sends at once, if it sends it at all. */
 export const PEEK_MS = 100;
 
+type Source = Pick<Translation, 'context' | 'losses' | 'read'>;
+
 /** Reads an agent's stream into the model. Events that arrive together are given together. */
 export class EventReader {
   readonly #batches: AsyncGenerator<A2aReply[], void>;
   #pending: Promise<A2aReply[]> | undefined;
   #putBack: A2aReply[] | undefined;
 
-  constructor(translation: Translation, format: StreamFormat, response: AgentResponse, lease: BufferLease) {
+  constructor(translation: Source, format: StreamFormat, response: AgentResponse, lease: BufferLease) {
     this.#batches = readBatches(translation, format, response, lease);
   }
 
@@ -49,12 +51,7 @@ export class EventReader {
   }
 }
 
-async function* readBatches(
-  translation: Translation,
-  format: StreamFormat,
-  response: AgentResponse,
-  lease: BufferLease,
-) {
+async function* readBatches(translation: Source, format: StreamFormat, response: AgentResponse, lease: BufferLease) {
   const { share, route } = translation.context;
   const { maxResponseSize } = route.agent.settings;
   const splitter = format.splitter();
@@ -76,7 +73,7 @@ async function* readBatches(
     if (batch.length > 0) yield batch;
     if (cut !== -1) {
       throw unusableReply(
-        'an event is larger than maxResponseSize, or than the room for buffers, so it cannot be translated',
+        'an event is larger than maxResponseSize, or than the room for buffers, so it cannot be translated or checked',
       );
     }
     lease.resize(splitter.heldBytes);

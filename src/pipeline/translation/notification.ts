@@ -64,7 +64,7 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
 }
 
 /** Only 1.0 wraps its notifications. */
-function dialectOf(body: Buffer): Dialect {
+export function dialectOf(body: Buffer): Dialect {
   const json = parseReply(body);
   const isWrapped = isObject(json) && ['task', 'message', 'statusUpdate', 'artifactUpdate'].some((key) => key in json);
   return DIALECTS.jsonrpc[isWrapped ? '1.0' : '0.3'];

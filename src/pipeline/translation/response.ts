@@ -64,13 +64,17 @@ export async function translateResponse(translation: Translation, received: Agen
   }
 }
 
-async function readWhole({ context }: Translation, response: AgentResponse, lease: BufferLease): Promise<Buffer> {
+export async function readWhole(
+  { context }: Pick<Translation, 'context'>,
+  response: AgentResponse,
+  lease: BufferLease,
+): Promise<Buffer> {
   const { share, downstream, route } = context;
   const body = new ByteList();
   for await (const chunk of response.body) {
     body.add(chunk);
     if (body.size > route.agent.settings.maxResponseSize) {
-      throw unusableReply('the reply is larger than maxResponseSize, so it cannot be translated');
+      throw unusableReply('the reply is larger than maxResponseSize, so it cannot be translated or checked');
     }
     if (body.size <= SMALL_BODY_BYTES) continue;
     if (!lease.resize(body.size)) throw overloaded();
@@ -95,6 +99,6 @@ async function readReply(translation: Translation, status: number, body: Buffer)
   };
 }
 
-async function* only(bytes: Buffer): AsyncGenerator<Buffer> {
+export async function* only(bytes: Buffer): AsyncGenerator<Buffer> {
   yield bytes;
 }

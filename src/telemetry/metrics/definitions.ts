@@ -105,6 +105,9 @@ export const AGENT_METRICS = {
   securityChanges: counter('security_changes_total', "Changes in the requirements of the agent's card.", 'result'),
   translated: counter('translated_requests_total', 'Calls sent to the agent in another dialect.', 'from', 'to'),
   translationDrops: counter('translation_drops_total', 'What a translation could not carry.', 'what'),
+  guardrailDecisions: counter('guardrail_decisions_total', 'Checks by a guardrail.', 'phase', 'decision'),
+  guardrailDuration: histogram('guardrail_duration_seconds', 'Time that one check took.', CALL_BUCKETS),
+  guardrailDrops: counter('guardrail_drops_total', 'What was dropped because no guardrail could read it.', 'what'),
   push: counter('push_notifications_total', 'Relayed push notifications, at each step.', 'result'),
 };
 

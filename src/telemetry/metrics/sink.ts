@@ -37,6 +37,12 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
     callTranslated: (agent, from, to) =>
       of(agent).translated.inc({ from: `${from.binding} ${from.version}`, to: `${to.binding} ${to.version}` }),
     translationDropped: (agent, what, count) => of(agent).translationDrops.inc({ what }, count),
+    guardrailDecided(agent, phase, decision, seconds) {
+      const { guardrailDecisions, guardrailDuration } = of(agent);
+      guardrailDecisions.inc({ phase, decision });
+      observe(guardrailDuration, {}, seconds);
+    },
+    guardrailDropped: (agent, what, count) => of(agent).guardrailDrops.inc({ what }, count),
     reloaded(ok) {
       metrics.gateway.reloads.inc({ result: ok ? 'ok' : 'failed' });
       metrics.gateway.lastReloadOk.set(ok ? 1 : 0);

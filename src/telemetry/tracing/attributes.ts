@@ -38,6 +38,7 @@ export const ATTRIBUTE = {
   streamEnd: 'a2a_gateway.stream.end',
   eventSize: 'a2a_gateway.event.size',
   artifactId: 'a2a_gateway.artifact.id',
+  guardrails: 'a2a_gateway.guardrail.decisions',
   pushAttempt: 'a2a_gateway.push.attempt',
 } as const;
 

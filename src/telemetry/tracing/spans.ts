@@ -31,6 +31,7 @@ export function describeCall(span: Span, report: CallReport): void {
   set(span, ATTRIBUTE.outcome, report.outcome);
   set(span, ATTRIBUTE.caller, clip(report.caller?.name));
   set(span, ATTRIBUTE.replica, report.replica);
+  set(span, ATTRIBUTE.guardrails, report.guardrails);
   if (report.stream) describeStream(span, report.stream);
 
   const error = errorTypeOf(report);
@@ -105,12 +106,13 @@ export function createPushTracer(tracing: Tracing): PushTracer {
       return {
         trace,
         headers,
-        end({ status, error, attempt } = {}) {
+        end({ status, error, attempt, guardrails } = {}) {
           if (!span) return;
           set(span, ATTRIBUTE.agent, agent);
           set(span, ATTRIBUTE.taskId, taskId);
           set(span, ATTRIBUTE.httpStatus, status);
           set(span, ATTRIBUTE.pushAttempt, attempt);
+          set(span, ATTRIBUTE.guardrails, guardrails);
           if (error) markFailed(span, error);
           span.end();
         },

@@ -1,0 +1,141 @@
+import { open } from '../../a2a/json/raw/open.js';
+import { writeJson } from '../../a2a/json/raw/write.js';
+import { Losses } from '../../a2a/translate/losses.js';
+import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
+import type { AgentSettings } from '../../config/settings.js';
+import type { Decision, DecisionTally, Phase } from '../../model/guardrail.js';
+import type { MetricsSink } from '../../model/metrics-sink.js';
+import { Refusal } from '../../model/refusal.js';
+import type { Share } from '../../shares/shares.js';
+import type { JsonObject } from '../../util/json.js';
+import { messageOf } from '../../util/logger.js';
+import { redactedUrl } from '../../util/url.js';
+import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
+import { type Places, placesOfReply, placesOfRequest } from './places.js';
+import { View, type ViewOptions } from './view.js';
+
+/** A reason that shares this many characters in a row with the message quotes it. */
+const QUOTE_LENGTH = 10;
+
+/** The call or notification whose messages are checked. */
+export interface Occasion {
+  readonly agent: AgentSettings;
+  readonly operation: string;
+  readonly caller: string | undefined;
+  readonly taskId: string | undefined;
+  readonly share: Share;
+  readonly metrics: MetricsSink;
+  readonly tally?: DecisionTally;
+  readonly isKnown?: ViewOptions['isKnown'];
+}
+
+type Options = Pick<ViewOptions, 'before' | 'checked' | 'fixed'>;
+
+/** Takes messages through the agent's guardrails for one phase, in order. Each method rejects with a Refusal. */
+export class Inspector {
+  /** What was left out on the way. `countDrops` empties it. */
+  readonly losses = new Losses();
+  /** The characters of overlap. */
+  readonly window: number;
+  readonly #phase: Phase;
+  readonly #occasion: Occasion;
+  readonly #guardrails: readonly Guardrail[];
+  #taskId: string | undefined;
+
+  constructor(phase: Phase, occasion: Occasion) {
+    this.#phase = phase;
+    this.#occasion = occasion;
+    this.#taskId = occasion.taskId;
+    this.#guardrails = occasion.agent.guardrails.filter(({ phases }) => phases.includes(phase));
+    this.window = Math.max(...this.#guardrails.map(({ window }) => window));
+  }
+
+  request(request: A2aRequest): Promise<A2aRequest> {
+    return this.#check(request, placesOfRequest, {});
+  }
+
+  async reply(reply: A2aReply, options: Options = {}): Promise<A2aReply> {
+    this.noteTask(reply);
+    const checked = await this.#check(reply, placesOfReply, options);
+    if (!checked.card || checked.card === reply.card) return checked;
+    // No signature holds for a changed card.
+    return { card: { ...(open(checked.card) as JsonObject), signatures: undefined } };
+  }
+
+  /** The hook is told of a send's task once the agent has named it. */
+  noteTask({ task, statusUpdate, artifactUpdate, message }: A2aReply): void {
+    this.#taskId ??= task?.id ?? (statusUpdate ?? artifactUpdate ?? message)?.taskId;
+  }
+
+  dropped(what: string, count = 1): void {
+    if (count > 0) this.#occasion.metrics.guardrailDropped(this.#occasion.agent.name, what, count);
+  }
+
+  countDrops(): void {
+    for (const [what, count] of this.losses.counts) this.dropped(what, count);
+    this.losses.counts.clear();
+  }
+
+  async #check<Subject>(subject: Subject, places: Places<Subject>, given: Options): Promise<Subject> {
+    const { share, isKnown } = this.#occasion;
+    const options = { ...given, isKnown, losses: this.losses };
+    let current = subject;
+    for (const guardrail of this.#guardrails) {
+      for (const joins of [true, false]) {
+        const view = share.timed(() => new View(current, places, options, joins));
+        const result = view.parts.length > 0 ? await this.#decide(guardrail, view) : undefined;
+        current = result?.subject ?? view.subject;
+        if (result?.isDone !== false) break;
+      }
+    }
+    return current;
+  }
+
+  /** Undefined when the message passes unchanged. */
+  async #decide<Subject>(guardrail: Guardrail, view: View<Subject>) {
+    const { agent, operation, caller = null, share, metrics, tally } = this.#occasion;
+    const [phase, taskId, began] = [this.#phase, this.#taskId ?? null, performance.now()];
+    const count = (decision: Decision) => {
+      tally?.add(phase, decision);
+      metrics.guardrailDecided(agent.name, phase, decision, (performance.now() - began) / 1000);
+    };
+    const name = `the guardrail at ${redactedUrl(new URL(guardrail.url))}`;
+    const body = share.timed(() =>
+      writeJson({ phase, agent: agent.name, operation, caller, taskId, parts: view.parts }),
+    );
+    let answer: HookAnswer | undefined;
+    let failure: unknown;
+    try {
+      answer = await inTurn(guardrail, share, () => askHook(guardrail, body, share));
+      // Never allowed through, or a caller could get past the hook by keeping it busy.
+      failure = new Error('too many checks were waiting for it');
+    } catch (error) {
+      if (guardrail.failure === 'allow') return void count('failed_open');
+      failure = error;
+    }
+    if (!answer) {
+      count('failed_closed');
+      const message = `A guardrail could not check the ${phase}, so it was not passed on. Tell the gateway's operator.`;
+      throw new Refusal('GUARDRAIL_DENIED', message, {
+        detail: `${name} failed: ${messageOf(failure)}`,
+        cause: failure,
+      });
+    }
+    if (answer.action === 'pass') return void count('pass');
+    const { parts, reason } = { parts: undefined, reason: undefined, ...answer };
+    const replaced = parts && share.timed(() => view.replaced(parts));
+    count(replaced ? 'replace' : 'deny');
+    if (replaced) return replaced;
+    const because = reason && !quotes(reason, body.subarray(body.indexOf('"parts":'))) ? `: ${reason}` : '';
+    const detail = `${name} ${parts ? 'changed an id or a push config, which cannot be changed' : 'denied it'}`;
+    throw new Refusal('GUARDRAIL_DENIED', `A guardrail denied the ${phase}${because.replace(/\.$/, '')}.`, { detail });
+  }
+}
+
+/** A reason reaches the caller and the console, so it must not bring along what was denied. */
+function quotes(reason: string, parts: Buffer): boolean {
+  const text = JSON.stringify(reason).slice(1, -1);
+  const length = Math.min(QUOTE_LENGTH, text.length);
+  for (let at = 0; at + length <= text.length; at++) if (parts.includes(text.slice(at, at + length))) return true;
+  return false;
+}

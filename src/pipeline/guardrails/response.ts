@@ -1,0 +1,169 @@
+import type { Envelope, StreamFormat } from '../../a2a/codec.js';
+import { isList, itemsOf, memberOf } from '../../a2a/json/raw/open.js';
+import { rawJson, writeJson } from '../../a2a/json/raw/write.js';
+import { asBuffer, ReplyEnvelope } from '../../a2a/translate/envelope.js';
+import { Losses } from '../../a2a/translate/losses.js';
+import type { A2aReply } from '../../a2a/translate/model.js';
+import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-objects.js';
+import type { AgentEvent } from '../../model/agent-event.js';
+import { isSend, isStreaming } from '../../model/call.js';
+import type { HeaderMap, PlainReply } from '../../model/http.js';
+import type { BufferLease } from '../../shares/buffers.js';
+import { overloaded } from '../../shares/shortages.js';
+import type { AgentResponse } from '../../upstream/client.js';
+import { unusableReply } from '../../upstream/failures.js';
+import { runInTurns } from '../../util/turns.js';
+import type { CallContext } from '../context.js';
+import type { FilterChain } from '../filter-chain.js';
+import { findStream } from '../find-stream.js';
+import { EventReader } from '../translation/event-reader.js';
+import { only, readWhole } from '../translation/response.js';
+import { harmlessHeaders } from './headers.js';
+import type { Inspector } from './inspector.js';
+import { inspectorOf } from './occasion.js';
+import { Overlap } from './overlap.js';
+
+/**
+ * Writes what an agent says anew from what its guardrails let through, so no byte of the agent's passes unread. It runs
+ * before the filters and telemetry, which therefore keep only checked text.
+ */
+export class ReplyGuard {
+  readonly context: CallContext;
+  readonly losses: Losses;
+  readonly #filters: FilterChain;
+  readonly #inspector: Inspector;
+
+  constructor(context: CallContext, filters: FilterChain) {
+    this.context = context;
+    this.#filters = filters;
+    this.#inspector = inspectorOf(context, 'reply');
+    this.losses = this.#inspector.losses;
+  }
+
+  /** A filter's own answer, which is made of what the agent said. */
+  async answer({ status, body }: PlainReply): Promise<PlainReply> {
+    return this.#checked(await this.#decode(status, asBuffer(body)), status, {});
+  }
+
+  async response(received: AgentResponse): Promise<AgentResponse> {
+    const { call, codec, share, downstream, head } = this.context;
+    const lease = share.lease({ evict: () => downstream.abort(overloaded()) });
+    const close = () => {
+      received.close();
+      lease.resize(0);
+    };
+    const { status, replica, url, sentAt } = received;
+    const { kept, dropped } = harmlessHeaders(received.headers, head.headers);
+    try {
+      const mayStream = status < 300 && (isStreaming(call.method) || isSend(call.method));
+      let found = { format: mayStream ? codec.streamFormat(received.headers) : undefined, response: received };
+      if (mayStream && !found.format && isStreaming(call.method)) found = await findStream(codec, received);
+      // A caller needs the challenge of an agent that checks credentials itself, so it is shown to the hook.
+      const challenge = status === 401 || status === 403 ? received.headers['www-authenticate'] : undefined;
+      this.#inspector.dropped('header', dropped - (challenge ? 1 : 0));
+      if (found.format) {
+        const body = this.#events(found.format, found.response, lease);
+        return { status: 200, headers: { ...kept, ...codec.streamHeaders }, body, replica, url, sentAt, close };
+      }
+      const message = await this.#decode(status, await readWhole(this, found.response, lease));
+      const began = performance.now();
+      const reply = await this.#checked(message, status, challenge ? { 'www-authenticate': challenge } : {}).catch(
+        async (error) => {
+          await this.#record(message, status);
+          throw error;
+        },
+      );
+      lease.resize(0);
+      const [headers, body] = [{ ...kept, ...reply.headers }, only(asBuffer(reply.body))];
+      // The time that the check took is the gateway's, and not the agent's.
+      return { status: reply.status, headers, body, replica, url, sentAt: sentAt + performance.now() - began, close };
+    } catch (error) {
+      close();
+      throw error;
+    }
+  }
+
+  /** A reply, or with no `status` an event. Undefined when it is no answer to this call. */
+  async read(message: Envelope<AgentEvent>, status?: number): Promise<A2aReply | undefined> {
+    const { codec, call, share } = this.context;
+    const read = () => new ReplyEnvelope({ codec, call, status }, message, this.losses).full();
+    const reply = message.bytes.length <= STEP_BYTES ? share.timed(read) : await runInTurns(readInSteps(read), share);
+    if (!reply?.error) return reply;
+    if (message.value === undefined && message.bytes.length > 0) this.#inspector.dropped('error_body');
+    if (!isList(reply.error.data)) return reply;
+    // gRPC's details of other types than ErrorInfo are bytes that a hook could not read.
+    const details = [...itemsOf(reply.error.data)];
+    const readable = details.filter((detail) => memberOf(detail, 'base64') === undefined);
+    this.#inspector.dropped('error_details', details.length - readable.length);
+    if (readable.length === details.length) return reply;
+    return { error: { ...reply.error, data: readable.length > 0 ? rawJson(writeJson(readable)) : undefined } };
+  }
+
+  async #decode(status: number, body: Buffer): Promise<Envelope<AgentEvent>> {
+    const { codec, share } = this.context;
+    await codec.readAhead?.(body, share);
+    return share.timed(() => codec.decodeReply(status, body, {}));
+  }
+
+  async #checked(message: Envelope<AgentEvent>, status: number, headers: HeaderMap): Promise<PlainReply> {
+    const { call, codec, share } = this.context;
+    try {
+      const reply = await this.read(message, status);
+      if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
+      const checked = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
+      if (message.bytes.length > STEP_BYTES) await codec.writeAhead?.(checked, share);
+      // An agent may answer a streaming call with one result, but a client takes only a stream.
+      const encoded = share.timed(() =>
+        isStreaming(call.method) && !checked.error
+          ? { status: 200, headers: codec.streamHeaders, body: codec.encodeEvent(checked, call, this.losses) }
+          : codec.encodeReply(checked, call, this.losses),
+      );
+      return { ...encoded, headers: { ...headers, ...encoded.headers } as PlainReply['headers'] };
+    } finally {
+      this.#inspector.countDrops();
+    }
+  }
+
+  async *#events(format: StreamFormat, response: AgentResponse, lease: BufferLease): AsyncGenerator<Buffer> {
+    const { call, codec, share, downstream } = this.context;
+    const events = new EventReader(this, format, response, lease);
+    const overlap = new Overlap(this.#inspector);
+    const encode = (event: A2aReply) => share.timed(() => codec.encodeEvent(event, call, this.losses));
+    /** From the first event of which nothing has been passed on. */
+    let unrecorded: A2aReply[] = [];
+    try {
+      for (let batch = await events.take(); batch.length > 0; batch = await events.take()) {
+        unrecorded = [...batch];
+        for (const event of batch) {
+          downstream.signal.throwIfAborted();
+          let isPassed = false;
+          for await (const checked of overlap.take(event)) {
+            yield encode(checked);
+            isPassed = true;
+          }
+          if (isPassed) unrecorded = unrecorded.slice(unrecorded.indexOf(event) + 1);
+        }
+        this.#inspector.countDrops();
+      }
+      for await (const checked of overlap.flush()) yield encode(checked);
+    } catch (error) {
+      const written = codec.streamFormat(codec.streamHeaders);
+      for (const event of unrecorded) {
+        const message = written?.decodeEvent(codec.encodeEvent(event, call, new Losses()), {});
+        if (message) await this.#record(message);
+      }
+      throw error;
+    } finally {
+      this.#inspector.countDrops();
+    }
+  }
+
+  /** The agent has acted on the call, so its task gets an owner and a state, though the caller is not told of it. */
+  async #record(message: Envelope<AgentEvent>, status?: number): Promise<void> {
+    const [filters, unread] = [this.#filters, () => undefined];
+    this.context.stats.event(message.facts);
+    const recorded = status === undefined ? filters.onEvent(message, unread) : filters.onReply(message, status, unread);
+    // The call is being refused already.
+    await recorded?.catch(() => {});
+  }
+}
