@@ -120,11 +120,12 @@ export class NamespaceWatch {
   #serve(): void {
     const until = performance.now() + TURN_MS;
     for (const name of this.#changed) {
-      if (performance.now() > until) return this.#schedule();
+      if (performance.now() > until) break;
       this.#changed.delete(name);
       this.#serveOne(name);
     }
-    this.isListed = true;
+    if (this.#changed.size > 0) this.#schedule();
+    else this.isListed = true;
   }
 
   #serveOne(name: string): void {
