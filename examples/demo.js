@@ -104,6 +104,7 @@ The gateway is serving three sample agents, and sample callers are keeping them 
   Open the console   ${adminUrl}/
   Metrics            ${adminUrl}/metrics
   Catalog            ${url}/agents
+  MCP                ${url}/mcp (with X-API-Key: ${keyOf('analyst')})
 
   weather            ${url}/agents/weather/    A2A 1.0, public, streams
   travel             ${url}/agents/travel/     A2A 1.0, API key, asks questions

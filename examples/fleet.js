@@ -65,7 +65,7 @@ export async function startFleet({ host, pace = 400 } = {}) {
       const config = parse(readFileSync(new URL('gateway.yaml', import.meta.url), 'utf8'));
       for (const [name, { url }] of Object.entries(agents)) config.agents[name].url = url;
       config.agents.research.push.callbackUrl = gatewayUrl;
-      return { consumers: config.consumers, defaults: config.defaults, agents: config.agents };
+      return { mcp: config.mcp, consumers: config.consumers, defaults: config.defaults, agents: config.agents };
     },
     /** An official client that calls `agent` through the gateway with the key of `consumer`, if one is named. */
     client(gatewayUrl, agent, consumer, binding) {

@@ -1,5 +1,5 @@
 # The gateway's config for the demo fleet, as docker-compose.yml mounts it.
-# `npm run demo` takes `consumers`, `defaults` and `agents` from here, with addresses of its own.
+# `npm run demo` takes `mcp`, `consumers`, `defaults` and `agents` from here, with addresses of its own.
 listen: 0.0.0.0:8080
 admin:
   listen: 0.0.0.0:9464
@@ -7,6 +7,8 @@ admin:
   traceUrl: ${TRACE_URL}
 store:
   redis: ${REDIS_URL}
+mcp:
+  enabled: true
 
 # Real keys come from `a2a-gateway keys new`, and are written here as hashes.
 consumers:

@@ -53,7 +53,10 @@ export function afterSending(refusal: Refusal, { method }: Call): Refusal {
   );
 }
 
-export function asRefusal({ info: { agent, requestId }, services }: RequestContext<unknown>, error: unknown): Refusal {
+export function asRefusal(
+  { info: { agent, requestId }, services }: Pick<RequestContext, 'info' | 'services'>,
+  error: unknown,
+): Refusal {
   if (error instanceof Refusal) return error;
   const stack = error instanceof Error ? error.stack : undefined;
   services.log.error({ agent, requestId, stack }, 'a call failed inside the gateway; please report this');

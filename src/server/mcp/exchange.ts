@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
+import { createMcpHandler, McpServer, ProtocolError, ProtocolErrorCode } from '@modelcontextprotocol/server';
 import { TasksExtension } from '@modelcontextprotocol/server/ext/tasks';
 import { Refusal } from '../../model/refusal.js';
 import { ClientDisconnected } from '../../pipeline/downstream.js';
+import { asRefusal } from '../../pipeline/refuse.js';
 import { messageOf } from '../../util/logger.js';
 import { VERSION } from '../../util/package.js';
 import type { Cancellations } from './cancellations.js';
@@ -91,10 +92,20 @@ export class Exchange {
       const { exactData } = this.#message;
       const result = callTool({ context, request, handles, tasks, client: client(), canceled, exactData }, params);
       this.#work = result;
-      return result.finally(unwatch);
+      return result.catch((error) => this.#rethrow(error)).finally(unwatch);
     });
     server.onerror = (error) => context.deps.services.log.debug({ error: messageOf(error) }, 'an MCP exchange failed');
     return mcp;
+  }
+
+  /** The SDK would show the client any error's message, and the operator nothing. */
+  #rethrow(error: unknown): never {
+    if (error instanceof ProtocolError) throw error;
+    const { info, deps } = this.#context;
+    throw new ProtocolError(
+      ProtocolErrorCode.InternalError,
+      asRefusal({ info, services: deps.services }, error).message,
+    );
   }
 
   async #relay(response: Response): Promise<void> {

@@ -1,8 +1,10 @@
 import { request } from 'node:http';
 import { ClientCredentialsProvider } from '@modelcontextprotocol/client';
 import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
+import { Agent, fetch as undiciFetch } from 'undici';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { API_KEY_SECURITY, sdkAgent } from '../../support/agents.js';
+import { testCa } from '../../support/certificates.js';
 import { cleanUp } from '../../support/cleanup.js';
 import { as, consumersNamed, keyOf } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
@@ -10,7 +12,7 @@ import { mcpClient, postMcp } from '../../support/mcp.js';
 import { AUDIENCE, scriptedIssuer } from '../../support/oidc.js';
 
 const PATIENCE = { timeout: 20_000, interval: 20 };
-const LONG_NAME = `team.${'a'.repeat(59)}`;
+const LONG_NAME = `team.${'a'.repeat(122)}`;
 const bearer = (token) => ({ authorization: `Bearer ${token}` });
 const oauth = (scope) => ({
   schemes: {
@@ -19,11 +21,11 @@ const oauth = (scope) => ({
   requirements: [{ oauth: [scope] }],
 });
 
-let site;
-let issuer;
-let echo;
-let keyed;
-let wordy;
+let site = null;
+let issuer = null;
+let echo = null;
+let keyed = null;
+let wordy = null;
 
 function config({ mcp, agents, ...rest } = {}) {
   return ({ url }) => ({
@@ -138,8 +140,8 @@ describe('the tools', () => {
       },
       { ...PATIENCE, interval: 400 },
     );
-    const names = await current.toolNames();
-    expect(names.slice(2)).toEqual([`new-${added}`, 'query', LONG_NAME, 'search_agents', 'call_agent']);
+    const names = ['declared', 'forward', `new-${added}`, 'query', LONG_NAME, 'search_agents', 'call_agent'];
+    await vi.waitFor(async () => expect(await current.toolNames()).toEqual(names), PATIENCE);
   });
 });
 
@@ -217,6 +219,26 @@ describe('authorization', () => {
     const seen = [...echo.calls().slice(-2), keyed.calls().at(-1)].map(({ url, headers }) => ({ url, headers }));
     expect(seen.map(({ headers }) => headers['x-a2a-gateway-caller'])).toEqual(['corp:alice', 'alice', 'alice']);
     for (const secret of [token, keyOf('alice'), 'crumb']) expect(JSON.stringify(seen)).not.toContain(secret);
+  });
+
+  test('takes a client certificate for an agent that asks for one', async () => {
+    const ca = testCa();
+    const { certFile: cert, keyFile: key } = ca.server();
+    const security = { schemes: { tls: { type: 'mutualTLS' } }, requirements: [{ tls: [] }] };
+    const secure = await gateway({
+      tls: { cert, key, clientCa: ca.caFile },
+      consumers: { ...consumersNamed('alice'), robot: { certificates: ['CN=robot'] } },
+      mcp: { enabled: true },
+      agents: { mutual: { url: echo.url, security }, plain: { url: echo.url } },
+    });
+    const toolsWith = async (name, headers) => {
+      const dispatcher = new Agent({ connect: { ca: ca.ca, ...ca.client(name) } });
+      cleanUp(() => dispatcher.destroy());
+      const transport = { fetch: (url, init) => undiciFetch(url, { ...init, dispatcher }) };
+      return (await mcpClient(secure, { era: '2025', headers, transport })).toolNames();
+    };
+    expect(await toolsWith('robot')).toEqual(['mutual']);
+    expect(await toolsWith('nobody', as('alice').headers)).toEqual(['plain']);
   });
 
   test('ends a call whose caller is revoked', async () => {

@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { keyOf as demoKey, startFleet } from '../../../examples/fleet.js';
 import { plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
 import { cleanUp } from '../../support/cleanup.js';
-import { as, consumersNamed, sharedStore, startStream, taskIn } from '../../support/fleet.js';
+import { as, consumersNamed, sharedStore, taskIn } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { ERAS, mcpClient, postMcp } from '../../support/mcp.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
@@ -11,6 +11,16 @@ import { hasRedis, startRedis } from '../../support/redis.js';
 const PATIENCE = { timeout: 20_000, interval: 20 };
 const consumers = consumersNamed('alice', 'bob');
 const accept = (answer) => ({ action: 'accept', content: { answer } });
+const emit = ({ response, json }, result) =>
+  response.write(`data: ${JSON.stringify({ jsonrpc: '2.0', id: json.id, result })}\n\n`);
+
+function startStream(call) {
+  const task = taskIn('WORKING');
+  call.response.writeHead(200, { 'content-type': 'text/event-stream' });
+  emit(call, { task });
+  return { task };
+}
+
 const lastTaskOf = (agent) => agent.turns.at(-1).taskId;
 
 /** Starts a call that the agent holds, and resolves once the gateway has reported its progress. */
@@ -23,11 +33,11 @@ async function held(mcp, name, options = {}) {
 }
 
 describe('the demo fleet', () => {
-  let site;
+  let site = null;
   beforeAll(async () => {
     const fleet = await startFleet({ pace: 2 });
     cleanUp(() => fleet.stop());
-    site = await gateway(({ url }) => ({ ...fleet.config(url), mcp: { enabled: true } }));
+    site = await gateway(({ url }) => fleet.config(url));
     await fleet.client(site.url, 'weather');
   });
   const keyed = (consumer) => ({ authorization: `Bearer ${demoKey(consumer)}` });
@@ -70,9 +80,9 @@ describe('the demo fleet', () => {
 });
 
 describe('a tool call', () => {
-  let site;
-  let agents;
-  let script;
+  let site = null;
+  let agents = null;
+  let script = null;
   const config = (mcp = {}) => ({
     consumers,
     mcp: { enabled: true, maxBodySize: '1MiB', ...mcp },
@@ -134,7 +144,7 @@ describe('a tool call', () => {
   });
 
   test.each(ERAS)('carries text, files and data both ways for %s', async (era) => {
-    let sent;
+    let sent = null;
     script = ({ json, result }) => {
       sent = json.params.message;
       result(
@@ -176,7 +186,7 @@ describe('a tool call', () => {
   });
 
   test("keeps large numbers exact, and names the card's tenant", async () => {
-    let sent;
+    let sent = null;
     script = ({ body, json, response }) => {
       sent = String(body);
       const reply = JSON.stringify({ jsonrpc: '2.0', id: json.id, result: message([{ data: { id: 0 } }]) });
@@ -196,7 +206,10 @@ describe('a tool call', () => {
     [{ message: 'a', cancel: true }, /To cancel/],
     [{ message: 'a', handle: 'x'.repeat(100) }, /handle is unknown/],
   ])('with %j tells the model what is wrong', async (args, why) => {
-    expect(await (await alice()).call('echo', args)).toMatchObject({ isError: true, content: [{ text: why }] });
+    expect(await (await alice()).call('echo', args)).toMatchObject({
+      isError: true,
+      content: [{ text: expect.stringMatching(why) }],
+    });
   });
 
   test('refuses an answer that outgrows mcp.maxBodySize in chunks', async () => {
@@ -204,8 +217,7 @@ describe('a tool call', () => {
       const stream = startStream(call);
       for (let chunk = 0; chunk < 5; chunk++) {
         const artifact = { artifactId: 'a', parts: [{ text: 'x'.repeat(300_000) }] };
-        const result = { artifactUpdate: { taskId: stream.task.id, artifact, append: true } };
-        call.response.write(`data: ${JSON.stringify({ jsonrpc: '2.0', id: call.json.id, result })}\n\n`);
+        emit(call, { artifactUpdate: { taskId: stream.task.id, artifact, append: true } });
       }
     };
     const result = await (await alice()).call('scripted', { message: 'all' });
@@ -238,7 +250,7 @@ describe('a tool call', () => {
   });
 
   test('asks for the task when its stream breaks', async () => {
-    let task;
+    let task = null;
     script = (call) => {
       if (task)
         return call.result({
