@@ -18,6 +18,7 @@ interface AdminReplica {
   readonly release?: string;
   readonly weight: number;
   readonly isDraining: boolean;
+  readonly isNotReady?: boolean;
   readonly healthy: boolean;
   readonly busy: number;
   readonly problem?: string;

@@ -36,8 +36,12 @@ export class Reflector<Raw extends KubernetesObject, Kept> {
   async follow(api: KubernetesApi, collection: Collection, stop: AbortSignal): Promise<void> {
     let version: string | undefined;
     let failures = 0;
+    let openedAt = 0;
     const handler = {
-      opened: () => this.#setFailure(undefined),
+      opened: () => {
+        openedAt = performance.now();
+        this.#setFailure(undefined);
+      },
       event: (type: string, object: KubernetesObject) => {
         version = object.metadata?.resourceVersion;
         if (type !== 'BOOKMARK') this.#put(nameOf(object), type === 'DELETED' ? undefined : (object as Raw));
@@ -54,6 +58,7 @@ export class Reflector<Raw extends KubernetesObject, Kept> {
         // A list mends every cause: an expired version, and a cluster restored to an earlier one.
         version = undefined;
         // One broken watch is routine.
+        if (openedAt > began && performance.now() - openedAt > MAX_RETRY_MS) failures = 0;
         if (++failures > 1 || !this.isListed) this.#setFailure(error as ApiError);
       }
       const longest = this.failure?.status === 403 ? MAX_FORBIDDEN_RETRY_MS : MAX_RETRY_MS;

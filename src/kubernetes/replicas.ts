@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { ReplicaSpec } from '../model/replica-spec.js';
+import { POD_ID, type ReplicaSpec } from '../model/replica-spec.js';
 import { forbiddenAddress } from '../util/reach.js';
 import { hostAndPort } from '../util/url.js';
 import { type Pod, type Service, type Slice, WEIGHT } from './objects.js';
@@ -42,7 +42,7 @@ export function replicasOf(
         continue;
       }
       const id = ref
-        ? `pod:${ref.uid ?? `${routing.namespace}/${ref.name}`}`
+        ? POD_ID + (ref.uid ?? `${routing.namespace}/${ref.name}`)
         : `endpoint:${hostAndPort(address, port)}`;
       const named = ref && pods.get(ref.name);
       const pod = named && (ref.uid ?? named.uid) === named.uid ? named : undefined;
@@ -54,7 +54,13 @@ export function replicasOf(
       if (known) {
         // While a pod moves between slices, or one family's slice lags, the two may disagree.
         const terminating = known.terminating || isTerminating;
-        replicas.set(id, { ...known, terminating, weight: terminating ? 0 : Math.max(weight, known.weight ?? 0) });
+        const notReady = known.notReady && !isReady && !terminating;
+        replicas.set(id, {
+          ...known,
+          terminating,
+          notReady,
+          weight: terminating ? 0 : Math.max(weight, known.weight ?? 0),
+        });
       } else if (replicas.size < MAX_REPLICAS) {
         const release = pod?.release || routing.release || undefined;
         const name = ref?.name ?? hostAndPort(address, port);
@@ -65,6 +71,7 @@ export function replicasOf(
           weight,
           release,
           terminating: isTerminating,
+          notReady: !isReady && !isTerminating,
         });
       } else warnings.add(`only ${MAX_REPLICAS} endpoints are used; make the Service select fewer pods`);
     }

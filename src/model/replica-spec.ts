@@ -12,7 +12,12 @@ export interface ReplicaSpec {
   readonly release?: string;
   /** It is about to stop, so it serves its tasks but starts no others, even in its own contexts. */
   readonly terminating?: boolean;
+  /** Its pod is not ready, which is why its weight is 0. Unlike draining, nobody asked for that. */
+  readonly notReady?: boolean;
 }
+
+/** Starts the `id` of a pod. It is stored with the pod's tasks. */
+export const POD_ID = 'pod:';
 
 export type ReplicaEntry = string | ReplicaSpec;
 

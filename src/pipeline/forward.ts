@@ -2,6 +2,7 @@ import type { Envelope } from '../a2a/codec.js';
 import { requireCheckedIds } from '../a2a/translate/envelope.js';
 import { type Call, isSend, type Method } from '../model/call.js';
 import { clientKey } from '../model/client-key.js';
+import { Refusal } from '../model/refusal.js';
 import { type AgentResponse, send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { requireCheckedWebhook } from './checked-webhook.js';
@@ -59,6 +60,10 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
 /** The replica that the call must go to, if it is still there. One that is about to stop starts no task, even in its contexts. */
 function holderOf({ task, call, route }: CallContext): string | undefined {
   const holder = task?.replica;
+  if (call.taskId !== undefined && !call.picksTaskId && route.agent.upstream.hasLostTasksOf(holder)) {
+    const detail = 'the pod that held it has left. If the pods share a database, set `affinity: task`';
+    throw new Refusal('TASK_NOT_FOUND', 'Task not found', { detail });
+  }
   if (holder === undefined || call.taskId !== undefined || !isSend(call.method)) return holder;
   return route.agent.upstream.byId(holder)?.spec.terminating ? undefined : holder;
 }

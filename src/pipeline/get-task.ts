@@ -138,6 +138,7 @@ export function agentPoller(current: () => Snapshot, shares: Shares, metrics: Me
   return async (name, task, decoding?: DecodeOptions) => {
     const agent = current().agents.get(name);
     if (!agent || agent.credentials.needsCaller) return 'cannot_ask';
+    if (agent.upstream.hasLostTasksOf(task.replica)) return 'gone';
     const card = await agent.cards.ensure();
     const headers = { ...(await agent.credentials.own()), 'user-agent': 'a2a-gateway follow-up' };
     const ask = (address: TaskAddress) =>

@@ -126,6 +126,10 @@ export class Replica {
     return this.weight === 0 || this.spec.terminating === true;
   }
 
+  get isNotReady(): boolean {
+    return this.spec.notReady === true;
+  }
+
   /** A path or URL from the config. `/x` starts at the replica's root, `x` at its base URL. */
   resolve(pathOrUrl: string): URL {
     return new URL(pathOrUrl, `${this.url}/`);

@@ -2,7 +2,7 @@ import type { AgentSettings } from '../config/settings.js';
 import { isSend } from '../model/call.js';
 import type { CallReport } from '../model/call-report.js';
 import { clientKey } from '../model/client-key.js';
-import { type ReplicaEntry, type ReplicaSpec, specOf } from '../model/replica-spec.js';
+import { POD_ID, type ReplicaEntry, type ReplicaSpec, specOf } from '../model/replica-spec.js';
 import type { Logger } from '../util/logger.js';
 import { AddressWatch } from './address-watch.js';
 import { Balancer, type Wanted } from './balancer.js';
@@ -24,6 +24,7 @@ export class Upstream {
   readonly #balancer = new Balancer();
   readonly #create: (spec: ReplicaSpec) => Replica;
   readonly #addressWatch: AddressWatch | undefined;
+  readonly #sharesTasks: boolean;
   #replicas: readonly Replica[] = [];
   #byId = new Map<string, Replica>();
   #state: 'new' | 'started' | 'closed' = 'new';
@@ -39,6 +40,7 @@ export class Upstream {
         for (const listener of this.#restartListeners) listener();
       },
     };
+    this.#sharesTasks = settings.affinity !== 'context';
     this.#create = (spec) => new Replica(spec, settings, connector, hosts, log, owner);
     if (settings.resolve === 'addresses') {
       const before = previous ? previous.#addressWatch : undefined;
@@ -129,6 +131,11 @@ export class Upstream {
 
   byId(id: string): Replica | undefined {
     return this.#byId.get(id);
+  }
+
+  /** Whether this was a pod that took its tasks with it. No other is asked, not even one at the same address. */
+  hasLostTasksOf(id: string | undefined): boolean {
+    return !this.#sharesTasks && id?.startsWith(POD_ID) === true && !this.#byId.has(id);
   }
 
   /** Calls the listener whenever replicas have joined or left. */

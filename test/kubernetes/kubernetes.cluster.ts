@@ -11,7 +11,7 @@ import { sdkClient } from '../support/agents.js';
 import { builtBinary } from '../support/build.js';
 import { cleanUp, tempFolder } from '../support/cleanup.js';
 import { gateway } from '../support/gateway.js';
-import { collect } from '../support/http.js';
+import { collect, rpc } from '../support/http.js';
 import { launch } from '../support/programs.js';
 import { CHART, EVERYTHING, helm } from './chart.js';
 import { startCluster } from './cluster.js';
@@ -351,18 +351,39 @@ describe('pods', () => {
   test('a pod with a reused address and name inherits no task, and one that is not ready keeps its own', async () => {
     const old = await startPod('reused-0');
     const client = await serve('reused', [old]);
-    const { taskId } = await client.send('hello');
+    const { taskId, contextId } = await client.send('hello');
     await team.slice('reused', [{ ...old, ready: false }]);
     await follows('reused', [old], []);
     expect((await client.get(taskId)).state).toBe('completed');
+    const up = (await gw.metrics()).filter(
+      ({ name, labels }) => name.endsWith('agent_up') && labels.agent === 'reused.insights',
+    );
+    expect(up.map(({ value }) => value)).toEqual([0]);
 
     await old.stop();
     const next = await startPod('reused-0', { address: old.address });
     await team.slice('reused', [next]);
     await follows('reused', [next]);
-    await expect(client.get(taskId)).rejects.toThrow();
-    expect(next.requests.filter(({ method }) => method === 'POST')).toEqual([]);
-    expect((await client.send('hello')).state).toBe('completed');
+    await expect(client.get(taskId)).rejects.toThrow(/not found/i);
+    await expect(client.send('more', { taskId })).rejects.toThrow(/not found/i);
+    expect(await (await rpc(`${gw.agentUrl('reused.insights')}`, 'ListTasks', {}, { headers })).json()).toMatchObject({
+      result: { tasks: [] },
+    });
+    const asked = () => next.requests.filter(({ body }) => JSON.stringify(body ?? '').includes(taskId)).length;
+    expect(asked()).toBe(0);
+    expect((await client.send('hello', { contextId })).state).toBe('completed');
+
+    // Pods that share a database are asked.
+    await team.service('reused', { config: 'affinity: task' });
+    await expect.poll(() => client.get(taskId).catch(asked)).toBeGreaterThan(0);
+  });
+
+  test('an open task is counted as abandoned when its pod has left', async () => {
+    const at = await gateway(configFor({}, { defaults: { tasks: { followUp: '200ms' } } }));
+    const client = await serve('lost', [await startPod('lost-0')], {}, at);
+    await client.send('hold', { wait: false });
+    await team.slice('lost', []);
+    await expect.poll(() => at.metric('tasks_abandoned_total', { agent: 'lost.insights' })).toBe(1);
   });
 
   test('a 90/10 canary shows its failing release in the metrics, and can be rolled back', async () => {
@@ -415,6 +436,7 @@ describe('the API server', () => {
     await follows('cut', pods, pods, at);
     await expect.poll(() => cardStatus('gone.insights', at)).toBe(404);
 
+    await vi.waitUntil(() => proxy.watches.size === WATCHES, PATIENCE);
     proxy.rewrite = (path) => path.replace(/resourceVersion=\d+/, 'resourceVersion=1');
     proxy.cut();
     await expect.poll(() => proxy.sent).toContain('"code":410');

@@ -16,6 +16,10 @@ const NO_REPLICA: Advice = {
   message: 'It has no replica.',
   remedy: 'Check that its pods are ready, or that its host name resolves.',
 };
+const NONE_READY: Advice = {
+  message: 'No pod that takes new work is ready.',
+  remedy: "See the pods' events and logs, and check their readiness probe.",
+};
 const ALL_DRAINING: Advice = {
   message: 'Every replica is draining, so new work is refused.',
   remedy: 'Give a replica a `weight` above 0, or add one.',
@@ -125,7 +129,9 @@ export function statusOf(agent: AdminAgent, tasks: TaskOverview | undefined): { 
   // When no replica gave a card, the card's own error says more than each replica's.
   const explained = card ? down : down.filter(({ problem }) => !problem?.startsWith(NO_CARD));
   const problems = explained.map(({ name, problem = '' }) => replicaAdvice(name, problem));
-  if (serving.length === 0) problems.push(upstream.replicas.length === 0 ? NO_REPLICA : ALL_DRAINING);
+  if (upstream.replicas.length === 0) problems.push(NO_REPLICA);
+  else if (serving.length === 0)
+    problems.push(upstream.replicas.some((it) => it.isNotReady) ? NONE_READY : ALL_DRAINING);
   const isDown = down.length === serving.length;
   const isUnreachable = explained.length === serving.length;
   if (error && !isUnreachable) problems.push(error);

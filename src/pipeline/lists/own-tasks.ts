@@ -107,6 +107,7 @@ export class OwnTasks {
     const { route, card, identity, services, share } = this.#context;
     const { name, upstream } = route.agent;
     const { historyLength, includeArtifacts } = this.#query;
+    if (upstream.hasLostTasksOf(task.replica)) return 'gone';
     const holder = task.replica === undefined ? undefined : upstream.byId(task.replica);
     if (this.#lost.has(task.replica) || (holder?.ejection.problem && upstream.replicas.length > 1)) return 'unknown';
     try {
