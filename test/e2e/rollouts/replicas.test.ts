@@ -2,10 +2,11 @@ import { describe, expect, test } from 'vitest';
 import { scriptedAgent } from '../../support/agents.js';
 import { testCa } from '../../support/certificates.js';
 import { resolving } from '../../support/dns.js';
-import { answerTo, as, saying, tally, taskIn, times } from '../../support/fleet.js';
+import { answerTo, as, consumersNamed, saying, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { collect, freePort, rpc } from '../../support/http.js';
+import { withTeams } from '../sources/setup.js';
 import { clientOf, configFor, holderOf, inTurn, replica } from './setup.js';
 
 const urlsOf = (replicas) => replicas.map(({ url }) => url);
@@ -136,6 +137,18 @@ describe('resolve: addresses', () => {
 
     zone['agent.test'] = ['127.0.0.2'];
     await expect.poll(() => idsOf(gw)).toEqual([`${url}#127.0.0.2`]);
+  });
+
+  test("a team's file may use it, with weights, and still cannot reach the gateway's listener", async () => {
+    const { port } = await replica();
+    resolving({ 'agent.test': ['127.0.0.1'] });
+    const at = (port) => ({ url: [{ url: `http://agent.test:${port}`, weight: 2, release: 'v1' }], ...settings });
+    const gw = await withTeams({ t: { agents: { a: at(port) } } }, { consumers: consumersNamed('ann') });
+    expect((await call(gw, 'SendMessage', saying('hi'))).verdict).toBe('ok');
+    expect(await gw.metric('tasks_started_total', { release: 'v1' })).toBe(1);
+    await gw.write('u', { agents: { b: at(new URL(gw.adminUrl).port) } });
+    const problems = async () => JSON.stringify((await gw.admin('/api/agents/b')).problems);
+    await expect.poll(problems).toContain("one of the gateway's own listeners");
   });
 
   test('an agent whose name does not resolve yet is down, says why, and is served once it does', async () => {
