@@ -9,6 +9,7 @@ import { CallSlots } from './call-slots.js';
 import { Connections } from './connections.js';
 import { connectionLimits } from './descriptors.js';
 import { Pressure } from './pressure.js';
+import { RequestCost } from './request-cost.js';
 import { describeLoad, isMainCaller, Scheduler } from './scheduler.js';
 import { overloaded, Shortages } from './shortages.js';
 import { type LeaseOptions, type Usage, UsageTable, type User } from './usage.js';
@@ -16,8 +17,7 @@ import { type LeaseOptions, type Usage, UsageTable, type User } from './usage.js
 /** The `consumer` of work that the gateway does for itself. */
 const GATEWAY = '_GATEWAY';
 const SAMPLE_INTERVAL_MS = 500;
-/** About what a call costs, and moving a byte, in the steps that are too small to time. */
-const CALL_MS = 0.25;
+/** About what moving a byte costs. */
 const BYTE_MS = 4 / 2 ** 20;
 /** Moving this much at once is bulk work: most of its cost, in copies and garbage collection, comes later. */
 const BULK_BYTES = 16 * 1024;
@@ -30,6 +30,7 @@ const MAX_SPARED = 8;
 /** Accounts what the process shares to agents and callers, so that under shortage the heaviest goes without first. */
 export class Shares {
   readonly table = new UsageTable();
+  readonly requestCost = new RequestCost();
   readonly shortages: Shortages;
   readonly buffers: BufferBudget;
   readonly scheduler: Scheduler;
@@ -42,7 +43,10 @@ export class Shares {
   calls = 0;
   readonly #limits: () => Settings['overload'];
   readonly #pressure = new Pressure(() => this.calls);
-  readonly #sampler = setInterval(() => this.table.sample(performance.now()), SAMPLE_INTERVAL_MS).unref();
+  readonly #sampler = setInterval(() => {
+    this.table.sample(performance.now());
+    this.requestCost.sample();
+  }, SAMPLE_INTERVAL_MS).unref();
 
   constructor(limits: () => Settings['overload'], metrics: Pick<MetricsSink, 'shortage'>, log: Logger) {
     this.#limits = limits;
@@ -152,18 +156,19 @@ export class Share {
   }
 
   /** Charges time on the event loop. */
-  spend(ms: number): void {
-    this.#shares.scheduler.spend(this.usage, ms);
+  spend(ms: number, isBulk?: boolean): void {
+    this.#shares.requestCost.timed(ms);
+    this.#shares.scheduler.spend(this.usage, ms, isBulk);
   }
 
   /** Charges the time that it takes to receive or send so many bytes. */
   moved(bytes: number): void {
-    this.#shares.scheduler.spend(this.usage, bytes * BYTE_MS, bytes >= BULK_BYTES);
+    this.spend(bytes * BYTE_MS, bytes >= BULK_BYTES);
   }
 
   /** Charges what any request costs. */
   requested(): void {
-    this.spend(CALL_MS);
+    this.#shares.scheduler.spend(this.usage, this.#shares.requestCost.next());
   }
 
   /** Counts a request of the gateway's own as in flight until `end`. */
