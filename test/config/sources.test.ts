@@ -39,7 +39,7 @@ test.each([
 
 test('the main file extends the keys, within limits, and narrows the hosts', () => {
   expect(compile({ agents: { a: { url, push: { mode: 'off' } } } }, generous).agents.a.push.mode).toBe('off');
-  for (const key of ['auth', 'tls.key', 'card.file', 'nonsense'])
+  for (const key of ['auth', 'guardrails', 'tls.key', 'card.file', 'nonsense'])
     expect(() => mainWith({ sources: { allowKeys: [key] } })).toThrow('sources.allowKeys[0]');
   const problemsAt = (url) =>
     compile({ agents: { a: { url } } }, { sources: { allowHosts: ['*.Teams.test'] } }).problems;
@@ -75,4 +75,30 @@ test('a Service names no address', () => {
   expect(service({ endpoints: { grpc: ':50051', rest: '/v1' } }).agents['a.ns'].url).toEqual([]);
   for (const keys of [{ url }, { card: { url } }, { health: { path: url } }, { endpoints: { grpc: 'other.test:1' } }])
     expect(service(keys).problems[0]).toContain('its own endpoints');
+});
+
+test('a new version checks only the agents that it changes, with the result of checking all', () => {
+  const [source, main] = [{ id: 't.yaml', kind: 'file' }, mainWith({ consumers: { ops: {} } })];
+  const agents = { same: { url, allow: ['ops'] }, hosted: { url, host: 'a.test' }, other: { url } };
+  const earlier = { main, value: { agents }, content: compileSource(source, { value: { agents } }, main) };
+  const next = (value, settings = main) => compileSource(source, { value }, settings, earlier);
+  const changed = { agents: { ...agents, other: { url, listed: false } } };
+  expect(next(changed).agents.same).toBe(earlier.content.agents.same);
+  for (const [value, settings = main] of [
+    [changed],
+    [{ agents: { other: { url } } }],
+    [{ agents: { ...agents, other: { url, host: 'a.test' } } }],
+    [{ agents, consumers: { ops: { apiKeys: [KEY] } } }],
+    [{ agents }, mainWith({ defaults: { heartbeat: '9s' } })],
+  ]) {
+    expect(next(value, settings)).toEqual(compileSource(source, { value }, settings));
+  }
+});
+
+test("a file cannot take a Service's name, nor reach a forbidden address through a weighted replica", () => {
+  const discovery = { kubernetes: { namespaces: ['agents'] } };
+  expect(compile({ agents: { 'a.agents': { url } } }, { discovery }).problems[0]).toContain("namespace's Services");
+  expect(compile({ agents: { a: { url: [{ url: 'http://169.254.7.7', weight: 1 }] } } }).problems[0]).toContain(
+    'link-local',
+  );
 });

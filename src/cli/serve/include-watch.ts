@@ -1,4 +1,5 @@
 import type { Settings } from '../../config/settings.js';
+import type { Compiled } from '../../config/sources/compile.js';
 import { includedFiles, readIncludedFile } from '../../config/sources/included-file.js';
 import type { Sources } from '../../registry/sources/sources.js';
 import { versionOf } from './file-watch.js';
@@ -11,7 +12,7 @@ const GAP_PER_MS_LOOKING = 50;
 /** Keeps one source for each file that `include` matches. It polls, for the reasons that `FileWatch` does. */
 export class IncludeWatch {
   readonly #sources: Sources;
-  readonly #applied = new Map<string, string>();
+  readonly #applied = new Map<string, { version?: string; last?: Compiled }>();
   #lastSeen = new Map<string, string>();
   #timer: NodeJS.Timeout | undefined;
 
@@ -32,7 +33,7 @@ export class IncludeWatch {
 
     // Waiting for one quiet interval skips a half-written file, and one that is gone only while it is replaced.
     const isDue = (id: string) =>
-      seen.get(id) !== this.#applied.get(id) && (!waitsForQuiet || seen.get(id) === before.get(id));
+      seen.get(id) !== this.#applied.get(id)?.version && (!waitsForQuiet || seen.get(id) === before.get(id));
     for (const id of this.#applied.keys()) {
       if (files.has(id) || !isDue(id)) continue;
       this.#applied.delete(id);
@@ -40,8 +41,9 @@ export class IncludeWatch {
     }
     for (const [id, path] of files) {
       if (!isDue(id)) continue;
-      this.#applied.set(id, seen.get(id) ?? '');
-      this.#sources.set(id, readIncludedFile(id, path));
+      const file = Object.assign(this.#applied.get(id) ?? {}, { version: seen.get(id) });
+      this.#applied.set(id, file);
+      this.#sources.set(id, readIncludedFile(id, path, file));
     }
   }
 

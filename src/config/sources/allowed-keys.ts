@@ -23,7 +23,7 @@ export const TEAM_KEYS = [
 ];
 
 /** These read the gateway's files, switch off its checks, or connect where no address check applies. */
-const MAIN_FILE_KEYS = ['auth', 'tls', 'proxy', 'card.file', 'card.trustedKeys'];
+const MAIN_FILE_KEYS = ['auth', 'tls', 'proxy', 'guardrails', 'card.file', 'card.trustedKeys'];
 
 /** Why the main file cannot add this to the list, if it cannot. */
 export function allowKeyProblem(key: string): string | undefined {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { consumerPrefix } from '../../model/source-status.js';
 import { isObject, type JsonObject } from '../../util/json.js';
@@ -31,8 +32,31 @@ export function compileService(id: string, name: string, keys: unknown, main: Se
   return { ...content, agents: Object.fromEntries(agents) };
 }
 
+/** An earlier version of the same file, and what it gave. */
+export interface Compiled {
+  readonly main: Settings;
+  readonly value: unknown;
+  readonly content: SourceContent;
+}
+
+/** The agents that need no second look, since nothing that they depend on has changed. */
+function unchangedAgents(value: unknown, main: Settings, earlier: Compiled | undefined): Map<string, AgentSettings> {
+  if (earlier?.main !== main || earlier.content.warnings.length > 0) return new Map();
+  const namesIn = (file: unknown) => entriesOf(at(file, 'consumers')).map(([name]) => name);
+  if (!isDeepStrictEqual(namesIn(value), namesIn(earlier.value))) return new Map();
+  // A host must be compared with those of the agents that did change.
+  const isUnchanged = ([name, { host }]: [string, AgentSettings]) =>
+    !host && isDeepStrictEqual(at(value, 'agents', name), at(earlier.value, 'agents', name));
+  return new Map(Object.entries(earlier.content.agents).filter(isUnchanged));
+}
+
 /** Checks what a team wrote, which is not trusted as the main file is. It reads no file and no variable. */
-export function compileSource(source: AgentSource, yaml: Partial<YamlFile>, main: Settings): SourceContent {
+export function compileSource(
+  source: AgentSource,
+  yaml: Partial<YamlFile>,
+  main: Settings,
+  earlier?: Compiled,
+): SourceContent {
   const found = collectProblems(yaml);
   const { report, reportFirst, suppress } = found;
   const raw = yaml.value ?? {};
@@ -48,6 +72,8 @@ export function compileSource(source: AgentSource, yaml: Partial<YamlFile>, main
     return Object.fromEntries(entries.slice(0, max));
   };
   const typed = { agents: section('agents', MAX_AGENTS), consumers: section('consumers', MAX_CONSUMERS) };
+  const unchanged = unchangedAgents(raw, main, earlier);
+  for (const name of unchanged.keys()) delete typed.agents[name];
   const own = prepare(typed, { report: reportFirst, suppress });
 
   const watched = textsOf(at(main, 'discovery', 'kubernetes', 'namespaces'));
@@ -82,7 +108,7 @@ export function compileSource(source: AgentSource, yaml: Partial<YamlFile>, main
   ]);
   const problems = found.sorted().map(describeProblem);
   return {
-    agents: problems.length > 0 ? {} : Object.fromEntries(agents),
+    agents: problems.length > 0 ? {} : Object.fromEntries([...unchanged, ...agents]),
     consumers: stated,
     problems,
     warnings: found.warnings.map(describeProblem),

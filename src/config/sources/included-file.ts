@@ -1,10 +1,10 @@
-import { realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { globSync } from 'glob';
 import { messageOf } from '../../util/logger.js';
 import type { Settings, SourceContent } from '../settings.js';
 import { readYamlFile } from '../yaml-file.js';
-import { compileSource } from './compile.js';
+import { type Compiled, compileSource } from './compile.js';
 
 const MAX_BYTES = 2 ** 20;
 const MAX_VALUES = 100_000;
@@ -21,8 +21,15 @@ export function includedFiles({
   return new Map(ids.map((id): [string, string] => [id, resolve(folder, id)]).filter(([, path]) => path !== file));
 }
 
-/** Reads the file now. What it returns compiles that content, or throws what kept it from being read. */
-export function readIncludedFile(id: string, path: string): (main: Settings) => SourceContent {
+/**
+ * Reads the file now. What it returns compiles that content, or throws what kept it from being read. Versions that share
+ * a `memo` check only the agents in which they differ.
+ */
+export function readIncludedFile(
+  id: string,
+  path: string,
+  memo: { last?: Compiled } = {},
+): (main: Settings) => SourceContent {
   try {
     const stats = statSync(path);
     // Reading a pipe would never end.
@@ -33,9 +40,11 @@ export function readIncludedFile(id: string, path: string): (main: Settings) => 
     if (countValues(yaml.value, MAX_VALUES) < 0) throw new Error(`${id}: has over ${MAX_VALUES} values; split it`);
     return (main) => {
       const mainFile = main.includeFrom?.file;
-      if (mainFile && real === realpathSync.native(mainFile))
+      if (mainFile && existsSync(mainFile) && real === realpathSync.native(mainFile))
         throw new Error(`${id}: is the main file; remove the link`);
-      return compileSource({ id, kind: 'file' }, yaml, main);
+      const content = compileSource({ id, kind: 'file' }, yaml, main, memo.last);
+      memo.last = { main, value: yaml.value, content };
+      return content;
     };
   } catch (error) {
     const isFromDisk = (error as NodeJS.ErrnoException).syscall !== undefined;

@@ -2,7 +2,8 @@ import { mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { program } from '../../../src/cli/program.js';
-import { scriptedAgent } from '../../support/agents.js';
+import { scriptedAgent, sdkAgent } from '../../support/agents.js';
+import { resolving } from '../../support/dns.js';
 import { gateway } from '../../support/gateway.js';
 import { rpc, sendJson, server, sseEvents } from '../../support/http.js';
 import { as, INVALID, keyOf, MISSING, mirrorAgent, PUBLIC, requiring } from '../auth/setup.js';
@@ -159,6 +160,19 @@ test("a file's consumers are its own, and reach other agents only through allow"
   expect(await gw.ask('red', keyOf('alice'))).toMatchObject(NOT_ALLOWED);
 });
 
+test("MCP offers a file's consumer only the agents that it may reach", async () => {
+  const { url } = await sdkAgent();
+  const files = { red: { agents: { own: { url } }, consumers: consumers('app') } };
+  const gw = await withTeams(files, { mcp: { enabled: true }, agents: { foreign: { url } } });
+  const toolsOf = async (headers) => {
+    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/list' });
+    const sent = { ...headers, 'content-type': 'application/json', accept: 'application/json, text/event-stream' };
+    return (await fetch(`${gw.url}/mcp`, { method: 'POST', headers: sent, body })).text();
+  };
+  expect(await toolsOf(keyOf('alice'))).toContain('foreign');
+  expect(await toolsOf(holding('app'))).toMatch(/^(?!.*foreign).*"own"/s);
+});
+
 test("a team's first consumer leaves the main file's public agents public", async () => {
   const { url } = await mirrorAgent();
   const gw = await withTeams({ t: { agents: { a: { url } } } }, { consumers: {}, agents: { open: { url } } });
@@ -171,7 +185,6 @@ test("a team's first consumer leaves the main file's public agents public", asyn
 test("a name that resolves to the gateway's listener is not connected to, and narrowed hosts apply at once", async () => {
   const { url } = await mirrorAgent();
   const gw = await withTeams({ t: { agents: { a: { url } } } });
-  const { resolving } = await import('../../support/dns.js');
   resolving({ 'inside.test': ['127.0.0.1'] });
   const at = (other) => `http://inside.test:${new URL(other).port}`;
   await gw.write('u', {

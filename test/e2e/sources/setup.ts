@@ -18,10 +18,10 @@ export function save(path, content) {
 }
 
 /** A gateway that includes teams/*.yaml, which start as `files`. */
-export async function withTeams(files, config = {}) {
+export async function withTeams(files, config = {}, start = gateway) {
   const configOf = (extra) => ({ include: ['teams/*.yaml'], consumers: CONSUMERS, ...config, ...extra });
   let pending = files;
-  const gw = await gateway(({ folder }) => {
+  const gw = await start(({ folder }) => {
     for (const [name, content] of Object.entries(pending)) save(join(folder, 'teams', `${name}.yaml`), content);
     pending = {};
     return configOf();
