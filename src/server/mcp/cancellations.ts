@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { McpContext } from './context.js';
+import { storeDown } from './handles.js';
 
 const CHECK_MS = 1000;
 const KEEP_MS = 30_000;
@@ -31,7 +32,10 @@ export class Cancellations {
     if (!name) return;
     const running = this.#running.get(name);
     if (running) running.abort();
-    else if (inFleet(context)) await context.deps.services.keyValues.write(name, 'canceled', KEEP_MS);
+    else if (inFleet(context)) {
+      const { keyValues } = context.deps.services;
+      await keyValues.write(name, 'canceled', KEEP_MS).catch((error) => Promise.reject(storeDown(error)));
+    }
   }
 }
 

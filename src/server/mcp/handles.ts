@@ -97,7 +97,7 @@ function ownerOf(caller: Caller | undefined): Buffer {
   return Buffer.from(caller?.id ?? '');
 }
 
-function storeDown(error: unknown): Refusal {
+export function storeDown(error: unknown): Refusal {
   return new Refusal('STORE_UNAVAILABLE', "The gateway's store is unavailable. Try again shortly.", {
     detail: messageOf(error),
   });

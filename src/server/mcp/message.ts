@@ -44,8 +44,9 @@ export async function readMessage({ head, downstream, share, deps }: McpContext)
       );
     }
     const json: JsonObject = JSON.parse(body.toString('utf8', afterBom(body)));
-    const exactData = memberOf(memberOf(value.params, 'arguments'), 'data');
-    return { json, params: isObject(json.params) ? json.params : {}, exactData };
+    const params = isObject(json.params) ? json.params : {};
+    const hasData = memberOf(params.arguments, 'data') !== undefined;
+    return { json, params, exactData: hasData ? memberOf(memberOf(value.params, 'arguments'), 'data') : undefined };
   });
 }
 

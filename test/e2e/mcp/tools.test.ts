@@ -222,6 +222,7 @@ describe('a tool call', () => {
     };
     const result = await (await alice()).call('scripted', { message: 'all' });
     expect(result.structuredContent.reason).toBe('RESULT_TOO_LARGE');
+    expect(result._meta['a2a-gateway/task'].taskId).toEqual(expect.any(String));
   });
 
   test('polls an agent that does not stream, and reports its statuses as progress', async () => {
@@ -357,6 +358,22 @@ describe('a tool call', () => {
     const { task } = await tasks.callTool({ name: 'echo', arguments: { message: 'hold' } });
     await tasks.cancel(task.taskId);
     expect((await tasks.get(task.taskId)).status).toBe('cancelled');
+  });
+
+  test("uses its caller's share while it runs, and gives all of it back", async () => {
+    const cancel = new AbortController();
+    const mcp = await alice();
+    const { length } = agents.echo.turns;
+    const args = { message: 'hold', files: [{ base64: 'AAAA'.repeat(20_000) }] };
+    mcp.call('echo', args, { signal: cancel.signal }).catch(() => {});
+    await vi.waitUntil(() => agents.echo.turns.length > length, PATIENCE);
+    const { heaviest } = await site.admin('/api/shares');
+    expect(heaviest.find(({ bytes }) => bytes > 80_000)).toMatchObject({ caller: 'alice', calls: 1 });
+    cancel.abort();
+    await vi.waitFor(
+      async () => expect(await site.admin('/api/shares')).toMatchObject({ calls: 0, bytes: { used: 0 } }),
+      PATIENCE,
+    );
   });
 
   test('that a shutdown ends gives a handle, which works after the restart', async () => {

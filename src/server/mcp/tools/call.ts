@@ -26,7 +26,7 @@ import {
   searchAgents,
   searchArguments,
 } from './definitions.js';
-import { failureOf, questionOf, resultOf } from './results.js';
+import { failureOf, metaOf, questionOf, resultOf } from './results.js';
 import { TASK_WAIT_MS, taskOf } from './tasks.js';
 
 const MAX_PROGRESS = 1000;
@@ -104,7 +104,6 @@ async function callAgent(call: ToolCall, agent: UsableAgent, given: AgentArgumen
       await (parts.length > 0 ? conversation.send(parts, stop.signal, canceled) : conversation.get());
       await conversation.wait(stop.signal);
     }
-    if (canceled.aborted && !view.isOver) await conversation.cancel();
     if (view.isRunning && hasTasks && !args.cancel) {
       return await call.tasks.create(request, { context: taskOf(conversation, seal(conversation.handle)) });
     }
@@ -114,9 +113,11 @@ async function callAgent(call: ToolCall, agent: UsableAgent, given: AgentArgumen
     const result = context.share.timed(() => resultOf(conversation, seal));
     return view.state === 'canceled' && !args.cancel ? { ...result, isError: true } : result;
   } catch (error) {
-    return failureOf(error, handleAfter(error, conversation, seal));
+    return { ...failureOf(error, handleAfter(error, conversation, seal)), _meta: metaOf(conversation) };
   } finally {
     clearTimeout(timer);
+    // Nobody is left to hear of a failure, which is reported like any call's.
+    if (canceled.aborted && view.taskId !== undefined && !view.isOver) await conversation.cancel().catch(() => {});
     conversation.close();
   }
 }

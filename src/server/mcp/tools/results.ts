@@ -35,12 +35,13 @@ const NEXT_STEPS: Record<string, [string, string]> = {
 };
 
 /** The result for the task as it stands. A running task's artifacts are left for its last result. */
-export function resultOf({ view, agent, handle: where }: Conversation, seal: Seal): CallToolResult {
+export function resultOf(conversation: Conversation, seal: Seal): CallToolResult {
+  const { view, agent } = conversation;
   const { state, taskId, contextId } = view;
   const content = new Content(agent.name);
   if (!view.isRunning) for (const parts of view.artifacts) content.add(parts, '');
   content.add(view.message?.parts ?? [], '\n');
-  const handle = (taskId ?? contextId) === undefined ? undefined : seal(where);
+  const handle = (taskId ?? contextId) === undefined ? undefined : seal(conversation.handle);
   const [fact, step] = NEXT_STEPS[state] ?? [];
   const next = [fact, handle && step && `${step} this handle:`].filter(Boolean).join(' ');
   const note = handle && step ? `${next} ${handle}` : next;
@@ -49,8 +50,13 @@ export function resultOf({ view, agent, handle: where }: Conversation, seal: Sea
     content: note ? [...content.blocks, { type: 'text', text: note }] : content.blocks,
     structuredContent: { state, text: content.text, data, next, handle },
     isError: state === 'failed' || state === 'rejected',
-    _meta: { 'a2a-gateway/task': { agent: agent.name, taskId, contextId } },
+    _meta: metaOf(conversation),
   };
+}
+
+/** The ids by which the task is known over A2A and in the console. */
+export function metaOf({ agent, view: { taskId, contextId } }: Conversation) {
+  return { 'a2a-gateway/task': { agent: agent.name, taskId, contextId } };
 }
 
 /** A failure as a result, which the model can act on. Rethrows what is no failure of a call. */
