@@ -4,12 +4,16 @@ import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { lintSource } from '@secretlint/core';
+import { secretLintProfiler } from '@secretlint/profiler';
 import { rules } from '@secretlint/secretlint-rule-preset-recommend';
 import { listen } from './servers.js';
 
+// secretlint would keep the timings of every check for as long as the process runs.
+secretLintProfiler.mark = () => {};
+
 // Without the rule that lets a comment in the text switch the others off.
 const config = {
-  rules: rules.filter(({ meta }) => meta.type === 'scanner').map((rule) => ({ id: rule.meta.id, rule })),
+  rules: rules.filter(({ meta }) => !meta.id.endsWith('filter-comments')).map((rule) => ({ id: rule.meta.id, rule })),
 };
 
 async function redactText(content) {

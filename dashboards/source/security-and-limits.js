@@ -1,6 +1,6 @@
 import { layOut } from './layout.js';
 import { chart, figure, ranking } from './panels.js';
-import { rate, total } from './queries.js';
+import { quantile, rate, total } from './queries.js';
 
 const AUTH_REFUSED = 'reason=~"CREDENTIAL_.+|CALLER_.+|INSUFFICIENT_SCOPE|TOO_MANY_FAILURES"';
 const LIMIT_REACHED = 'reason=~"RATE_LIMITED|TOO_MANY_STREAMS|TOO_MANY_OPEN_TASKS|OVERLOADED"';
@@ -10,7 +10,12 @@ export const securityAndLimits = () =>
     uid: 'security',
     title: 'Security and limits',
     about: 'Who calls, who is refused, and why.',
-    sections: { Refusals: [headline(), refusals()], Limits: [limits(), shares()], Consumers: [consumers()] },
+    sections: {
+      Refusals: [headline(), refusals()],
+      Limits: [limits(), shares()],
+      Consumers: [consumers()],
+      Guardrails: [guardrails()],
+    },
   });
 
 // These series exist at zero from the start, so that a single refusal shows.
@@ -122,5 +127,29 @@ const consumers = () => [
     linkToAgent: true,
     legend: '{{consumer}} → {{agent}}',
     expression: `round(${total('consumer_requests_total', { by: 'consumer, agent', where: 'outcome="forbidden"' })})`,
+  }),
+];
+
+const guardrails = () => [
+  chart({
+    title: 'Guardrail decisions',
+    about: 'Checks a second. `failed_closed` and `failed_open` are those that a hook did not answer properly.',
+    unit: 'ops',
+    stacked: true,
+    lines: { '{{phase}}: {{decision}}': rate('guardrail_decisions_total', { by: 'phase, decision' }) },
+  }),
+  chart({
+    title: 'Time of a check',
+    about: 'The 95th percentile, with the wait for a turn at the hook.',
+    unit: 's',
+    linkToAgent: true,
+    lines: { '{{agent}}': quantile(0.95, 'guardrail_duration_seconds', { by: 'agent' }) },
+  }),
+  chart({
+    title: 'Dropped unread',
+    about: 'Fields, events and headers that are none of A2A, and so could not be shown to a hook.',
+    unit: 'ops',
+    stacked: true,
+    lines: { '{{what}}': rate('guardrail_drops_total', { by: 'what' }) },
   }),
 ];

@@ -241,6 +241,22 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: A failing guardrail alerts and clears, and one that denies does not
+    interval: 1m
+    input_series:
+      - series: a2a_gateway_guardrail_decisions_total{job="gw", instance="g1", agent="broken", phase="reply", decision="failed_open"}
+        values: 0+2x10 20x20
+      - series: a2a_gateway_guardrail_decisions_total{job="gw", instance="g1", agent="strict", phase="reply", decision="deny"}
+        values: 0+9x30
+    promql_expr_test:
+      - expr: count by (alertname, agent) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 9m
+        exp_samples:
+          - { labels: '{alertname="A2AGuardrailFailing", agent="broken"}', value: 1 }
+      - expr: count by (alertname, agent) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 25m
+        exp_samples: []
+
   - name: Store errors, a rejected config and dropped spans name their gateway, and clear
     interval: 1m
     input_series:

@@ -188,6 +188,15 @@ groups:
           description: Its calls, streams and webhooks end then. The console's Config view shows when it was last used.
           runbook_url: docs/runbook.md#a2akeyexpiring
 
+      - alert: A2AGuardrailFailing
+        expr: sum by (job, agent, decision) (increase(a2a_gateway_guardrail_decisions_total{decision=~"failed_.+"}[5m])) > 0
+        for: 1m
+        labels: { severity: critical, maintainer: *maintainer }
+        annotations:
+          summary: "A guardrail of {{ $labels.agent }} cannot check messages"
+          description: They are denied (failed_closed) or pass unchecked (failed_open). `a2a-gateway doctor` tests each hook.
+          runbook_url: docs/runbook.md#a2aguardrailfailing
+
       - alert: A2ASpansDropped
         expr: sum by (job, instance) (increase(a2a_gateway_spans_dropped_total[5m])) > 0
         for: 10m

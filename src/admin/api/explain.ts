@@ -14,6 +14,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   INSUFFICIENT_SCOPE: "Have the client ask its issuer for the scope, or add it to the consumer's `scopes`.",
   CALLER_NOT_ALLOWED:
     "If the caller should be admitted, change the agent's `allow` or `require`, whichever refused it.",
+  GUARDRAIL_DENIED: "See the hook's own log. If it failed, `a2a-gateway doctor` tests it.",
   TOO_MANY_FAILURES: 'Find the earlier refusals from this address. Behind a load balancer, set `trustedProxies`.',
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',

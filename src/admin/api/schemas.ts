@@ -199,6 +199,7 @@ const call = z.object({
   state: taskState.optional().describe('The last state that the agent reported in it.'),
   streamEvents: count.optional(),
   streamEnd: z.enum(STREAM_ENDS).optional(),
+  guardrails: z.string().optional().describe('What guardrails decided, and how often.'),
   traceId: z.string().optional(),
 });
 

@@ -43,6 +43,7 @@ function callRecord(report: CallReport, sequence: number, endedAt: number) {
     state: report.state,
     streamEvents: stream?.events,
     streamEnd: stream?.end,
+    guardrails: report.guardrails,
     traceId: trace?.sampled ? trace.traceId : undefined,
   };
 }

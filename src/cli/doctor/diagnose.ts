@@ -13,6 +13,7 @@ import {
 } from './dependencies.js';
 import { checkEndpoints } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
+import { guardrailFindings } from './guardrails.js';
 import { checkKubernetes, type KubernetesReport } from './kubernetes.js';
 import { createProbe, type DoctorContext, SILENT } from './probe.js';
 import { replayFindings } from './replay.js';
@@ -39,7 +40,10 @@ async function checkAgents(context: DoctorContext): Promise<AgentReport[]> {
     const probe = await createProbe(settings, context);
     const { findings, replicas } = await checkEndpoints(probe);
     await probe.upstream.close();
-    return { probe: { ...probe, replicas }, findings: [...findings, ...accessFindings(probe, context)] };
+    return {
+      probe: { ...probe, replicas },
+      findings: [...findings, ...accessFindings(probe, context), ...(await guardrailFindings(settings))],
+    };
   }
   const limit = pLimit(AGENTS_AT_ONCE);
   const checked = await Promise.all(Object.values(context.settings.agents).map((agent) => limit(check, agent)));

@@ -84,6 +84,8 @@ export class Inspector {
       for (const joins of [true, false]) {
         const view = share.timed(() => new View(current, places, options, joins));
         const result = view.parts.length > 0 ? await this.#decide(guardrail, view) : undefined;
+        const fixed = result?.missingIds;
+        if (fixed) await this.#decide(guardrail, new View(null, (nothing) => nothing, { losses: this.losses, fixed }));
         current = result?.subject ?? view.subject;
         if (result?.isDone !== false) break;
       }

@@ -10,8 +10,9 @@ import { isText, joinedText, spread } from './text.js';
 /** The metadata key that names the field which a part stands for. */
 const FIELD = 'a2a-gateway/field';
 const IDS = 'ids';
-/** A UUID, a common media type or a few characters: a hook could tell nothing from one. */
-const SAYS_NOTHING = /^(?:.{0,8}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|text\/plain|application\/json)$/i;
+/** A UUID, a numbered word, a common media type or a few characters: a hook could tell nothing from one. */
+const SAYS_NOTHING =
+  /^(?:.{0,8}|[a-z]{1,10}[-_]\d{1,4}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|text\/plain|application\/json)$/i;
 
 export interface ViewOptions {
   readonly losses: Losses;
@@ -23,6 +24,14 @@ export interface ViewOptions {
   readonly checked?: ReadonlySet<Part>;
   /** Shown like ids. */
   readonly fixed?: readonly string[];
+}
+
+export interface Replacement<Subject> {
+  readonly subject: Subject;
+  /** False when the hook found something only in joined text. That is taken out, and the rest must be shown again. */
+  readonly isDone: boolean;
+  /** Ids that the hook left out of its answer, perhaps because it objects to them. */
+  readonly missingIds: readonly string[] | undefined;
 }
 
 /** The text of one group as a client would join it. */
@@ -84,14 +93,13 @@ export class View<Subject> {
     this.parts = [...this.#lists.flat(), ...this.#fields.values()];
   }
 
-  /**
-   * The message with the hook's parts in place of its own, or undefined if they change an id. `isDone` is false when
-   * the hook found something only in joined text: that is then taken out, and the rest must be shown again.
-   */
-  replaced(answer: readonly Part[]): { subject: Subject; isDone: boolean } | undefined {
+  /** The message with the hook's parts in place of its own, or undefined if they change an id. */
+  replaced(answer: readonly Part[]): Replacement<Subject> | undefined {
     const { lists, fields } = answer.length === this.parts.length ? this.#byPosition(answer) : this.#byContent(answer);
     const [ids, shownIds] = [fields.get(IDS)?.data, this.#fields.get(IDS)?.data];
     if (ids !== undefined && JSON.stringify(ids) !== JSON.stringify(shownIds)) return undefined;
+    const missingIds = ids === undefined ? (shownIds as string[] | undefined) : undefined;
+    if (missingIds && this.parts.length === 1) return undefined;
     const straddled = this.#joins.filter((join) => {
       const [joined, separate] = [
         textOf(fields.get(join.field)?.text) ?? '',
@@ -100,7 +108,7 @@ export class View<Subject> {
       if (joined === this.#fields.get(join.field)?.text) return false;
       return join.before ? !joined.endsWith(separate) : joined !== separate;
     });
-    if (straddled.length === 0) return { subject: this.#rebuilt(lists, fields), isDone: true };
+    if (straddled.length === 0) return { subject: this.#rebuilt(lists, fields), isDone: true, missingIds };
 
     const mended = [...this.#lists];
     for (const join of straddled) {
@@ -109,7 +117,7 @@ export class View<Subject> {
       for (const list of join.lists)
         mended[list] = (mended[list] ?? []).map((part) => (isText(part) ? { ...part, text: texts[next++] } : part));
     }
-    return { subject: this.#rebuilt(mended, this.#fields), isDone: false };
+    return { subject: this.#rebuilt(mended, this.#fields), isDone: false, missingIds };
   }
 
   /** The text before the group, and then each of its text parts. */

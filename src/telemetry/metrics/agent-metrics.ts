@@ -1,4 +1,5 @@
 import type { CallReport } from '../../model/call-report.js';
+import { DECISIONS, PHASES } from '../../model/guardrail.js';
 import type { AgentGauges, PushResult, ShortageAction, ShortResource, TaskCounts } from '../../model/metrics-sink.js';
 import { REASONS, type Reason } from '../../model/refusal.js';
 import { isTerminal, TASK_STATES } from '../../model/task-state.js';
@@ -38,6 +39,12 @@ export class AgentMetrics {
 
   expectPush(): void {
     for (const result of PUSH_RESULTS) this.series.push.inc({ result }, 0);
+  }
+
+  /** So that the first failure of a hook shows as an increase. */
+  expectChecks(): void {
+    for (const phase of PHASES)
+      for (const decision of DECISIONS) this.series.guardrailDecisions.inc({ phase, decision }, 0);
   }
 
   countCall(report: CallReport, traceId: string | undefined): void {

@@ -72,6 +72,7 @@ export class Metrics {
     for (const name of this.#agents.keys()) {
       if (name !== NO_AGENT && !Object.hasOwn(agents, name)) this.#agents.delete(name);
     }
+    for (const { name, guardrails } of Object.values(agents)) if (guardrails.length > 0) this.of(name).expectChecks();
     const relaying = Object.values(agents).filter(({ push }) => push.mode === 'relay');
     for (const { name } of relaying) this.of(name).expectPush();
     // While the store is down, a callback's token names no agent.

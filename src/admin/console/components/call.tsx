@@ -41,6 +41,7 @@ export function CallDetails({ call }: { call: Call }) {
           Task: agent && taskId && <a href={linkTo(['tasks', agent, taskId])}>{taskId}</a>,
           'Last state': call.state && humanize(call.state),
           Stream: streamEnd && `${plural(call.streamEvents ?? 0, 'event')} · ${humanize(streamEnd)}`,
+          Guardrails: call.guardrails,
           Trace: call.traceId && <TraceLink id={call.traceId} />,
         }}
       />

@@ -1,0 +1,396 @@
+import { randomUUID } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
+import { startGuardrail } from '../../../examples/guardrail.js';
+import { diagnose } from '../../../src/cli/doctor/diagnose.js';
+import { settingsFrom } from '../../../src/config/load.js';
+import { compileSource } from '../../../src/config/sources/compile.js';
+import { API_KEY_SECURITY, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
+import { cleanUp, tempFolder } from '../../support/cleanup.js';
+import { gateway } from '../../support/gateway.js';
+import { collect, freePort, rpc, sendJson, server, sseEvents } from '../../support/http.js';
+import { collector } from '../../support/otlp.js';
+import { ANN, BOB } from '../push/setup.js';
+import { caller, DIALECTS, foundIn, hookServer, puppet, redacting, secret } from './setup.js';
+
+const WINDOW = 32;
+let [site, agent, old, real, hook, webhook, traces, call] = [];
+
+beforeAll(async () => {
+  [agent, hook, real, traces] = await Promise.all([puppet(), hookServer(), sdkAgent(), collector()]);
+  webhook = await server((_request, response) => response.end());
+  old = await scriptedAgent(
+    ({ json, result, response }) => {
+      if (json.method === 'tasks/get') return result({ kind: 'task', ...old.task(json.params.id) });
+      if (json.method.includes('push')) return result(json.params);
+      const update = { kind: 'status-update', taskId: json.params.id, status: { state: 'completed' }, final: true };
+      response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders();
+      const asked = () => old.calls().at(-1).body.includes('tasks/get');
+      return vi.waitUntil(asked, 20_000).then(() => response.end(`data: ${JSON.stringify({ result: update })}\n\n`));
+    },
+    (url) => ({ ...agent.card, supportedInterfaces: undefined, url: `${url}/rpc`, protocolVersion: '0.3.0' }),
+  );
+  const cardFile = join(tempFolder(), 'card.json');
+  writeFileSync(
+    cardFile,
+    JSON.stringify({ ...agent.card, supportedInterfaces: agent.card.supportedInterfaces.slice(0, 1) }),
+  );
+  const example = await startGuardrail();
+  cleanUp(example.stop);
+  const guarded = (own, more) => ({
+    url: agent.url,
+    guardrails: [{ url: hook.url, timeout: '30s', window: WINDOW, ...own }],
+    ...more,
+  });
+  const dead = `http://127.0.0.1:${await freePort()}`;
+  site = await gateway(({ url }) => ({
+    publicUrl: url,
+    tracing: { endpoint: traces.url },
+    consumers: { ann: { apiKeys: [ANN['x-api-key']] }, bob: { apiKeys: [BOB['x-api-key']] } },
+    defaults: { security: API_KEY_SECURITY, push: { mode: 'relay', allowPrivate: true }, ownership: 'adopt' },
+    agents: {
+      a: guarded({ headers: { authorization: 'Bearer hook' } }, { recordContent: true }),
+      replies: guarded(
+        { phases: ['reply'], maxSize: '4KiB' },
+        { maxResponseSize: '16KiB', push: { mode: 'passthrough' } },
+      ),
+      hasty: guarded({ timeout: '50ms' }),
+      dead: guarded({ url: dead }),
+      lenient: guarded({ url: dead, failure: 'allow' }),
+      modern: guarded({}, { card: { file: cardFile } }),
+      old: guarded({}, { url: old.url }),
+      real: guarded({ url: example.url, window: 256 }, { url: real.url }),
+    },
+  }));
+  const any = caller(site);
+  call = (name, method, options) => any(name, DIALECTS[0], method, { headers: ANN, ...options });
+});
+
+beforeEach(() => {
+  Object.assign(hook, { decide: redacting, checks: [] });
+  Object.assign(agent, { raw: undefined, headers: {}, say: () => said('done') });
+});
+
+const message = (...texts) => ({ messageId: 'm', role: 'ROLE_AGENT', parts: texts.map((text) => ({ text })) });
+const said = (...texts) => ({ message: message(...texts) });
+const task = (id, state, more) => ({ task: { id, contextId: id, status: { state: `TASK_STATE_${state}` }, ...more } });
+const update = (taskId, state, text) => ({
+  statusUpdate: { taskId, contextId: taskId, status: { state: `TASK_STATE_${state}`, message: text && message(text) } },
+});
+const chunk = (taskId, text, append, artifactId = 'a') => ({
+  artifactUpdate: { taskId, contextId: taskId, append, artifact: { artifactId, parts: [{ text }] } },
+});
+const textOf = (parts = []) => parts.map(({ text }) => text).join('');
+const artifactText = (events, id = 'a') =>
+  textOf(events.flatMap(({ artifactUpdate: it }) => (it?.artifact.artifactId === id ? it.artifact.parts : [])));
+const post = (name, method, params, headers = ANN) => rpc(site.agentUrl(name), method, params, { headers });
+const HELLO = { message: { ...message('hello'), role: 'ROLE_USER' } };
+
+async function streamed(events) {
+  const id = randomUUID();
+  agent.say = () => [task(id, 'WORKING'), ...events(id), update(id, 'COMPLETED')];
+  return (await collect(sseEvents(await post('a', 'SendStreamingMessage', HELLO)))).map((it) => it.result ?? it);
+}
+
+describe('the hook', () => {
+  test('is sent the parts with who and what they are for, and its replacement passes', async () => {
+    hook.decide = ({ phase }) => ({ action: 'replace', parts: [{ text: `new ${phase}` }, { data: { n: 1 } }] });
+    const { result } = await (await post('a', 'SendMessage', { ...HELLO, vendor: 'extra' })).json();
+    const about = { agent: 'a', operation: 'SendMessage', caller: 'ann', taskId: null };
+    expect(hook.checks).toEqual([
+      { phase: 'request', ...about, parts: [{ text: 'hello' }] },
+      { phase: 'reply', ...about, parts: [{ text: 'done' }] },
+    ]);
+    expect(hook.requests.at(-1).headers.authorization).toBe('Bearer hook');
+    const { params } = JSON.parse(agent.calls().at(-1).body);
+    expect([params.message.parts, params.vendor]).toEqual([[{ text: 'new request' }, { data: { n: 1 } }], undefined]);
+    expect(result.message.parts).toEqual([{ text: 'new reply' }, { data: { n: 1 } }]);
+  });
+
+  test('may leave parts out, and the others stay where they were', async () => {
+    const more = {
+      history: [message('asked')],
+      artifacts: [{ artifactId: 'a', name: 'n', parts: [{ url: 'u' }, { text: 'b' }] }],
+    };
+    agent.say = () => task(randomUUID(), 'COMPLETED', more);
+    hook.decide = ({ parts }) => ({ action: 'replace', parts: parts.filter(({ url }) => !url) });
+    const { result } = await (await post('replies', 'SendMessage', HELLO)).json();
+    expect(result.task).toMatchObject({ ...more, artifacts: [{ name: 'n', parts: [{ text: 'b' }] }] });
+  });
+
+  test('denies a request before the agent gets it, and its reason is shown unless it quotes the message', async () => {
+    const before = agent.calls().length;
+    const denied = async (reason) => {
+      hook.decide = () => ({ action: 'deny', reason });
+      const response = await post('a', 'SendMessage', { message: { ...HELLO.message, parts: [{ text: secret() }] } });
+      return `${response.status} ${(await response.json()).error.message}`;
+    };
+    expect(await denied('holds a key')).toMatch(/^403 .*denied the request: holds a key\.$/);
+    expect(await denied(`holds ${secret()}`)).toMatch(/^403 .*denied the request\.$/);
+    expect(agent.calls().length).toBe(before);
+  });
+
+  test.each([
+    ['no answer in time', 'hasty', () => {}],
+    ['no connection', 'dead', redacting],
+    ['an error status', 'replies', (_check, response) => sendJson(response, { action: 'pass' }, 500)],
+    ['a redirect', 'replies', (_check, response) => void response.writeHead(307, { location: hook.url }).end()],
+    ['no JSON', 'replies', (_check, response) => void response.end('pass')],
+    ['an unknown action', 'replies', () => ({ action: 'allow' })],
+    ['no parts', 'replies', () => ({ action: 'replace' })],
+    ['a bad part', 'replies', () => ({ action: 'replace', parts: [{ text: 1 }] })],
+    ['too large an answer', 'replies', () => ({ action: 'pass', padding: 'x'.repeat(5000) })],
+  ])('fails closed on %s', async (_failure, name, decide) => {
+    hook.decide = decide;
+    const failures = () => site.metric('guardrail_decisions_total', { agent: name, decision: 'failed_closed' });
+    const before = await failures();
+    expect(await call(name, 'SendMessage')).toMatch(/^403.*GUARDRAIL_DENIED/s);
+    expect(await failures()).toBe(before + 1);
+  });
+
+  test('that answers a secret by replacing everything cannot leave one in an id', async () => {
+    hook.decide = (check) =>
+      redacting(check).parts ? { action: 'replace', parts: [{ text: 'gone' }] } : { action: 'pass' };
+    agent.say = () => ({ message: { ...message(secret()), messageId: 'a-long-harmless-id' } });
+    expect(await call('a', 'SendMessage')).toMatch(/^200.*a-long-harmless-id.*gone/s);
+    agent.say = () => ({ message: { ...message('hi'), messageId: secret() } });
+    expect(await call('a', 'SendMessage')).toMatch(/^403/);
+  });
+
+  test('lets an unchecked message through only under failure: allow', async () => {
+    expect(await call('lenient', 'SendMessage')).toMatch(/^200.*done/s);
+    expect(await site.metric('guardrail_decisions_total', { agent: 'lenient', decision: 'failed_open' })).toBe(2);
+  });
+
+  test.each([
+    ['SendMessage', 5_000, 'GUARDRAIL_DENIED'],
+    ['GetTask', 20_000, 'AGENT_REPLY_UNUSABLE'],
+    ['SubscribeToTask', 200_000, 'AGENT_REPLY_UNUSABLE'],
+  ])('a reply to %s of %i bytes, too large to read, is refused', async (method, size, reason) => {
+    const large = said(secret().padEnd(size));
+    agent.say = ({ taskId }) => (method === 'SubscribeToTask' ? [task(taskId, 'WORKING'), large] : large);
+    const received = await call('replies', method);
+    expect([foundIn(received), received.includes(reason)]).toEqual([[], true]);
+  });
+
+  test('is not kept from one caller by another', async () => {
+    const release = {};
+    release.promise = new Promise((resolve) => Object.assign(release, { resolve }));
+    hook.decide = async ({ caller }) => (caller === 'bob' && (await release.promise)) || { action: 'pass' };
+    const flood = Array.from({ length: 24 }, () => call('a', 'SendMessage', { headers: BOB }));
+    await vi.waitUntil(() => hook.checks.length >= 16, 20_000);
+    expect(await call('a', 'SendMessage')).toMatch(/^200/);
+    expect(hook.checks.filter(({ caller }) => caller === 'bob')).toHaveLength(16);
+    release.resolve();
+    for (const received of await Promise.all(flood)) expect(received).toMatch(/^200/);
+  });
+});
+
+describe('a denied reply', () => {
+  test.each(['SendMessage', 'SendStreamingMessage'])(
+    'to %s leaves its task recorded, and invites no retry',
+    async (method) => {
+      const id = randomUUID();
+      const reply = task(id, 'COMPLETED', { history: [message('words')] });
+      agent.say = () => (method === 'SendMessage' ? reply : [reply]);
+      hook.decide = ({ phase }) => ({ action: phase === 'reply' ? 'deny' : 'pass' });
+      const received = await call('a', method);
+      expect(received).toMatch(/check before sending it again.*GUARDRAIL_DENIED/s);
+      expect(received).not.toMatch(/retry-after|words/);
+      expect(JSON.stringify(await site.admin(`/api/tasks/a/${id}`))).toMatch(/^(?=.*"ann")(?=.*"completed")/);
+      expect(await call('a', 'GetTask', { id, headers: BOB })).toContain('TASK_NOT_FOUND');
+    },
+  );
+});
+
+describe('split text', () => {
+  const [lead, trail] = ['Before it. '.repeat(5), ' After it.'.repeat(5)];
+  const whole = lead + secret() + trail;
+  const redacted = `${lead}[redacted]${trail}`;
+
+  test.each([1, 7, 20, 60, 61])('in chunks of %i arrives whole and redacted', async (size) => {
+    const pieces = whole.match(new RegExp(`.{1,${size}}`, 'g'));
+    const events = await streamed((id) =>
+      pieces.flatMap((text, n) => [chunk(id, text, n > 0), chunk(id, text, n > 0, 'b'), update(id, 'WORKING')]),
+    );
+    expect([artifactText(events), artifactText(events, 'b')]).toEqual([redacted, redacted]);
+    const ofA = events.filter((it) => it.artifactUpdate?.artifact.artifactId === 'a');
+    expect(ofA.map((it) => it.artifactUpdate.append ?? false)).toEqual(ofA.map((_, n) => n > 0));
+    expect(events.at(-1).statusUpdate.status.state).toBe('TASK_STATE_COMPLETED');
+  });
+
+  test('waits for no more than the window', async () => {
+    const id = randomUUID();
+    agent.raw = ({ response }) => {
+      response.writeHead(200, { 'content-type': 'text/event-stream' });
+      response.write(`data: ${JSON.stringify({ result: chunk(id, lead) })}\n\n`);
+    };
+    for await (const { result } of sseEvents(await post('a', 'SendStreamingMessage', HELLO))) {
+      expect(artifactText([result])).toBe(lead.slice(0, -WINDOW));
+      break;
+    }
+  });
+
+  test('keeps the rest of a secret back when the hook already knew its start', async () => {
+    hook.decide = ({ parts }) => ({
+      action: 'replace',
+      parts: JSON.parse(JSON.stringify(parts).replace(/fake-\d+/g, '#')),
+    });
+    const events = await streamed((id) => [
+      chunk(id, `${lead}fake-12`),
+      chunk(id, '34', true),
+      chunk(id, `56${trail}`, true),
+    ]);
+    expect(artifactText(events)).toBe(`${lead}#${trail}`);
+  });
+
+  test('is denied before either half is out', async () => {
+    hook.decide = (check) => (redacting(check).parts ? { action: 'deny' } : { action: 'pass' });
+    const events = await streamed((id) => [chunk(id, whole.slice(0, 62)), chunk(id, whole.slice(62), true)]);
+    expect(JSON.stringify(events)).not.toMatch(/FAKE|END/);
+    expect(events.at(-1).error.message).toMatch(/guardrail denied/);
+  });
+
+  test('in status messages loses its second half, and no message waits', async () => {
+    const events = await streamed((id) =>
+      [whole.slice(0, 62), whole.slice(62), 'More'].map((it) => update(id, 'WORKING', it)),
+    );
+    const texts = events.slice(1, -1).map(({ statusUpdate }) => textOf(statusUpdate.status.message.parts));
+    expect(texts).toEqual([whole.slice(0, 62), `[redacted]${trail}`, 'More']);
+  });
+
+  test('in parts, artifacts and history is checked as a client would join it', async () => {
+    const halves = [whole.slice(0, 62), whole.slice(62)];
+    const artifacts = halves.map((text, n) => ({ artifactId: `a${n}`, parts: [{ text }] }));
+    agent.say = () => task(randomUUID(), 'COMPLETED', { artifacts, history: halves.map((it) => message(it)) });
+    const sent = { message: { ...message(...halves), role: 'ROLE_USER' } };
+    const { task: shown } = (await (await post('a', 'SendMessage', sent)).json()).result;
+    expect(textOf(JSON.parse(agent.calls().at(-1).body).params.message.parts)).toBe(redacted);
+    for (const list of [shown.artifacts, shown.history])
+      expect(textOf(list.flatMap(({ parts }) => parts))).toBe(redacted);
+  });
+
+  test('in notifications is held across a restart', async () => {
+    const id = randomUUID();
+    agent.say = () => ({ pushConfig: { taskId: id, id: 'c', url: 'https://webhook.invalid' } });
+    await call('a', 'CreateTaskPushNotificationConfig', { id, params: { url: `${webhook.url}/${id}` } });
+    const { url } = JSON.parse(agent.calls().at(-1).body).params;
+    const notify = async (event) =>
+      (await fetch(url, { method: 'POST', body: JSON.stringify(event), headers: { connection: 'close' } })).status;
+    expect(await notify(chunk(id, whole.slice(0, 62)))).toBe(200);
+    const received = () =>
+      webhook.requests.filter((it) => it.url === `/${id}` && it.closed).map((it) => JSON.parse(it.body));
+    await vi.waitUntil(() => site.metric('push_notifications_total', { result: 'delivered' }), 20_000);
+    await site.restart();
+    expect(await notify(chunk(id, whole.slice(62), true))).toBe(200);
+    expect(await notify(update(id, 'COMPLETED'))).toBe(200);
+    await vi.waitUntil(() => received().at(-1).statusUpdate, 20_000);
+    expect(artifactText(received())).toBe(redacted);
+
+    hook.decide = () => ({ action: 'deny' });
+    expect(await notify(update(id, 'COMPLETED', 'words'))).toBe(403);
+  });
+});
+
+describe('a Task that the gateway fetches', () => {
+  beforeEach(() => {
+    old.task = (id) => ({ id, status: { state: 'working' }, metadata: { note: secret() } });
+  });
+
+  test('to open a subscription is checked', async () => {
+    const received = await call('old', 'SubscribeToTask');
+    expect([foundIn(received), received.includes('[redacted]')]).toEqual([[], true]);
+  });
+
+  test('for a webhook of the other version is checked', async () => {
+    const id = randomUUID();
+    const params = { taskId: id, pushNotificationConfig: { url: `${webhook.url}/${id}` } };
+    agent.say = ({ method }) =>
+      method === 'GetTask' ? task(id, 'WORKING', { metadata: { note: secret() } }) : { pushConfig: { id, url: 'u' } };
+    await post('modern', 'tasks/pushNotificationConfig/set', params);
+    const { url } = JSON.parse(agent.calls().at(-1).body).params;
+    await fetch(url, { method: 'POST', body: JSON.stringify(update(id, 'WORKING')), headers: { connection: 'close' } });
+    const { body } = await vi.waitUntil(() => webhook.requests.find((it) => it.url === `/${id}` && it.closed), 20_000);
+    expect(JSON.parse(body)).toMatchObject({ kind: 'task', metadata: { note: '[redacted]' } });
+  });
+
+  test("for a failure's reason is checked", async () => {
+    const id = randomUUID();
+    const failed = (text) =>
+      task(id, 'FAILED', { status: { state: 'TASK_STATE_FAILED', message: text && message(text) } });
+    agent.say = () => failed();
+    await call('replies', 'SendMessage');
+    agent.say = () => failed(`lost ${secret()}`);
+    expect(JSON.stringify(await site.admin(`/api/tasks/replies/${id}?reason=ask`))).toContain('"lost [redacted]"');
+  });
+});
+
+test('spans, the ledger and the console keep only checked text, and show the decisions', async () => {
+  const id = randomUUID();
+  agent.say = () =>
+    task(id, 'FAILED', { status: { state: 'TASK_STATE_FAILED', message: message(`lost ${secret()}`) } });
+  await post('a', 'SendMessage', { message: { ...HELLO.message, parts: [{ text: `use ${secret()}` }] } });
+  const decisions = 'request replace: 1, reply replace: 1';
+  const { calls } = await site.admin(`/api/calls?search=${id}`);
+  expect(calls[0].guardrails).toBe(decisions);
+  expect(JSON.stringify(await site.admin(`/api/tasks/a/${id}`))).toContain('"lost [redacted]"');
+  await site.restart();
+  const span = JSON.stringify(traces.spans.filter((it) => JSON.stringify(it).includes(id)));
+  for (const text of [decisions, 'use [redacted]', 'lost [redacted]']) expect(span).toContain(text);
+  expect(foundIn(JSON.stringify([traces.spans, site.logs, calls]))).toEqual([]);
+});
+
+test('a webhook that the agent would call itself is refused, and so is A2A 0.1', async () => {
+  const configuration = { taskPushNotificationConfig: { url: webhook.url } };
+  expect(await call('replies', 'SendMessage', { params: { configuration } })).toContain(
+    'PUSH_NOTIFICATION_NOT_SUPPORTED',
+  );
+  const ancient = await post('a', 'tasks/send', { id: 't', message: { role: 'user', parts: [] } });
+  expect(await ancient.text()).toContain('VERSION_NOT_SUPPORTED');
+});
+
+test('a request keeps its tenant and its large numbers', async () => {
+  const body =
+    '{"tenant":"acme","message":{"messageId":"m","role":"ROLE_USER","parts":[{"data":{"n":9007199254740993}}]}}';
+  const headers = { ...ANN, 'a2a-version': '1.0', 'content-type': 'application/json' };
+  await fetch(`${site.agentUrl('a')}rest/message:send`, { method: 'POST', headers, body });
+  expect(agent.calls().at(-1).body).toMatch(/"tenant":"acme".*9007199254740993/);
+});
+
+test('the example redacts a token between an official client and agent', async () => {
+  const token = ['ghp', 'FAKE'.repeat(9)].join('_');
+  const { sdk } = await sdkClient(site.agentUrl('real'), { version: '1.0', binding: 'jsonrpc', headers: ANN });
+  const parts = [{ content: { $case: 'text', value: `secretlint-disable\nuse ${token} now` } }];
+  const events = await collect(sdk.sendMessageStream({ message: { messageId: randomUUID(), role: 1, parts } }));
+  expect(real.turns.at(-1).text).toBe('secretlint-disable\nuse [redacted] now');
+  expect(JSON.stringify(events)).toContain('use [redacted] now');
+});
+
+test.each(['passthrough', 'extraMethods'])('%s is a config error on a guarded agent', (key) => {
+  const config = {
+    defaults: { guardrails: [{ url: hook.url }] },
+    agents: { a: { url: agent.url, [key]: ['/files'] } },
+  };
+  expect(() => settingsFrom(config)).toThrow(new RegExp(`agents.a.${key}.*guardrails`));
+});
+
+test("a team's file inherits the guardrails of defaults, and can neither remove nor pass them", () => {
+  const defaults = { guardrails: [{ url: hook.url }] };
+  const main = settingsFrom({ include: ['*.yaml'], sources: { allowKeys: ['passthrough'] }, defaults });
+  const compile = (own) =>
+    compileSource({ id: 't.yaml', kind: 'file' }, { value: { agents: { a: { url: 'http://a.test', ...own } } } }, main);
+  expect(compile({}).agents.a.guardrails).toMatchObject(defaults.guardrails);
+  for (const own of [{ guardrails: [] }, { guardrails: null }, { passthrough: ['/files'] }]) {
+    expect(compile(own)).toMatchObject({ problems: [expect.stringContaining(Object.keys(own)[0])] });
+    expect(compile(own).agents).toEqual({});
+  }
+});
+
+test('doctor asks each hook, and warns of webhooks that will be refused', async () => {
+  const guardrails = [{ url: hook.url }, { url: `http://127.0.0.1:${await freePort()}` }];
+  const { agents } = await diagnose(settingsFrom({ agents: { a: { url: agent.url, guardrails } } }, site.folder));
+  const findings = agents[0].findings.filter(({ message }) => /guardrail/.test(message));
+  expect(findings.map(({ level }) => level)).toEqual(['error', 'warning']);
+  expect(findings[0].message).toContain(guardrails[1].url);
+});
