@@ -36,6 +36,8 @@ export interface AgentSource {
   /** An included file's path, or the like for a Service. */
   readonly id: string;
   readonly kind: 'file' | 'service';
+  /** Whether a Service may have pods that this gateway has not heard of. */
+  readonly isStale?: () => boolean;
   /** The hosts that a file's agent may reach. Unset: any. */
   readonly hosts?: readonly string[];
   /** The ports of the gateway's listeners, at which the agent may not be. */

@@ -56,6 +56,8 @@ export class NamespaceWatch {
     },
   );
 
+  readonly #isStale = () => this.#failure !== undefined;
+
   constructor(namespace: string, sink: SourceSink, onProgress: () => void) {
     this.#namespace = namespace;
     this.#sink = sink;
@@ -101,6 +103,10 @@ export class NamespaceWatch {
     this.#sink.delete(`namespace:${this.#namespace}`);
   }
 
+  get #failure() {
+    return this.#services.failure ?? this.#slices.failure ?? (this.arePodsForbidden ? undefined : this.#pods.failure);
+  }
+
   #change(service: string): void {
     this.#changed.add(service);
     this.#schedule();
@@ -141,6 +147,7 @@ export class NamespaceWatch {
         slices: () => this.#slicesOf.get(name)?.values() ?? [],
         pods: this.#pods.items,
         arePodsForbidden: () => this.arePodsForbidden,
+        isStale: this.#isStale,
       };
       const compile =
         known?.service === service ? known.compile : serviceSource(this.#namespace, name, service, endpoints);
@@ -151,12 +158,10 @@ export class NamespaceWatch {
 
   #report(): void {
     const id = `namespace:${this.#namespace}`;
-    const failure =
-      this.#services.failure ?? this.#slices.failure ?? (this.arePodsForbidden ? undefined : this.#pods.failure);
     const excess =
       this.#services.items.size > MAX_SERVICES &&
       `only ${MAX_SERVICES} Services are served; remove the label from some`;
-    const problems = [failure?.message, excess].flatMap((problem) => (problem ? `${id}: ${problem}` : []));
+    const problems = [this.#failure?.message, excess].flatMap((problem) => (problem ? `${id}: ${problem}` : []));
     if (JSON.stringify(problems) === this.#problems) return;
     this.#problems = JSON.stringify(problems);
     this.#sink.set(id, () => ({ agents: {}, consumers: {}, problems, warnings: [] }));

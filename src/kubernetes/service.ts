@@ -13,6 +13,7 @@ export interface Endpoints {
   slices(): Iterable<Slice>;
   readonly pods: ReadonlyMap<string, Pod>;
   arePodsForbidden(): boolean;
+  readonly isStale: () => boolean;
 }
 
 export const serviceId = (namespace: string, name: string) => `service:${namespace}/${name}`;
@@ -49,7 +50,13 @@ export function serviceSource(namespace: string, name: string, service: Service,
       warnings.push(`${WEIGHTS} has no effect, as the pods' releases cannot be read; add pods to the gateway's Role`);
     return {
       ...content,
-      agents: { [agentName]: { ...agent, url: replicas } },
+      agents: {
+        [agentName]: {
+          ...agent,
+          url: replicas,
+          source: agent.source && { ...agent.source, isStale: endpoints.isStale },
+        },
+      },
       warnings: [...content.warnings, ...warnings.map((warning) => `${id}: ${warning}`)],
     };
   };

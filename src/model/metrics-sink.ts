@@ -61,7 +61,6 @@ export interface AgentGauges {
     readonly healthy: boolean;
     readonly release?: string;
     readonly isDraining?: boolean;
-    readonly isNotReady?: boolean;
   }[];
   /** When the card was last fetched successfully, in epoch milliseconds. */
   readonly cardFetchedAt?: number;

@@ -23,6 +23,18 @@ export function agentFailure(error: unknown, mayHaveArrived: boolean): Refusal {
   return new Refusal('AGENT_UNREACHABLE', message, { detail: messageOf(error) + remedy, cause: error });
 }
 
+export function unknownPod(): Refusal {
+  return new Refusal(
+    'AGENT_UNREACHABLE',
+    "The task's replica cannot be found, and did not get the request. Try again later.",
+    {
+      headers: { 'retry-after': '1' },
+      detail:
+        "this gateway cannot reach the Kubernetes API server, and does not know the task's pod; see the console's Config view",
+    },
+  );
+}
+
 /** `count`: how many replicas the agent has, none of which could take the call. */
 export function noReplica(count: number): Refusal {
   const lack = count === 0 ? 'no replica running' : 'no replica that takes new work';

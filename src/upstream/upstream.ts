@@ -8,6 +8,7 @@ import { AddressWatch } from './address-watch.js';
 import { Balancer, type Wanted } from './balancer.js';
 import { connectorFor } from './connector.js';
 import type { ProbeFailure } from './ejection.js';
+import { unknownPod } from './failures.js';
 import type { Hosts } from './hosts.js';
 import { Replica, type ReplicaOwner, replicaId } from './replica.js';
 
@@ -24,7 +25,7 @@ export class Upstream {
   readonly #balancer = new Balancer();
   readonly #create: (spec: ReplicaSpec) => Replica;
   readonly #addressWatch: AddressWatch | undefined;
-  readonly #sharesTasks: boolean;
+  readonly #settings: Pick<AgentSettings, 'affinity' | 'source'>;
   #replicas: readonly Replica[] = [];
   #byId = new Map<string, Replica>();
   #state: 'new' | 'started' | 'closed' = 'new';
@@ -40,7 +41,7 @@ export class Upstream {
         for (const listener of this.#restartListeners) listener();
       },
     };
-    this.#sharesTasks = settings.affinity !== 'context';
+    this.#settings = settings;
     this.#create = (spec) => new Replica(spec, settings, connector, hosts, log, owner);
     if (settings.resolve === 'addresses') {
       const before = previous ? previous.#addressWatch : undefined;
@@ -133,9 +134,14 @@ export class Upstream {
     return this.#byId.get(id);
   }
 
-  /** Whether this was a pod that took its tasks with it. No other is asked, not even one at the same address. */
+  /**
+   * Whether this was a pod that took its tasks with it. No other is asked, not even one at the same address. Throws
+   * while discovery is behind, since the pod may be a new one that another gateway knows.
+   */
   hasLostTasksOf(id: string | undefined): boolean {
-    return !this.#sharesTasks && id?.startsWith(POD_ID) === true && !this.#byId.has(id);
+    if (!id?.startsWith(POD_ID) || this.#settings.affinity !== 'context' || this.#byId.has(id)) return false;
+    if (this.#settings.source?.isStale?.()) throw unknownPod();
+    return true;
   }
 
   /** Calls the listener whenever replicas have joined or left. */

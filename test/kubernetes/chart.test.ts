@@ -46,6 +46,8 @@ describe.skipIf(!program('helm'))('the Helm chart', () => {
     expect(spec.template.spec.volumes).toContainEqual({ name: 'data', persistentVolumeClaim: { claimName } });
     expect(spec.template.spec.containers[0].volumeMounts).toContainEqual({ name: 'data', mountPath: '/data' });
     expect(parse(configOf(all)).store).toEqual({ path: '/data/store' });
+    const { shutdownDelay, drainTimeout } = parse(configOf(all));
+    expect([shutdownDelay, drainTimeout, spec.template.spec.terminationGracePeriodSeconds]).toEqual(['10s', '30s', 55]);
     expect(all('PodDisruptionBudget')).toHaveLength(1);
     for (const kind of [
       'Ingress',

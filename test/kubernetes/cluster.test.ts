@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { cleanUp } from '../support/cleanup.js';
 import { launch, program } from '../support/programs.js';
 
-const hasPrograms = ['kube-apiserver', 'etcd', 'helm', 'unshare', 'ip'].map(program).every(Boolean);
+const hasPrograms = ['kube-apiserver', 'etcd', 'helm', 'redis-server', 'unshare', 'ip'].map(program).every(Boolean);
 
 // The API server refuses loopback addresses in EndpointSlices, and no test may reach a real network. A running worker
 // cannot change its namespace, so the tests are a run of their own.

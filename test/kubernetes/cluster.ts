@@ -62,6 +62,8 @@ export async function startCluster() {
       'service-account-key-file': serving.keyFile,
       'service-account-signing-key-file': serving.keyFile,
       'service-cluster-ip-range': '198.51.100.0/24,2001:db8:1::/112',
+      // So that a watch of slices goes to etcd, where `compact` can expire it.
+      'watch-cache-sizes': 'endpointslices.discovery.k8s.io#0',
       // No controller makes each namespace's default account.
       'disable-admission-plugins': 'ServiceAccount',
     }),
@@ -105,6 +107,12 @@ export async function startCluster() {
     authority,
     adminKubeconfig: kubeconfig(adminToken),
     proxy: () => startProxy(url, serving, authority.ca),
+    /** Forgets the history before now. */
+    async compact() {
+      const { metadata } = await call('POST', '/api/v1/namespaces', { metadata: { generateName: 'latest-' } });
+      const body = JSON.stringify({ revision: metadata.resourceVersion });
+      await fetch(`${etcdUrl}/v3/kv/compaction`, { method: 'POST', body });
+    },
     async tokenOf(namespace, account) {
       const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`;
       return (await call('POST', path, { spec: {} })).status.token;

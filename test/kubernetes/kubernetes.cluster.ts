@@ -13,6 +13,7 @@ import { cleanUp, tempFolder } from '../support/cleanup.js';
 import { gateway } from '../support/gateway.js';
 import { collect, rpc } from '../support/http.js';
 import { launch } from '../support/programs.js';
+import { startRedis } from '../support/redis.js';
 import { CHART, EVERYTHING, helm } from './chart.js';
 import { startCluster } from './cluster.js';
 import { objectsIn, POD_PORT, startPod } from './objects.js';
@@ -437,6 +438,7 @@ describe('the API server', () => {
     await expect.poll(() => cardStatus('gone.insights', at)).toBe(404);
 
     await vi.waitUntil(() => proxy.watches.size === WATCHES, PATIENCE);
+    await cluster.compact();
     proxy.rewrite = (path) => path.replace(/resourceVersion=\d+/, 'resourceVersion=1');
     proxy.cut();
     await expect.poll(() => proxy.sent).toContain('"code":410');
@@ -483,6 +485,19 @@ describe('the API server', () => {
     expect((await fetch(`${late.url}/agents/away.insights/.well-known/agent-card.json`)).status).toBe(200);
     await follows('away', pods, pods, at);
     await expect.poll(() => at.metric(BROKEN, { source: 'namespace:insights' })).toBe(0);
+  });
+
+  test("a gateway that is behind does not call a new pod's task lost", async () => {
+    const { proxy, config } = await behindProxy();
+    const store = { redis: (await startRedis()).url };
+    const [behind, current] = [await gateway({ ...config, store }), await gateway(configFor({}, { store }))];
+    const client = await serve('fleet', [await startPod('fleet-0')], {}, behind);
+    await proxy.stop();
+    await expect.poll(() => problemsOf('namespace:insights', behind)).toContain('ECONNREFUSED');
+    const { taskId } = await (await serve('fleet', [await startPod('fleet-1')], {}, current)).send('hello');
+    await expect(client.get(taskId)).rejects.toThrow(/try again/i);
+    await proxy.start();
+    await expect.poll(() => client.get(taskId).catch(() => {})).toMatchObject({ text: 'fleet-1' });
   });
 
   test('a forbidden namespace blocks no other, and a reload adds and removes namespaces', async () => {

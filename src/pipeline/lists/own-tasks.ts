@@ -107,10 +107,10 @@ export class OwnTasks {
     const { route, card, identity, services, share } = this.#context;
     const { name, upstream } = route.agent;
     const { historyLength, includeArtifacts } = this.#query;
-    if (upstream.hasLostTasksOf(task.replica)) return 'gone';
     const holder = task.replica === undefined ? undefined : upstream.byId(task.replica);
     if (this.#lost.has(task.replica) || (holder?.ejection.problem && upstream.replicas.length > 1)) return 'unknown';
     try {
+      if (upstream.hasLostTasksOf(task.replica)) return 'gone';
       return await this.#requests.make(async (options) => {
         const requestedAt = Date.now();
         const { reply, replica } = await getTask(route.agent, card, task, { ...options, historyLength });

@@ -218,7 +218,7 @@ export class Sources {
     }
     if (problems.length === 0 && source.problems.length > 0) this.#log.info({ source: id }, 'a source is mended');
     for (const problem of warnings.filter((it) => !source.warnings.includes(it)))
-      this.#log.warn({ source: id, problem }, 'the config has a name that matches nobody');
+      this.#log.warn({ source: id, problem }, 'a source has a warning');
     Object.assign(source, { problems, warnings });
     source.brokenSince = problems.length > 0 ? (source.brokenSince ?? Date.now()) : undefined;
   }

@@ -1,7 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
 import { loadConfig } from '../../../src/config/load.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { OPERATIONS_PAGE } from '../../support/fleet.js';
@@ -18,18 +17,8 @@ function load(text) {
 test('the configs in docs/operations.md are valid', () => {
   const stores = Array.from(OPERATIONS_PAGE.matchAll(/`(\{ redis: .*\})`/g), ([, store]) => store);
   const configs = [
-    ...examples.filter((text) => !text.startsWith('apiVersion')),
+    ...examples,
     ...stores.map((store) => `store: ${store}\nagents: { reports: { url: "http://reports" } }`),
   ];
   expect(configs.map((text) => Object.keys(load(text).agents))).toEqual(Array(6).fill(['reports']));
-});
-
-test('its Kubernetes example fits the config that it mounts', () => {
-  const [configMap, deployment] = parseAllDocuments(examples.at(-1)).map((document) => document.toJS());
-  const { listen, admin, shutdownDelay, drainTimeout } = load(configMap.data['gateway.yaml']);
-  const { containers, terminationGracePeriodSeconds } = deployment.spec.template.spec;
-  const [{ ports, args, volumeMounts }] = containers;
-  expect(ports.map(({ containerPort }) => containerPort)).toEqual([listen.port, admin.listen.port]);
-  expect(args).toEqual(['--config', `${volumeMounts[0].mountPath}/gateway.yaml`]);
-  expect(terminationGracePeriodSeconds).toBeGreaterThanOrEqual((shutdownDelay + drainTimeout) / 1000 + 15);
 });
