@@ -13,17 +13,22 @@ const GAP_MS = 1000;
 /** Health checks and card fetches would drown what is measured. */
 const QUIET = { health: { interval: '0s' }, card: { refresh: '24h' } };
 
+const CHANGES = {
+  replica: ({ url }, amount) => ({ url: [{ url, weight: amount }] }),
+  setting: (_, amount) => ({ timeouts: { idle: `${amount}s` } }),
+};
+
 export async function reload({ options, start, soleGateway, finishAll }) {
-  async function measure(isIncluded) {
+  async function measure(isIncluded, changed) {
     const folder = mkdtempSync(join(tmpdir(), 'a2a-bench-teams-'));
     let version = 0;
     const saved = new Map();
 
-    /** Each version gives the first agent another idle timeout. */
+    /** Each version changes one number of the first agent's. */
     function adapt(config) {
       const agents = Object.entries(config.agents).map(([name, agent], nth) => [
         name,
-        { ...agent, card: { ...QUIET.card }, ...(nth === 0 && { timeouts: { idle: `${1000 + version}s` } }) },
+        { ...agent, card: { ...QUIET.card }, ...(nth === 0 && CHANGES[changed](agent, 100 + version)) },
       ]);
       const main = { ...config, defaults: { ...config.defaults, health: QUIET.health } };
       if (!isIncluded) return { ...main, agents: Object.fromEntries(agents) };
@@ -34,7 +39,7 @@ export async function reload({ options, start, soleGateway, finishAll }) {
     }
     function save(first) {
       const file = join(folder, `team-${first}.yaml`);
-      writeFileSync(`${file}.new`, saved.get(first).replace(/idle: \d+s/, `idle: ${1000 + version}s`));
+      writeFileSync(`${file}.new`, saved.get(first).replace(/(?<=(idle|weight): )\d+/, 100 + version));
       renameSync(`${file}.new`, file);
     }
 
@@ -66,15 +71,16 @@ export async function reload({ options, start, soleGateway, finishAll }) {
     return rounds;
   }
 
-  const [included, main] = [await measure(true), await measure(false)];
-  const isMet = median(included.map(({ ms }) => ms)) < MOST_MS;
+  const cases = [
+    [`A replica's weight, in a file of ${AGENTS_PER_FILE}`, await measure(true, 'replica')],
+    [`A timeout, in a file of ${AGENTS_PER_FILE}`, await measure(true, 'setting')],
+    ['A timeout, with every agent in the main file', await measure(false, 'setting')],
+  ];
+  const isMet = (rounds) => median(rounds.map(({ ms }) => ms)) < MOST_MS;
   printTable(
     'Reload',
-    `One of ${number(options.agents)} agents changes. In an included file, that must take under ${MOST_MS} ms: ${verdict(isMet)}.`,
-    ['The agents are in', 'CPU per change, ms', 'Idle, % of a core'],
-    [
-      [`Included files of ${AGENTS_PER_FILE}`, column(included, 'ms', 1), column(included, 'idle', 1)],
-      ['The main file', column(main, 'ms', 1), column(main, 'idle', 1)],
-    ],
+    `One of ${number(options.agents)} agents changes. The CPU is the main thread's, less what it takes when idle.`,
+    ['Change', 'CPU, ms', `Under ${MOST_MS} ms`, 'Idle, % of a core'],
+    cases.map(([name, rounds]) => [name, column(rounds, 'ms', 1), verdict(isMet(rounds)), column(rounds, 'idle', 1)]),
   );
 }

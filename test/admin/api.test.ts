@@ -304,7 +304,7 @@ test('an agent whose clock is hours behind is still seen to fail', async () => {
 });
 
 test('the description names every route with its parameters, and nothing can be changed', async () => {
-  expect(Object.keys(openapi.paths)).toHaveLength(9);
+  expect(Object.keys(openapi.paths)).toHaveLength(11);
   const { parameters } = openapi.paths['/api/tasks'].get;
   expect(parameters.find(({ name }) => name === 'state').schema.enum).toContain('working');
   expect(parameters.filter(({ required }) => required)).toEqual([]);
