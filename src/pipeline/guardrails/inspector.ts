@@ -1,5 +1,6 @@
 import { open } from '../../a2a/json/raw/open.js';
 import { writeJson } from '../../a2a/json/raw/write.js';
+import { scanAhead } from '../../a2a/json/repeated-keys.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
 import type { AgentSettings } from '../../config/settings.js';
@@ -11,7 +12,7 @@ import type { JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { redactedUrl } from '../../util/url.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
-import { type Places, placesOfReply, placesOfRequest } from './places.js';
+import { type Places, placesOfReply, placesOfRequest, userDataOf } from './places.js';
 import { View, type ViewOptions } from './view.js';
 
 /** A reason that shares this many characters in a row with the message quotes it. */
@@ -81,6 +82,7 @@ export class Inspector {
     const options = { ...given, isKnown, losses: this.losses };
     let current = subject;
     for (const guardrail of this.#guardrails) {
+      await scanAhead(userDataOf(current, places), share);
       for (const joins of [true, false]) {
         const view = share.timed(() => new View(current, places, options, joins));
         const result = view.parts.length > 0 ? await this.#decide(guardrail, view) : undefined;

@@ -103,3 +103,19 @@ function artifact(source: Artifact, field: string, group: string, visit: PlaceVi
     extensions: visit.texts(source.extensions, `${field}.extensions`),
   };
 }
+
+/** Every `data` and `metadata` of a message. */
+export function userDataOf<Subject>(subject: Subject, places: Places<Subject>): unknown[] {
+  const values: unknown[] = [];
+  places(subject, {
+    parts(parts) {
+      for (const { data, metadata } of parts) values.push(data, metadata);
+      return parts;
+    },
+    data: (data) => values.push(data),
+    text: () => undefined,
+    texts: () => undefined,
+    fixed() {},
+  });
+  return values;
+}
