@@ -121,9 +121,12 @@ export class CardSnapshot {
 
   /** The dialects that the gateway serves by translation, each with the one in which the agent is asked. */
   get translations(): { readonly from: Dialect; readonly to: Dialect }[] {
-    const bindings = SERVED_BINDINGS.filter((binding) => binding !== 'grpc' || this.location.grpcAddress);
-    return bindings
-      .flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']])
+    const { grpcAddress, settings } = this.location;
+    // 0.3's gRPC names an agent only by host.
+    const isOffered = ({ binding, version }: Dialect) =>
+      binding !== 'grpc' || (grpcAddress && (version === '1.0' || settings.host));
+    return SERVED_BINDINGS.flatMap((binding) => [DIALECTS[binding]['1.0'], DIALECTS[binding]['0.3']])
+      .filter(isOffered)
       .flatMap((from) => {
         const to = this.table.translationFor({ dialect: from });
         return to ? [{ from, to }] : [];

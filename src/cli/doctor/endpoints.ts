@@ -86,7 +86,7 @@ async function probeEndpoint(
   const { binding, generation, tenant } = target;
   const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
   const where = `The ${BINDING_LABELS[binding]} endpoint ${addressOf(target, replica)}`;
-  const remedy = `Set \`endpoints.${binding}\` to the path at which the agent listens.`;
+  const remedy = `Set \`endpoints.${binding}\` to the ${binding === 'grpc' ? 'address' : 'path'} at which the agent listens.`;
   const timeoutMs = probe.settings.timeouts.connect;
   const signal = AbortSignal.timeout(timeoutMs);
   try {

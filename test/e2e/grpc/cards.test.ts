@@ -49,6 +49,8 @@ describe('a published card', () => {
     const unhosted = await cardOf(gw, 'unhosted');
     expect(unhosted).toMatchObject({ url: gw.agentUrl('unhosted'), preferredTransport: 'JSONRPC' });
     expect(JSON.stringify(unhosted)).not.toContain(legacy.grpc.address);
+    const { translated } = await gw.admin('/api/agents/modern');
+    expect(translated.map((pair) => pair.split(' →')[0])).not.toContain('0.3 GRPC');
   });
 
   it('lists no gRPC without a listener, and its agent is served over JSON', async () => {
