@@ -1,4 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import { agentApp } from '../../examples/sdk/agent.js';
 import { listen } from '../../examples/servers.js';
 import { cleanUp } from '../support/cleanup.js';
@@ -36,6 +39,21 @@ export async function startPod(name, { address = `192.0.2.${++lastHost}`, fails,
   cleanUp(stop);
   const release = () => held.splice(0).map((resolve) => resolve());
   return { name, uid: randomUUID(), address, requests, stop, release };
+}
+
+/** Puts a loopback server at a pod's address, and counts the bytes sent to it there. */
+export async function forwardFrom(address, port, loopbackPort) {
+  addAddress(address);
+  const forwarded = { bytes: 0 };
+  const server = createServer((socket) => {
+    pipeline(socket, connect(loopbackPort, '127.0.0.1'), socket, () => {});
+    socket.on('data', (chunk) => {
+      forwarded.bytes += chunk.length;
+    });
+  });
+  await once(server.listen(port, address), 'listening');
+  cleanUp(() => void server.close());
+  return forwarded;
 }
 
 /** Writes one namespace's objects, as its team and the EndpointSlice controller would. */

@@ -19,7 +19,8 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',
   TOO_MANY_OPEN_TASKS: 'Have the client finish or cancel a task, or raise `maxOpenTasksPerCaller`.',
-  TASK_NOT_FOUND: "A task is open only to the caller who started it. Have the client use that caller's credential.",
+  TASK_NOT_FOUND:
+    "A task is open only to the caller who started it. Have the client use that caller's credential. If its pod has left, start a new task.",
   ROUTE_NOT_FOUND: "Give the client the URL on the agent's page. Other paths of an agent need `passthrough`.",
   METHOD_NOT_FOUND: 'If it is an extension method, name it in `extraMethods`.',
   BODY_TOO_LARGE: 'Send large files by URL, or raise `maxBodySize`.',
