@@ -6,7 +6,7 @@ import type { Call, Dialect } from '../model/call.js';
 import type { Replica } from '../upstream/upstream.js';
 import { withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
-import { grpcEndpoints } from './grpc-address.js';
+import { type GatewayListener, grpcEndpoints } from './grpc-address.js';
 
 export interface Endpoint {
   /** Always from the config, but for the port of a gRPC server. */
@@ -28,15 +28,11 @@ export interface InterfaceTarget {
 }
 
 /** Where an agent is, and where the gateway serves it. */
-export interface AgentLocation {
+export interface AgentLocation extends GatewayListener {
   readonly settings: AgentSettings;
   /** As they are now. */
   readonly replicas: readonly Replica[];
   readonly publicUrl: string | undefined;
-  /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */
-  readonly grpcAddress?: () => { readonly host?: string; readonly port: number };
-  /** The port that the listener has on this machine. */
-  readonly grpcPort?: () => number | undefined;
 }
 
 type Locate = (replica: Replica) => URL;

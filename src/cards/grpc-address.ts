@@ -1,5 +1,17 @@
+import type { AgentSettings } from '../config/settings.js';
 import type { Replica } from '../upstream/upstream.js';
-import type { AgentLocation } from './endpoint-table.js';
+
+export interface GatewayListener {
+  /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */
+  readonly grpcAddress?: () => { readonly host?: string; readonly port: number };
+  /** The port that the listener has on this machine. */
+  readonly grpcPort?: () => number | undefined;
+}
+
+interface Location extends GatewayListener {
+  readonly settings: AgentSettings;
+  readonly replicas: readonly Replica[];
+}
 
 const THIS_MACHINE = /^(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/;
 /** Cards and people write `host:port`, `dns:///host:port`, and URLs with any of four schemes and even a path. */
@@ -9,7 +21,7 @@ const ADDRESS = /^(?:(https?|grpcs?):\/\/|dns:(?:\/\/[^/]*\/)?)?(\[[\da-f:.]+\]|
  * Where each replica's gRPC server is. Only `endpoints.grpc` can name another host or turn TLS off: a card gives just
  * the port, and can turn TLS on.
  */
-export function grpcEndpoints(stated: string, { settings, replicas, grpcAddress, grpcPort }: AgentLocation) {
+export function grpcEndpoints(stated: string, { settings, replicas, grpcAddress, grpcPort }: Location) {
   const { endpoints, tls } = settings;
   const isConfigured = endpoints.grpc !== undefined;
   const [, scheme, host, written] = ADDRESS.exec(endpoints.grpc ?? stated) ?? [];
