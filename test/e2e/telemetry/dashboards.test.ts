@@ -1,11 +1,13 @@
 import { spawnSync } from 'node:child_process';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { keyOf, startFleet } from '../../../examples/fleet.js';
+import { startGuardrail } from '../../../examples/guardrail.js';
 import { sdkClient } from '../../support/agents.js';
 import { cleanUp } from '../../support/cleanup.js';
 import { ALERTS, DASHBOARDS, QUERIES } from '../../support/dashboards.js';
 import { sharedStore, sumOver } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
+import { rpc } from '../../support/http.js';
 import { collector } from '../../support/otlp.js';
 import { program } from '../../support/programs.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
@@ -55,6 +57,8 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       const fleet = await startFleet({ pace: 20 });
       cleanUp(fleet.stop);
       traces = await collector();
+      const guardrail = await startGuardrail();
+      cleanUp(guardrail.stop);
       const store = sharedStore(await startRedis());
       const include = [`${folderWith({ 'team.yaml': '' })}/*.yaml`];
       function config({ url }) {
@@ -64,6 +68,7 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
         agents.weather.url = [{ url: agents.weather.url, release: 'v1' }];
         agents.travel.url = [{ url: agents.travel.url, release: 'v2' }];
         agents.research.url = [{ url: agents.research.url, release: 'v3' }];
+        agents.travel.guardrails = [{ url: guardrail.url, timeout: '30s' }];
         agents.research.card = { refresh: '1s' };
         const defaults = { tasks: { followUp: '1s', stuckAfter: '1s' } };
         const overload = { maxBufferedBytes: '2MiB', maxEventLoopDelay: '0s' };
@@ -72,13 +77,17 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       gateways = [await gateway(config), await gateway(config)];
       server = await prometheus(gateways);
       const tooLarge = () => fetch(gateways[0].agentUrl('weather'), { method: 'POST', body: Buffer.alloc(2 ** 21) });
+      const headers = { 'x-api-key': keyOf('booking-app') };
+      const unknownField = () => rpc(gateways[0].agentUrl('travel'), 'GetTask', { id: 'none', vendor: 1 }, { headers });
       await tooLarge();
+      await unknownField();
       // The first round makes the series, and the second makes them rise.
       await fleet.round(gateways[1].url);
       await fleet.round(gateways[0].url);
       await server.scraped();
       await fleet.round(gateways[0].url);
       await tooLarge();
+      await unknownField();
       await leaveOpen(gateways[0]);
       await gateways[1].reload({ agents: { broken: {} } });
       await server.scraped();
