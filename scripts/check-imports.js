@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path/posix';
 import { fileURLToPath } from 'node:url';
 
 const POLICY = ['auth', 'limits', 'tasks', 'push', 'cards'];
-const CORE = ['a2a', ...POLICY, 'upstream', 'telemetry'];
+const CORE = ['a2a', ...POLICY, 'usage', 'upstream', 'telemetry'];
 
 /** Every folder may also import `util`, and all but `util` may import `model`, `shares` and the settings types. */
 const MAY_IMPORT = {
@@ -16,6 +16,7 @@ const MAY_IMPORT = {
   auth: [],
   limits: [],
   tasks: [],
+  usage: ['tasks'],
   telemetry: [],
   upstream: ['auth'],
   push: ['a2a', 'tasks'],
@@ -25,7 +26,7 @@ const MAY_IMPORT = {
   registry: CORE,
   pipeline: [...CORE, 'registry'],
   server: [...CORE, 'registry', 'pipeline'],
-  admin: ['tasks', 'cards'],
+  admin: ['tasks', 'usage', 'cards'],
   cli: [...CORE, 'config', 'kubernetes', 'stores', 'registry', 'pipeline', 'server', 'admin'],
 };
 

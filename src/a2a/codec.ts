@@ -2,6 +2,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { HeaderMap, PlainReply, ReplyHeaders, RequestHeaders } from '../model/http.js';
 import type { Refusal } from '../model/refusal.js';
+import type { UsageKey } from '../model/usage.js';
 import type { Meter } from '../util/turns.js';
 import type { Losses } from './translate/losses.js';
 import type { A2aReply, A2aRequest } from './translate/model.js';
@@ -39,6 +40,8 @@ export interface TaskQuery {
 export interface DecodeOptions {
   readonly extraMethods?: readonly string[];
   readonly recordContent?: boolean | 'failures';
+  /** Unset: tokens are not read. */
+  readonly usage?: UsageKey;
 }
 
 export interface Frame {

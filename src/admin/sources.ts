@@ -6,6 +6,7 @@ import type { DeclaredSecurity } from '../model/security.js';
 import type { SourceStatus } from '../model/source-status.js';
 import type { Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
+import type { UsageMeter } from '../usage/meter.js';
 import type { Logger } from '../util/logger.js';
 import type { History } from './history/history.js';
 
@@ -46,6 +47,7 @@ export interface AdminSources {
   scrape(accept?: string): Promise<{ contentType: string; body: string | Readable }>;
   readonly ledger: Pick<Ledger, 'overview' | 'openTasks' | 'endings' | 'find' | 'get'>;
   readonly history: History;
+  readonly usage: Pick<UsageMeter, 'report'>;
   readonly shares: Shares;
   deliveries(agent: string, taskId: string): Promise<Delivery[]>;
   configSources(): SourceStatus[];

@@ -4,6 +4,7 @@ import type { ReplicaEntry } from '../model/replica-spec.js';
 import { agentUrl, grpcAddress, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
 import { guardrailSchema } from './guardrail-schema.js';
 import { upstreamAuthSchema } from './oauth-schema.js';
+import { agentUsageSchema } from './usage-schema.js';
 import { duration, durationOrZero, filePath, filePathOrUrl, longDuration, scopes, sizeUpTo, text } from './values.js';
 
 const names = z.array(text);
@@ -196,6 +197,7 @@ export const agentSchema = z.strictObject({
     .describe('Push notifications.'),
   translate: z.boolean().default(true).describe('Serve the A2A versions and bindings that the agent lacks.'),
   guardrails: z.array(guardrailSchema).prefault([]).describe('Hooks that pass, replace or deny messages, in order.'),
+  usage: agentUsageSchema.prefault({}).describe('How its tokens are read and priced.'),
   recordContent: z
     .literal([false, 'failures', true], 'write false, failures or true')
     .default(false)

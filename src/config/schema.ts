@@ -15,6 +15,7 @@ import { consumerSchema } from './consumer-schema.js';
 import { discoverySchema } from './discovery-schema.js';
 import { mcpSchema } from './mcp-schema.js';
 import { issuerSchema } from './oauth-schema.js';
+import { budgetSchema, priceSchema } from './usage-schema.js';
 import { duration, durationOrZero, filePath, secret, sizeUpTo, text } from './values.js';
 
 const storeSchema = z.strictObject({
@@ -121,6 +122,8 @@ export const configSchema = z.strictObject({
     .prefault({})
     .describe('Callers known by API key, Basic password or client certificate, by name.'),
   issuers: z.record(z.string(), issuerSchema).prefault({}).describe('Trusted token issuers, by name.'),
+  prices: z.record(z.string(), priceSchema).prefault({}).describe('By model name. `default` is for every other.'),
+  budgets: z.array(budgetSchema).prefault([]).describe('New sends are refused once one of these is spent.'),
   defaults: agentSchema
     .omit({ url: true, host: true, card: true, endpoints: true })
     .prefault({})

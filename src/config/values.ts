@@ -38,7 +38,7 @@ export function textAs<Value>(read: (text: string, refuse: (remedy: string) => n
   );
 }
 
-function durationUpTo(longest: string, { orZero = false } = {}) {
+export function durationUpTo(longest: string, { orZero = false } = {}) {
   const limit = amountOf(longest, MILLISECONDS);
   return textAs((text, refuse) => {
     if (/\d\s*M\b/.test(text)) return refuse('"M" could mean months or minutes; write days (30d) or minutes (30m)');

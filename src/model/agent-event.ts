@@ -1,4 +1,5 @@
 import type { TaskState } from './task-state.js';
+import type { UsageReport } from './usage.js';
 
 export const EVENT_KINDS = ['task', 'message', 'status', 'artifact', 'error', 'unknown'] as const;
 
@@ -33,4 +34,6 @@ export interface AgentEvent {
   readonly content?: string;
   /** Why a task failed or was rejected, truncated. Only for agents with `recordContent`. */
   readonly reason?: string;
+  /** Unset when it reports no tokens. */
+  readonly usage?: readonly UsageReport[];
 }

@@ -3,6 +3,7 @@ import type { TraceRef } from './call-report.js';
 import type { Decision, Phase } from './guardrail.js';
 import type { DataLoss } from './store-space.js';
 import type { TaskState } from './task-state.js';
+import type { IgnoredReason } from './usage.js';
 
 export type PushResult = 'queued' | 'refused' | 'not_stored' | 'delivered' | 'retried' | 'gave_up' | 'canceled';
 
@@ -22,6 +23,8 @@ export interface MetricsSink {
   /** `seconds` is unknown when the task's start was not seen. */
   taskFinished(agent: string, state: TaskState, seconds: number | undefined, trace?: TraceRef, release?: string): void;
   taskAbandoned(agent: string, release?: string): void;
+  tokensUsed(agent: string, team: string | undefined, input: number, output: number): void;
+  usageIgnored(agent: string, reason: IgnoredReason): void;
   ownerRecordsEvicted(agent: string, records: number): void;
   taskFollowedUp(agent: string, result: 'answered' | 'gone' | 'cannot_ask' | 'failed'): void;
   /** `lost` is a write given up for good. */

@@ -41,6 +41,7 @@ export const REASONS = {
   RATE_LIMITED: [429, 'rate_limited'],
   TOO_MANY_STREAMS: [429, 'rate_limited'],
   TOO_MANY_OPEN_TASKS: [429, 'rate_limited'],
+  BUDGET_EXHAUSTED: [429, 'rate_limited'],
   DEADLINE_EXCEEDED: [504, 'client_closed'],
   AGENT_UNREACHABLE: [502, 'upstream_failure'],
   AGENT_REPLY_UNUSABLE: [502, 'upstream_failure'],

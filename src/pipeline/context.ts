@@ -5,11 +5,13 @@ import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { RequestInfo } from '../model/call-report.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
+import type { Payer } from '../model/usage.js';
 import type { PushService } from '../push/service.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
 import type { Share, Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
 import type { TaskTracker } from '../tasks/tracker.js';
+import type { UsageMeter } from '../usage/meter.js';
 import type { Logger } from '../util/logger.js';
 import type { AdmittedCalls } from './admitted-calls.js';
 import type { CallStats } from './call-stats.js';
@@ -19,6 +21,7 @@ import type { Downstream, DownstreamHead } from './downstream.js';
 export interface Services {
   readonly ledger: Ledger;
   readonly push: PushService;
+  readonly usage: UsageMeter;
   readonly shares: Shares;
   readonly admittedCalls: AdmittedCalls;
   readonly metrics: MetricsSink;
@@ -65,7 +68,11 @@ export interface CallContext extends RequestContext, Access {
   /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
   translation?: Dialect;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
-  task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden' | 'notifiedTaskId'>;
+  task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden' | 'notifiedTaskId' | 'continuesOpenTask'>;
+}
+
+export function payerOfCall({ identity }: CallContext): Payer {
+  return identity.caller ?? {};
 }
 
 /** Whether the gateway can ask about the call's task later, without the caller's credential. */

@@ -4,6 +4,7 @@ import type { PlainReply } from '../model/http.js';
 import type { CallContext } from './context.js';
 import type { Attempt, Filter, FilterFactory } from './filter.js';
 import { accessFilter } from './filters/access.js';
+import { budgetsFilter } from './filters/budgets.js';
 import { concurrencyFilter } from './filters/concurrency.js';
 import { extendedCardFilter } from './filters/extended-card.js';
 import { guardrailsFilter } from './filters/guardrails.js';
@@ -18,6 +19,7 @@ const FILTERS: readonly FilterFactory[] = [
   concurrencyFilter, // maxConcurrentCalls
   limitsFilter, // rates and stream slots
   tasksFilter, // ownership, affinity, and the record of each task
+  budgetsFilter,
   guardrailsFilter, // the hooks that check a request
   taskListFilter, // ListTasks from the ledger
   pushFilter, // webhook rules and the relay

@@ -63,7 +63,9 @@ export async function callAsOwner(
 ) {
   const { method, signal, subjectToken, isRead } = options;
   // No text is kept that a guardrail has not seen.
-  const decoding = isGuarded(agent.settings, 'reply') ? {} : (options.decoding ?? agent.settings);
+  const decoding = isGuarded(agent.settings, 'reply')
+    ? { usage: agent.settings.usage }
+    : (options.decoding ?? agent.settings);
   // The task may be from before the gRPC listener was removed.
   if (task.dialect.binding === 'grpc') await loadGrpc();
   const codec = codecFor({ method, dialect: task.dialect });

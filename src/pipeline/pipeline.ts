@@ -2,7 +2,7 @@ import { isGuarded } from '../model/guardrail.js';
 import { Refusal } from '../model/refusal.js';
 import { SMALL_BODY_BYTES, TINY_BODY_BYTES } from '../shares/buffers.js';
 import type { Share } from '../shares/shares.js';
-import type { Access, CallContext, RequestContext } from './context.js';
+import { type Access, type CallContext, payerOfCall, type RequestContext } from './context.js';
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
 import { ReplyGuard } from './guardrails/response.js';
@@ -44,6 +44,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     share?.release();
     filters.finish();
     const report = request.stats.finish(request.downstream.status);
+    if (context) request.services.usage.callEnded(request.route.agent.name, payerOfCall(context), report.verdict);
     request.route.agent.upstream.record(report, context?.task?.replica !== undefined);
   }
 }

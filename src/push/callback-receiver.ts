@@ -91,7 +91,7 @@ export class CallbackReceiver {
     await readAhead(body, shareOf(this.#runtime, webhook));
     const json = parseReply(body);
     const tally = isGuarded(agent, 'reply') ? new DecisionTally() : undefined;
-    const read = readReply(json, body.length, tally ? {} : agent);
+    const read = readReply(json, body.length, tally ? { usage: agent.usage } : agent);
     const event = read.kind === 'unknown' ? { ...read, taskId: taskOfUnknownEvent(json) } : read;
     const taskId = webhook.taskId ?? event.taskId;
     const span = this.#runtime.pushTracer.start({ name: 'push.receive', agent: agent.name, taskId, parent: trace });

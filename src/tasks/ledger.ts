@@ -26,7 +26,7 @@ import { countEndings, OpenTaskCounter } from './queries/rollout.js';
 import { LocalSlots } from './quota.js';
 import { MAX_OWNER_RECORDS } from './storage/owner-records.js';
 import { Recorder } from './storage/recorder.js';
-import { TaskRepository } from './storage/repository.js';
+import { TaskRepository, type UsageSink } from './storage/repository.js';
 import type { TaskStore } from './storage/store.js';
 import { TaskTransaction } from './storage/transaction.js';
 import { TaskTracker, type TrackerDeps } from './tracker.js';
@@ -49,6 +49,7 @@ interface LedgerOptions
     Pick<TrackerDeps, 'capacity'> {
   readonly store: TaskStore;
   readonly metrics: MetricsSink;
+  readonly usage?: UsageSink;
   readonly maxOwnerRecords?: number;
 }
 
@@ -69,10 +70,11 @@ export class Ledger {
     metrics,
     log,
     agents,
+    usage,
     poll,
     maxOwnerRecords = MAX_OWNER_RECORDS,
   }: LedgerOptions) {
-    const repository = new TaskRepository(store, metrics);
+    const repository = new TaskRepository(store, metrics, usage);
     const recorder = new Recorder(repository, log);
     const report = (error: unknown) => log.error({ error: messageOf(error) }, 'background work on tasks failed');
     const pendingWrites = new Slab<Promise<unknown>>();

@@ -88,6 +88,11 @@ export class TaskTracker {
       this.#answers = transitionCount(task.lifecycle);
   }
 
+  /** Read before the call is sent. */
+  get continuesOpenTask(): boolean {
+    return this.#request.call.taskId !== undefined && isOpen(this.#admission.transaction.task?.lifecycle);
+  }
+
   /** The agent's own "task not found" must be replaced, or its wording would tell a missing task from someone else's. */
   get masksNotFound(): boolean {
     const { hasOwnership, settings } = this.#request.agent;
@@ -152,8 +157,8 @@ export class TaskTracker {
   }
 
   /**
-   * Never throws. A promise means that the event's bytes must wait for it, as they do for every id that is new to the
-   * call. It rejects with OWNER_CONFLICT, but never because the store is down.
+   * Never throws. A promise means that the event's bytes must wait for it, as they do for tokens and for every id
+   * that is new to the call. It rejects with OWNER_CONFLICT, but never because the store is down.
    */
   observe(event: AgentEvent): Promise<void> | undefined {
     const unblocked = this.#isBlocked ? this.#unblock(event.state === undefined) : undefined;
@@ -170,12 +175,13 @@ export class TaskTracker {
     // A reply that names no task, such as a push config, still lets its caller adopt the call's.
     const taskId = event.taskId ?? this.#taskId ?? (kind !== 'mention' || source.newOwner ? call.taskId : undefined);
     const contextId = event.contextId ?? this.#contextId ?? (source.isSend ? call.contextId : undefined);
-    if (taskId === undefined && contextId === undefined) return;
+    const usage = taskId !== undefined || source.isSend ? event.usage : undefined;
+    if (taskId === undefined && contextId === undefined && !usage) return;
 
     const at = Date.now();
     const { state } = event;
     const hasNewId = (taskId !== undefined && taskId !== this.#taskId) || contextId !== this.#contextId;
-    const isRepeat = kind !== 'snapshot' && !event.final && (state === undefined || state === this.#state);
+    const isRepeat = !usage && kind !== 'snapshot' && !event.final && (state === undefined || state === this.#state);
     if (!hasNewId && isRepeat && at - this.#observedAt < minWriteInterval(agent.settings.tasks)) return;
 
     const observation: Observation = {
@@ -193,6 +199,9 @@ export class TaskTracker {
       starts: source.isSend && (call.picksTaskId === true || taskId !== call.taskId),
       answers: this.#answers,
       conclusive: event.final === true || !isStreaming(call.method),
+      usage,
+      payer: usage && this.#request.caller,
+      isWholeReply: !isStreaming(call.method),
       writeId: newWriteId(),
     };
     this.#taskId = taskId ?? this.#taskId;
@@ -207,7 +216,11 @@ export class TaskTracker {
     // The caller's next call must find this state, and a read does not see a write that is queued behind another.
     const endsTurn = state !== undefined && (isTerminal(state) || isWaitingOnCaller(state));
     const waits =
-      hasNewId || freesSlot || (endsTurn && this.#queuedWrites > 0) || this.#queuedWrites >= MAX_QUEUED_WRITES;
+      hasNewId ||
+      usage !== undefined ||
+      freesSlot ||
+      (endsTurn && this.#queuedWrites > 0) ||
+      this.#queuedWrites >= MAX_QUEUED_WRITES;
     const written = this.#enqueue(() => this.#record(observation), waits);
     return waits ? written : undefined;
   }

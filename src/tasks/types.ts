@@ -136,6 +136,11 @@ export interface FailureReason {
   readonly noReason?: string;
 }
 
+export interface TaskUsage {
+  readonly inputTokens: number;
+  readonly outputTokens: number;
+}
+
 export interface TaskDetail extends TaskSummary, FailureReason {
   readonly timeline: readonly TimelineEntry[];
   /** Entries dropped from the middle of a long timeline. */
@@ -143,6 +148,8 @@ export interface TaskDetail extends TaskSummary, FailureReason {
   /** The trace that started the task comes first. */
   readonly traceIds: readonly string[];
   readonly origin?: TraceRef;
+  /** Unset when the agent has reported none. */
+  readonly usage?: TaskUsage;
 }
 
 export interface TaskPage {

@@ -8,6 +8,7 @@ import { messageText } from './message-text.js';
 import { lastItemOf, memberOf, plain, startOf } from './raw/open.js';
 import { readJson } from './raw/read.js';
 import { readReportedState } from './task-states.js';
+import { readUsage } from './usage.js';
 
 const TASK_NOT_FOUND_CODE = -32001;
 /** Some SDKs send these as internal errors. */
@@ -119,6 +120,7 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
     outputSize: state === 'working' || state === 'submitted' ? sizeOfOutput(source.artifacts) : undefined,
     artifactId: artifact && idOf(artifact.artifactId ?? artifact.artifact_id),
     final: source.final === true,
+    usage: options?.usage && readUsage(kind, source, state, options.usage),
     reason:
       options?.recordContent && (state === 'failed' || state === 'rejected') ? reasonOf(source, status) : undefined,
     content:

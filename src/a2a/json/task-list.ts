@@ -2,6 +2,7 @@ import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, TaskListQuery, Version } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
+import type { UsageKey } from '../../model/usage.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { Meter } from '../../util/turns.js';
 import type { EncodedRequest, Envelope, JsonView, RequestHead } from '../codec.js';
@@ -63,7 +64,11 @@ export function isListParameter(name: string): boolean {
 const tasksOf = (result: unknown) => (isObject(result) ? result.tasks : result);
 
 /** Fails closed, since a task that is not read could be another caller's. */
-async function listedTasks(result: unknown, meter?: Meter): Promise<{ task: JsonObject; facts: AgentEvent }[]> {
+async function listedTasks(
+  result: unknown,
+  meter?: Meter,
+  usage?: UsageKey,
+): Promise<{ task: JsonObject; facts: AgentEvent }[]> {
   const tasks = [];
   let [items, keys] = [0, 0];
   for await (const task of itemsInTurns(tasksOf(result), meter)) {
@@ -72,7 +77,7 @@ async function listedTasks(result: unknown, meter?: Meter): Promise<{ task: Json
       const message = `The agent listed over ${MAX_LISTED_TASKS} tasks, or tasks with too many keys. Ask for a smaller page.`;
       throw new Refusal('AGENT_REPLY_UNUSABLE', message);
     }
-    if (isObject(task)) tasks.push({ task, facts: readEvent('task', task, 0) });
+    if (isObject(task)) tasks.push({ task, facts: readEvent('task', task, 0, { usage }) });
   }
   return tasks;
 }
@@ -82,12 +87,12 @@ function countKeys(value: unknown): number {
 }
 
 /** One page of an agent's own list. */
-export async function readTaskPage(reply: unknown, meter?: Meter) {
+export async function readTaskPage(reply: unknown, meter?: Meter, usage?: UsageKey) {
   const result = resultOf(reply);
   const page = isObject(result) ? result : {};
   const totalSize = page.totalSize ?? page.total_size;
   return {
-    tasks: await listedTasks(result, meter),
+    tasks: await listedTasks(result, meter, usage),
     nextPageToken: asText(page.nextPageToken ?? page.next_page_token),
     totalSize: typeof totalSize === 'number' ? totalSize : undefined,
   };

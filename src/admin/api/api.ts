@@ -9,6 +9,7 @@ import { fleetRoutes } from './fleet-routes.js';
 import { toJsonSchemas, withZodSchemas } from './routing.js';
 import { shareRoutes } from './share-routes.js';
 import { taskRoutes } from './task-routes.js';
+import { usageRoutes } from './usage-routes.js';
 
 export async function serveApi(app: FastifyInstance, { sources }: { sources: AdminSources }): Promise<void> {
   await app.register(fastifySwagger, {
@@ -30,7 +31,7 @@ export async function serveApi(app: FastifyInstance, { sources }: { sources: Adm
     transform: ({ schema, url }) => ({ url, schema: toJsonSchemas(schema) }),
   });
   const api = withZodSchemas(app);
-  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes, configRoutes])
+  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes, usageRoutes, configRoutes])
     addRoutes(api, sources);
   app.get('/api/openapi.json', { schema: { hide: true } }, async () => app.swagger());
 }

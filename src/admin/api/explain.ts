@@ -18,6 +18,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   TOO_MANY_FAILURES: 'Find the earlier refusals from this address. Behind a load balancer, set `trustedProxies`.',
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',
+  BUDGET_EXHAUSTED: 'Have the client wait for Retry-After, or raise the entry of `budgets`.',
   TOO_MANY_OPEN_TASKS: 'Have the client finish or cancel a task, or raise `maxOpenTasksPerCaller`.',
   TASK_NOT_FOUND:
     "A task is open only to the caller who started it. Have the client use that caller's credential. If its pod has left, start a new task.",

@@ -276,6 +276,7 @@ export const taskDetail = taskSummary.extend({
   now,
   reason: z.string().optional().describe("Why it failed or was rejected, in the agent's words."),
   noReason: z.string().optional().describe('Why the agent gave no `reason` when it was asked.'),
+  usage: z.object({ inputTokens: count, outputTokens: count }).optional().describe('Unset: the agent reported none.'),
   timeline: list(step).describe('Its states, oldest first.'),
   omittedSteps: count.describe('Steps dropped from the middle of a long timeline.'),
   traceIds: list(z.string()).describe('The trace that started it comes first.'),

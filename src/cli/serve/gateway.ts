@@ -55,6 +55,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     const hasStarted = watchStart(registry);
     const ready = Promise.all([applied, registry.sources.listed()]).then(() => registry.cardsTried());
     const isReady = () => hasStarted() && !handler.closing;
+    await services.usage.start();
     const data = await createListener(settings, handler, log);
     const admin = await createAdminServer({
       settings: () => registry.current.settings,
@@ -62,6 +63,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       scrape: (accept) => telemetry.scrape(accept),
       ledger,
       history,
+      usage: services.usage,
       shares,
       callerId: (name) => callerIdOf(name, registry.current.settings),
       deliveries: (agent, taskId) => push.deliveries(agent, taskId),

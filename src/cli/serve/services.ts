@@ -17,6 +17,7 @@ import { openStores } from '../../stores/open.js';
 import { Capacity } from '../../tasks/capacity/capacity.js';
 import { Ledger } from '../../tasks/ledger.js';
 import { startTelemetry } from '../../telemetry/telemetry.js';
+import { UsageMeter } from '../../usage/meter.js';
 import { type Logger, runLogged } from '../../util/logger.js';
 import { Discovery } from './discovery.js';
 import { IncludeWatch } from './include-watch.js';
@@ -55,7 +56,9 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     metrics,
     log,
   });
+  const usage = new UsageMeter({ store: stores.tasks, settings: () => registry.current.settings, metrics, log });
   const ledger: Ledger = new Ledger({
+    usage,
     capacity,
     shortages: shares.shortages,
     store: stores.tasks,
@@ -100,6 +103,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     await capacity.close();
     await push.close();
     await ledger.close();
+    await usage.close();
     registry.stop();
     shares.stop();
     await Promise.all([stores.close(), telemetry.shutdown()]);
@@ -112,6 +116,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     capacity,
     ledger,
     push,
+    usage,
     shares,
     admittedCalls,
     keyValues: stores.keyValues,

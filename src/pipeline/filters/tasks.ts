@@ -86,7 +86,7 @@ class TasksFilter implements Filter {
   async #filterList({ value, bytes }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
     const { services, route, info, share } = this.#context;
     if (value === undefined && this.#tracker?.filtersList) throw unusableReply('a list of tasks is not JSON');
-    const listed = (await readTaskPage(value, share)).tasks;
+    const listed = (await readTaskPage(value, share, route.agent.settings.usage)).tasks;
     const tasks = listed.map(({ facts }) => facts);
     const hidden = await this.#tracker?.findHidden(tasks);
     const origin = { replica: this.#replica, requestedAt: info.startedAt };

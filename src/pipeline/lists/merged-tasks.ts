@@ -143,7 +143,7 @@ async function readPage(context: CallContext, requests: ListRequests, replica: R
   }
   if (reply.value === undefined) throw unusableReply('a list of tasks is not JSON');
   requests.keep(reply.bytes.length);
-  const page = await readTaskPage(reply.value, share);
+  const page = await readTaskPage(reply.value, share, route.agent.settings.usage);
   const origin = { replica: replica.id, requestedAt: info.startedAt };
   // A conflict concerns only the record, which keeps its owner.
   void Promise.allSettled(page.tasks.map(({ facts }) => services.ledger.observe(route.agent.name, facts, origin)));

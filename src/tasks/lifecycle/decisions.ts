@@ -1,3 +1,4 @@
+import type { Charge, IgnoredReason } from '../../model/usage.js';
 import { ANONYMOUS_OWNER, isAnonymous, isSomeoneElses, ownerConflict, taskNotFound } from '../ownership.js';
 import type { Observation, ObservationSource } from './observation.js';
 import {
@@ -24,6 +25,9 @@ export interface Records {
 
 export interface Decision extends Records {
   readonly metrics?: TaskMetrics;
+  readonly charge?: Charge;
+  /** Why reports of tokens that are new were not counted. */
+  readonly ignored?: readonly IgnoredReason[];
 }
 
 /** `withContext` says whether `records.context` was looked up, and so may be written. Throws a Refusal. */
@@ -111,6 +115,7 @@ function observedTask(
     lifecycle,
     pickable,
     scope,
+    tally: old?.tally,
     release,
   };
 }

@@ -4,6 +4,7 @@ import type { TraceRef } from '../../model/call-report.js';
 import type { Caller } from '../../model/caller.js';
 import type { TaskScope } from '../../model/task-scope.js';
 import type { TaskState } from '../../model/task-state.js';
+import type { Payer, UsageReport } from '../../model/usage.js';
 import type { Via } from './records.js';
 
 /** The call, webhook or follow-up through which something was seen. */
@@ -61,6 +62,11 @@ export interface Observation {
   readonly answers?: number;
   /** The agent will say no more in reply to that send. */
   readonly conclusive?: boolean;
+  readonly usage?: readonly UsageReport[];
+  /** Who pays for tokens that belong to no task. */
+  readonly payer?: Payer;
+  /** It is the one reply to a call that is no stream. */
+  readonly isWholeReply?: boolean;
   readonly writeId: string;
 }
 
@@ -72,9 +78,9 @@ export function kindOf({ kind }: AgentEvent): ObservationKind {
 
 /** An event as it is seen now. */
 export function observationOf(event: AgentEvent, source: ObservationSource): Observation {
-  const { taskId, contextId, state, statusAt, outputSize, reason } = event;
+  const { taskId, contextId, state, statusAt, outputSize, reason, usage } = event;
   const [kind, at] = [kindOf(event), Date.now()];
-  return { source, kind, at, taskId, contextId, state, statusAt, outputSize, reason, writeId: newWriteId() };
+  return { source, kind, at, taskId, contextId, state, statusAt, outputSize, reason, usage, writeId: newWriteId() };
 }
 
 const PROCESS_ID = Math.random().toString(36).slice(2, 8);

@@ -2,6 +2,7 @@ import type { Dialect } from '../../model/call.js';
 import type { TraceRef } from '../../model/call-report.js';
 import type { TaskScope } from '../../model/task-scope.js';
 import { isTerminal, type TaskState } from '../../model/task-state.js';
+import type { Tally } from './tally.js';
 
 /** The owner of what an anonymous caller started. Nobody can adopt it, unlike what has no owner. */
 export const ANONYMOUS = '';
@@ -94,6 +95,8 @@ export interface TaskRecord extends ContextRecord {
   readonly scope?: TaskScope;
   /** The record stands for a blocking send whose task the agent has not named yet. Its id is the gateway's own. */
   readonly unnamed?: true;
+  /** Unset until the agent reports tokens. */
+  readonly tally?: Tally;
   /** The release on which the task began. */
   readonly release?: string;
 }

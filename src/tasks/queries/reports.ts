@@ -2,6 +2,7 @@ import type { TaskCounts } from '../../model/metrics-sink.js';
 import { isWaitingOnCaller, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
 import { hasWords, wordsOf } from '../../util/search.js';
 import { isFinished, isOpen, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
+import { spendOf } from '../lifecycle/tally.js';
 import { readTask } from '../storage/format.js';
 import {
   ABANDONED,
@@ -170,7 +171,13 @@ export function describeTask(agent: string, task: TaskRecord, lifecycle: Lifecyc
     traceIds: [...new Set(traceIds)],
     origin,
     reason: lifecycle.reason,
+    usage: usageOf(task),
   };
+}
+
+export function usageOf({ tally }: TaskRecord): TaskDetail['usage'] {
+  const spend = spendOf(tally);
+  return spend && { inputTokens: spend.input, outputTokens: spend.output };
 }
 
 export async function fetchTask(store: TaskStore, agent: string, id: string): Promise<TaskRecord | undefined> {

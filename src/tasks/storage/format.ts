@@ -9,6 +9,7 @@ import {
   type Transition,
   toOwnerRecord,
 } from '../lifecycle/records.js';
+import type { Tally } from '../lifecycle/tally.js';
 import type { RecordText } from './store.js';
 
 // A stored record is a JSON array that starts with the format. Field names would double its size, and its cost.
@@ -73,7 +74,8 @@ type TaskRow = [
   pickable: Maybe<true>,
   scope: Maybe<[headers: Record<string, string>, rest: Maybe<string>]>,
   unnamed: Maybe<true>,
-  release?: string,
+  release?: Maybe<string>,
+  tally?: Maybe<Tally>,
 ];
 
 export class NewerFormatError extends Error {
@@ -108,7 +110,11 @@ export function writeTask(task: TaskRecord): string {
     task.pickable,
     scope && [scope.headers, scope.rest],
     task.unnamed,
-    ...(task.release === undefined ? ([] as const) : ([task.release] as const)),
+    ...(task.tally
+      ? ([task.release, task.tally] as const)
+      : task.release === undefined
+        ? ([] as const)
+        : ([task.release] as const)),
   ] satisfies TaskRow);
 }
 
@@ -160,7 +166,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
   const [, usedAt, dueAt, owner, replica, id, ...rest] = parse<TaskRow>(text);
   if (typeof dueAt !== 'number') return toOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
   const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable, scope, ...last] = rest;
-  const [unnamed, release] = last;
+  const [unnamed, release, tally] = last;
   return {
     id,
     contextId: contextId ?? undefined,
@@ -180,6 +186,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     scope: scope ? { headers: scope[0], rest: scope[1] ?? undefined } : undefined,
     unnamed: unnamed ?? undefined,
     release: release ?? undefined,
+    tally: tally ?? undefined,
   };
 }
 

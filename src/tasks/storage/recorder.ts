@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AgentSettings } from '../../config/settings.js';
 import { Refusal } from '../../model/refusal.js';
 import { pinsContexts } from '../../model/replica-spec.js';
 import { type Logger, messageOf } from '../../util/logger.js';
+import { withTokens } from '../lifecycle/charge.js';
 import { applyNotFound, applyObservation, type Decision } from '../lifecycle/decisions.js';
 import type { Observation } from '../lifecycle/observation.js';
 import { needsRenewal } from '../lifecycle/schedule.js';
@@ -47,7 +49,7 @@ export class Recorder {
     also?: Amendment,
   ) {
     if (this.#backlog.get(agent.name)?.has(subjectOf(observation))) return this.defer(agent, observation);
-    const update = updateFor(agent, transaction, observation, release, also);
+    const update = updateFor(this.#repository, agent, transaction, observation, release, also);
     try {
       await this.#repository.update(agent, update);
     } catch (error) {
@@ -155,7 +157,7 @@ export class Recorder {
     if (unconfirmed && [current, ...earlier].some((transition) => transition?.writeId === writeId)) {
       return this.#repository.count(agent.name, unconfirmed, transaction.task);
     }
-    const update = updateFor(agent, transaction, observation);
+    const update = updateFor(this.#repository, agent, transaction, observation);
     await this.#repository.update(agent, update).finally(() => {
       deferred.unconfirmed = update.unconfirmed;
     });
@@ -163,6 +165,7 @@ export class Recorder {
 }
 
 function updateFor(
+  { usage }: TaskRepository,
   agent: AgentSettings,
   transaction: TaskTransaction,
   seen: Observation,
@@ -170,7 +173,10 @@ function updateFor(
   also?: Amendment,
 ): Update {
   transaction.select(seen.taskId, contextToWrite(agent, transaction, seen));
-  const decide = () => applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
+  const decide = () => {
+    const decision = applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
+    return seen.usage && usage ? withTokens(decision, seen, (report) => usage.price(agent.name, report)) : decision;
+  };
   return { transaction, release, decide: also ? () => also(decide()) : decide };
 }
 
@@ -191,6 +197,7 @@ function subjectOf({ taskId, contextId }: Observation): string {
 
 function repeats(next: Observation, last: Observation | undefined): boolean {
   if (!last || (next.source.isSend && next.source !== last.source)) return false;
+  if (next.usage && (next.taskId === undefined || !isDeepStrictEqual(next.usage, last.usage))) return false;
   if (last.kind === 'mention' && next.kind !== 'mention') return false;
   return next.contextId === last.contextId && (next.state === undefined || next.state === last.state);
 }

@@ -1,8 +1,11 @@
 import type { MetricsSink } from '../../model/metrics-sink.js';
+import type { Charge, IgnoredReason, Payer, Spend, TokenReport } from '../../model/usage.js';
+import { payerOf } from '../lifecycle/charge.js';
 import type { Decision } from '../lifecycle/decisions.js';
 import type { TaskRecord } from '../lifecycle/records.js';
 import { contextExpiry, storeExpiry, type Timing, taskExpiry } from '../lifecycle/schedule.js';
 import type { TaskMetrics } from '../lifecycle/transition.js';
+import { chargeEntry } from './charges.js';
 import { HAS_OWNERS, taskName } from './keys.js';
 import type { Cap, CommitResult, Entry, TaskStore } from './store.js';
 import { type Changes, TaskTransaction } from './transaction.js';
@@ -15,6 +18,14 @@ const AFTER_LOSS_MS = 86_400_000;
 export interface StoredAgent {
   readonly name: string;
   readonly tasks: Timing;
+}
+
+/** Prices tokens, and is told of each change once it is stored. No method throws. */
+export interface UsageSink {
+  price(agent: string, report: TokenReport): Spend;
+  charged(agent: string, charge: Charge): void;
+  ignored(agent: string, reason: IgnoredReason): void;
+  taskCounted(agent: string, payer: Payer, counted: TaskMetrics): void;
 }
 
 export interface Update {
@@ -40,6 +51,7 @@ export class TaskRepository {
   constructor(
     readonly store: TaskStore,
     readonly metrics: MetricsSink,
+    readonly usage?: UsageSink,
   ) {}
 
   async read(agent: string, transaction: TaskTransaction): Promise<TaskTransaction> {
@@ -51,10 +63,12 @@ export class TaskRepository {
   async update(agent: StoredAgent, update: Update): Promise<boolean> {
     const { transaction, take, release } = update;
     for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const before = transaction.task;
       const decision = update.decide(transaction);
       const changes: Changes = { writes: [], leave: release ? [release] : [], join: take ? [take.entry] : [] };
       transaction.stage(decision, changes);
-      if (changes.writes.length === 0 && !take && !release) return true;
+      if (decision.charge) changes.join.push(chargeEntry(decision.charge));
+      if (changes.writes.length === 0 && changes.join.length === 0 && !release) return this.#counted(agent, decision);
 
       update.unconfirmed = decision.metrics;
       const result = await this.commit(agent, changes, hasOwner(decision), take?.cap);
@@ -63,8 +77,8 @@ export class TaskRepository {
       if (result === 'done') {
         transaction.committed(decision, changes);
         this.onDue?.(agent.name, Math.min(decision.task?.dueAt ?? Infinity, decision.context?.dueAt ?? Infinity));
-        if (decision.metrics) this.count(agent.name, decision.metrics, decision.task);
-        return true;
+        if (decision.metrics) this.count(agent.name, decision.metrics, decision.task ?? before);
+        return this.#counted(agent, decision);
       }
       const names = changes.writes.map(({ name }) => name);
       transaction.reload(names, result, (task) => isAlive(task, agent));
@@ -104,10 +118,17 @@ export class TaskRepository {
     return result;
   }
 
+  #counted({ name }: StoredAgent, { charge, ignored }: Decision): true {
+    if (charge) this.usage?.charged(name, charge);
+    if (ignored) for (const reason of ignored) this.usage?.ignored(name, reason);
+    return true;
+  }
+
   count(agent: string, counted: TaskMetrics, task?: TaskRecord): void {
     const { started, moved, workedMs, finished, abandoned, release = task?.release } = counted;
     const { metrics } = this;
     if (started && task?.lifecycle?.startUnknown && Date.now() < this.lostAt + AFTER_LOSS_MS) return;
+    this.usage?.taskCounted(agent, payerOf(task), counted);
     if (started) metrics.taskStarted(agent, release);
     if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000, release);
     if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000, release);

@@ -7,7 +7,8 @@ import { AGENT_METRICS, createMetrics, observe } from './definitions.js';
 import { openMetricsRegistry } from './exposition.js';
 import { ReleaseMetrics, type ReleaseSeries, startAtZero } from './release-metrics.js';
 
-const MAX_CONSUMERS = 100;
+/** Of consumers, and of teams. */
+const MAX_NAMES = 100;
 const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
 const PUSH_RESULTS: PushResult[] = ['queued', 'refused', 'not_stored', 'delivered', 'retried', 'gave_up', 'canceled'];
 const SECURITY_REASONS = Object.entries(REASONS)
@@ -24,6 +25,7 @@ export class AgentMetrics {
   readonly series = createMetrics(AGENT_METRICS, this.registry);
   readonly releases: ReleaseMetrics;
   readonly #consumers = new Set<string>();
+  readonly #teams = new Set<string>();
 
   constructor(agent: string, runningReleases: () => ReadonlySet<string>) {
     this.releases = new ReleaseMetrics(agent, runningReleases);
@@ -60,6 +62,12 @@ export class AgentMetrics {
     if (report.stream) streamsEnded.inc({ reason: report.stream.end });
   }
 
+  countTokens(name: string | undefined, input: number, output: number): void {
+    const team = name === undefined ? '_NONE' : boundedLabel(this.#teams, name);
+    this.series.tokens.inc({ team, type: 'input' }, input);
+    this.series.tokens.inc({ team, type: 'output' }, output);
+  }
+
   countShortage(account: string | undefined, resource: ShortResource, action: ShortageAction): void {
     this.series.shortages.inc({ consumer: this.#consumerLabel(account), resource, action });
   }
@@ -81,10 +89,13 @@ export class AgentMetrics {
   }
 
   #consumerLabel(account: string | undefined): string {
-    if (account === undefined) return '_ANONYMOUS';
-    if (this.#consumers.has(account)) return account;
-    if (this.#consumers.size >= MAX_CONSUMERS) return '_OTHER';
-    this.#consumers.add(account);
-    return account;
+    return account === undefined ? '_ANONYMOUS' : boundedLabel(this.#consumers, account);
   }
+}
+
+function boundedLabel(known: Set<string>, name: string): string {
+  if (known.has(name)) return name;
+  if (known.size >= MAX_NAMES) return '_OTHER';
+  known.add(name);
+  return name;
 }

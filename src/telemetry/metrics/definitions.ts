@@ -98,6 +98,9 @@ export const AGENT_METRICS = {
   tasksWaiting: gauge('tasks_waiting', 'Tasks last seen waiting on their caller, the unobserved ones included.'),
   followUps: counter('task_follow_ups_total', 'Times the gateway went to ask about a silent task.', 'result'),
 
+  tokens: counter('tokens_total', 'Tokens that the agent reported, each counted once.', 'team', 'type'),
+  usageIgnored: counter('usage_ignored_total', 'Reports of tokens that were not counted.', 'reason'),
+
   info: gauge('agent_info', 'Always 1.', 'maintainer'),
   up: gauge('agent_up', 'Whether a replica is healthy. Draining ones are left out.', 'replica'),
   cardAge: gauge('card_age_seconds', "Time since the agent's card was last fetched successfully."),

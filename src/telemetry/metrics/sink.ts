@@ -22,6 +22,8 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
       observe(taskDuration, { state }, seconds, tracing.exports && trace?.sampled ? trace.traceId : undefined);
     },
     taskAbandoned: (agent, release) => ofRelease(agent, release).tasksAbandoned.inc(),
+    tokensUsed: (agent, team, input, output) => metrics.of(agent).countTokens(team, input, output),
+    usageIgnored: (agent, reason) => of(agent).usageIgnored.inc({ reason }),
     ownerRecordsEvicted: (agent, records) => of(agent).ownerRecordsEvicted.inc({}, records),
     taskFollowedUp: (agent, result) => of(agent).followUps.inc({ result }),
     storeError: (operation) => metrics.gateway.storeErrors.inc({ operation }),

@@ -86,6 +86,9 @@ function About({ task }: { task: TaskDetail }) {
             ),
             Replica: task.replica,
             Release: task.release,
+            Tokens: task.usage
+              ? `${task.usage.inputTokens.toLocaleString()} in, ${task.usage.outputTokens.toLocaleString()} out`
+              : 'unreported',
             Started: dateTime(task.startedAt),
             [task.finishedAt ? 'Took' : 'Open for']: !task.abandoned && lifetime(task, now),
           }}

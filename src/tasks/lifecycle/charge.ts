@@ -1,0 +1,33 @@
+import type { Payer, Spend, TokenReport } from '../../model/usage.js';
+import type { Decision } from './decisions.js';
+import type { Observation } from './observation.js';
+import type { TaskRecord } from './records.js';
+import { addReports, NO_SPEND, plus, spendOf } from './tally.js';
+
+export function payerOf(task: TaskRecord | undefined): Payer {
+  return { name: task?.ownerName };
+}
+
+/** Adds an observation's tokens to a decision, and charges those that are new. A direct message has no record. Pure. */
+export function withTokens(
+  decision: Decision,
+  observation: Observation,
+  price: (report: TokenReport) => Spend,
+): Decision {
+  const { task } = decision;
+  const { source, usage: reports = [], writeId, at, kind, starts, isWholeReply } = observation;
+  const isFirstHand = source.isSend === true && (kind !== 'snapshot' || (starts === true && isWholeReply === true));
+  const old = task?.tally;
+  const { tally, reasons } = addReports(old, { reports, price, writeId, isFirstHand });
+  const spend = spendOf(tally);
+  // A task that was over when it was first seen may have been charged under a record that has since expired.
+  const isOld = !source.isSend && task?.lifecycle?.startUnknown && !task.lifecycle.liveness && !task.lifecycle.earlier;
+  const charged = old?.charged;
+  const isNew = spend && !isOld && (!charged || spend.input > charged.input || spend.output > charged.output);
+  if (!tally || !isNew)
+    return { ...decision, task: task && tally !== old ? { ...task, tally } : task, ignored: reasons };
+
+  const payer = task ? payerOf(task) : (observation.payer ?? {});
+  const charge = { ...plus(spend, charged ?? NO_SPEND, -1), id: writeId, at, payer, isFirst: !charged };
+  return { ...decision, task: task && { ...task, tally: { ...tally, charged: spend } }, charge, ignored: reasons };
+}
