@@ -90,7 +90,7 @@ async function receive(context: RequestContext, { identity }: Access, share: Sha
   stats.waitedSince(began);
   if (body.length <= TINY_BODY_BYTES) return body;
   if (Number.isNaN(declared)) share.admit();
-  await share.turn(downstream.signal);
+  await share.firstTurn(downstream.signal);
   downstream.signal.throwIfAborted();
   return body;
 }
@@ -109,7 +109,7 @@ async function decode(context: RequestContext, access: Access, share: Share): Pr
   // A tiny body is read first, because it may be a cancel, which is how a heavy user lightens its load.
   if (body.length <= TINY_BODY_BYTES) {
     share.admit(call.method === 'CancelTask');
-    const turn = share.turn(downstream.signal);
+    const turn = share.firstTurn(downstream.signal);
     if (turn) await turn;
   }
   return {

@@ -13,6 +13,10 @@ export class RequestCost {
   #timedMs = 0;
   #activeMs = performance.eventLoopUtilization().active;
 
+  get ms(): number {
+    return this.#ms;
+  }
+
   /** Counts one request, and returns what to charge for it. */
   next(): number {
     this.#requests++;

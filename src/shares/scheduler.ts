@@ -22,6 +22,8 @@ const SLOWED_MS = 20;
 
 interface Waiter {
   readonly since: number;
+  /** The work that the step sets off for later turns, which timing it would miss. */
+  readonly laterMs: number;
   readonly resume: () => void;
 }
 
@@ -67,7 +69,7 @@ export class Scheduler {
     this.#pausedUntil = Math.min(Math.max(this.#pausedUntil, now) + ms * PAUSE_PER_STEP, now + MAX_PAUSE_MS);
   }
 
-  turn(usage: Usage, isCall: boolean, signal?: AbortSignal): Promise<void> | undefined {
+  turn(usage: Usage, isCall: boolean, signal?: AbortSignal, laterMs = 0): Promise<void> | undefined {
     const now = performance.now();
     const isLight = !isHeavy(usage, now);
     if (isCall && !doesBulk(usage, now)) {
@@ -86,7 +88,7 @@ export class Scheduler {
       signal?.addEventListener('abort', resume);
       const queue = this.#queues.get(usage) ?? [];
       this.#queues.set(usage, queue);
-      queue.push({ since: now, resume });
+      queue.push({ since: now, laterMs, resume });
       if (!this.#isRunning) void this.#run();
     });
   }
@@ -103,10 +105,11 @@ export class Scheduler {
       await (steps > 0 ? nextTurn() : delay(PAUSE_PART_MS));
       steps = 0;
       const began = performance.now();
+      let laterMs = 0;
       for (const [usage, queue] of this.#queues) {
         const now = performance.now();
         if (this.#isPaused(usage, now)) continue;
-        if (steps++ > 0 && now - began >= this.#sliceMs(usage, now)) break;
+        if (steps++ > 0 && now - began + laterMs >= this.#sliceMs(usage, now)) break;
         const waiter = queue.shift();
         this.#queues.delete(usage);
         if (queue.length > 0) this.#queues.set(usage, queue);
@@ -114,6 +117,7 @@ export class Scheduler {
         if (waiter && now - waiter.since > SLOWED_MS && others.msAgo(usage, now) < PAUSES_MS) {
           this.#shortages.report(usage.user, 'time', 'slowed', describeLoad(usage, now));
         }
+        laterMs += waiter?.laterMs ?? 0;
         waiter?.resume();
         // A tick comes after every promise reaction, so by then the step is over.
         await new Promise((resolve) => process.nextTick(resolve));

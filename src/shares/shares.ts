@@ -145,6 +145,11 @@ export class Share {
     return this.#shares.scheduler.turn(this.usage, this.user.account !== GATEWAY, signal);
   }
 
+  /** The turn at which a call starts. It counts as the whole call, whose other steps wait for no turn. */
+  firstTurn(signal: AbortSignal): Promise<void> | undefined {
+    return this.#shares.scheduler.turn(this.usage, true, signal, this.#shares.requestCost.ms);
+  }
+
   /** Runs a synchronous step, and charges its time even if it throws. */
   timed<Result>(step: () => Result): Result {
     const began = performance.now();

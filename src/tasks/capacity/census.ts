@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Stored, samplePositions } from '../../model/store-space.js';
 import { type ContextRecord, isFinished, type TaskRecord } from '../lifecycle/records.js';
 import { eachAgent } from '../queries/scan.js';
@@ -12,6 +13,7 @@ const SAMPLE_SIZE = 2_000;
 const KEY_BYTES = 100;
 const OWNER_RECORD_BYTES = 400;
 const TOP_OWNERS = 100;
+const RECORDS_PER_TURN = 100;
 
 /** Nobody owns it, and nothing more is expected of it. */
 export function isExpendable({ owner, lifecycle }: ContextRecord & Partial<TaskRecord>): boolean {
@@ -59,6 +61,7 @@ export class Census {
     const names = (await store.membersAt(agent, index, samplePositions(count, size))).map(nameOf);
     const texts = names.length > 0 ? await store.read(agent, names) : [];
     for (const [nth, name] of names.entries()) {
+      if (nth % RECORDS_PER_TURN === RECORDS_PER_TURN - 1) await nextTurn();
       const text = texts[nth];
       if (text === undefined || isNewerFormat(text)) continue;
       const { task, context } = new TaskTransaction().load([name], [text]);
