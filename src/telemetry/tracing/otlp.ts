@@ -1,6 +1,7 @@
 // The SDK's OTLP exporters, built from their parts because the ready-made classes hide the collector's answer.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ExportResultCode, getStringFromEnv } from '@opentelemetry/core';
 import type { IOtlpExportDelegate } from '@opentelemetry/otlp-exporter-base';
 import { convertLegacyHttpOptions, createOtlpHttpExportDelegate } from '@opentelemetry/otlp-exporter-base/node-http';
@@ -19,6 +20,8 @@ const RESPONSES = 'http.client.response.finish';
 const RETRYABLE = [429, 502, 503, 504];
 const MAX_PAUSE_MS = 300_000;
 const GRPC_UNAVAILABLE = 14;
+/** About a millisecond of encoding. */
+const SPANS_PER_SLICE = 24;
 
 type Serializer = typeof ProtobufTraceSerializer;
 
@@ -43,8 +46,9 @@ function exporterOf(
 ): Exporter {
   // The SDK decodes a response and calls back in the same turn, so answers to different requests cannot mix.
   let partialSuccess: PartialSuccess | undefined;
+  const encoded = new WeakMap<ReadableSpan[], Uint8Array>();
   const delegate = create({
-    ...serializer,
+    serializeRequest: (spans) => encoded.get(spans) ?? serializer.serializeRequest(spans),
     deserializeResponse(bytes) {
       const response = serializer.deserializeResponse(bytes);
       partialSuccess = response.partialSuccess;
@@ -53,16 +57,33 @@ function exporterOf(
   });
   return {
     isOtlp: true,
-    send: (spans) =>
-      new Promise((resolve, reject) =>
+    async send(spans) {
+      if (serializer === ProtobufTraceSerializer) encoded.set(spans, await encodeInSlices(spans));
+      return new Promise((resolve, reject) =>
         delegate.export(spans, ({ code, error }) => {
           if (code === ExportResultCode.SUCCESS) resolve(partialSuccess);
           else reject(error);
           partialSuccess = undefined;
         }),
-      ),
+      );
+    },
     shutdown: () => delegate.shutdown(),
   };
+}
+
+/** A whole batch would hold up every call for tens of milliseconds. Protobuf messages that are joined read as one. */
+async function encodeInSlices(spans: ReadableSpan[]): Promise<Buffer> {
+  const slices: Uint8Array[] = [];
+  for (let start = 0, until = 0; start < spans.length; start += SPANS_PER_SLICE) {
+    const now = performance.now();
+    if (start > 0 && now > until) {
+      await nextTurn();
+      // Long turns end many spans, so encoding gets a part of each turn rather than a fixed time.
+      until = performance.now() + (performance.now() - now) / 2;
+    }
+    slices.push(ProtobufTraceSerializer.serializeRequest(spans.slice(start, start + SPANS_PER_SLICE)) ?? Buffer.of());
+  }
+  return Buffer.concat(slices);
 }
 
 function httpExporter(endpoint: string | undefined, serializer: Serializer, type: string): Exporter {
