@@ -45,7 +45,7 @@ export interface AdminSources {
   settings(): Settings;
   isReady(): boolean;
   scrape(accept?: string): Promise<{ contentType: string; body: string | Readable }>;
-  readonly ledger: Pick<Ledger, 'overview' | 'openTasks' | 'endings' | 'find' | 'get'>;
+  readonly ledger: Pick<Ledger, 'overview' | 'openTasks' | 'endings' | 'find' | 'get' | 'tree'>;
   readonly history: History;
   readonly usage: Pick<UsageMeter, 'report'>;
   readonly shares: Shares;

@@ -115,6 +115,13 @@ export const configSchema = z.strictObject({
     })
     .prefault({})
     .describe('What callers and agents share.'),
+  delegation: z
+    .strictObject({
+      maxDepth: z.int().min(0).max(100).default(12).describe('The most levels of sends below a root.'),
+      maxCalls: z.int().min(0).default(1000).describe('The most sends under one root.'),
+    })
+    .prefault({})
+    .describe('Limits on agents that call agents.'),
   shutdownDelay: durationOrZero.prefault('0s').describe('After SIGTERM: not ready, still accepting.'),
   drainTimeout: durationOrZero.prefault('20s').describe('How long calls in flight then get to finish.'),
   consumers: z

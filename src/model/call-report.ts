@@ -60,6 +60,8 @@ export interface CallReport {
   readonly dialect: Dialect;
   readonly call?: Call;
   readonly caller?: Caller;
+  /** The agent that made this send, while it worked on another. */
+  readonly parentAgent?: string;
   /** The HTTP status sent, or 499 when the caller left before one was. */
   readonly status: number;
   readonly outcome: Outcome;

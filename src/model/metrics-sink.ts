@@ -42,6 +42,7 @@ export interface MetricsSink {
   guardrailDecided(agent: string, phase: Phase, decision: Decision, seconds: number): void;
   /** `what` is one of a fixed few words. */
   guardrailDropped(agent: string, what: string, count: number): void;
+  delegationRefused(agent: string, limit: 'depth' | 'calls'): void;
   reloaded(ok: boolean): void;
 }
 

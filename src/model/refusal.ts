@@ -37,6 +37,7 @@ export const REASONS = {
   INSUFFICIENT_SCOPE: [403, 'forbidden'],
   CALLER_NOT_ALLOWED: [403, 'forbidden'],
   GUARDRAIL_DENIED: [403, 'forbidden'],
+  DELEGATION_LIMIT: [403, 'forbidden'],
   TOO_MANY_FAILURES: [429, 'rate_limited'],
   RATE_LIMITED: [429, 'rate_limited'],
   TOO_MANY_STREAMS: [429, 'rate_limited'],

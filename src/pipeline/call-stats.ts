@@ -25,6 +25,7 @@ export class CallStats {
   readonly #began = performance.now();
   #call: Call;
   #caller: Caller | undefined;
+  #parentAgent: string | undefined;
   #outcome: Outcome = 'ok';
   #refusal: Refusal | undefined;
   #error = NO_ERROR;
@@ -60,9 +61,13 @@ export class CallStats {
     this.#call = call;
   }
 
+  delegatedBy(agent: string | undefined): void {
+    this.#parentAgent = agent;
+  }
+
   /** Starts the call's span, once, and gives the trace headers for the agent. */
-  startSpan(link: TraceRef | undefined, sentText: string | undefined) {
-    return this.#observer.forwarding(this.#call, link, sentText);
+  startSpan(link: TraceRef | undefined, sentText: string | undefined, needsOwnId: boolean) {
+    return this.#observer.forwarding(this.#call, link, sentText, needsOwnId);
   }
 
   sending({ id, release }: { id: string; release?: string }): void {
@@ -142,6 +147,7 @@ export class CallStats {
       dialect: call.dialect,
       call,
       caller: this.#caller,
+      parentAgent: this.#parentAgent,
       status,
       outcome,
       verdict: VERDICT_OF[outcome],

@@ -10,6 +10,7 @@ import type { PushService } from '../push/service.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
 import type { Share, Shares } from '../shares/shares.js';
 import type { Ledger } from '../tasks/ledger.js';
+import type { SendLineage } from '../tasks/lineage/send.js';
 import type { TaskTracker } from '../tasks/tracker.js';
 import type { UsageMeter } from '../usage/meter.js';
 import type { Logger } from '../util/logger.js';
@@ -67,12 +68,14 @@ export interface CallContext extends RequestContext, Access {
   request: Envelope<Call>;
   /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
   translation?: Dialect;
+  /** Set by the lineage filter, for a send. After admission, `lineage.root` is the caller that the send is charged to. */
+  lineage?: SendLineage;
   /** Set by the task filter: the replica that holds the call's task or context, and the span that started the task. */
   task?: Pick<TaskTracker, 'replica' | 'origin' | 'findHidden' | 'notifiedTaskId' | 'continuesOpenTask'>;
 }
 
-export function payerOfCall({ identity }: CallContext): Payer {
-  return identity.caller ?? {};
+export function payerOfCall({ identity, lineage }: CallContext): Payer {
+  return lineage?.root ?? identity.caller ?? {};
 }
 
 /** Whether the gateway can ask about the call's task later, without the caller's credential. */

@@ -9,6 +9,7 @@ import { concurrencyFilter } from './filters/concurrency.js';
 import { extendedCardFilter } from './filters/extended-card.js';
 import { guardrailsFilter } from './filters/guardrails.js';
 import { limitsFilter } from './filters/limits.js';
+import { lineageFilter } from './filters/lineage.js';
 import { pushFilter } from './filters/push.js';
 import { taskListFilter } from './filters/task-list.js';
 import { tasksFilter } from './filters/tasks.js';
@@ -16,6 +17,7 @@ import { tasksFilter } from './filters/tasks.js';
 /** Every policy, in the order in which its hooks run. */
 const FILTERS: readonly FilterFactory[] = [
   accessFilter, // tenant, allow, require, scopes, revocation
+  lineageFilter, // a send's parent, and delegation
   concurrencyFilter, // maxConcurrentCalls
   limitsFilter, // rates and stream slots
   tasksFilter, // ownership, affinity, and the record of each task

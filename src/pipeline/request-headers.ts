@@ -1,6 +1,7 @@
 import { sentText } from '../a2a/json/message-text.js';
 import type { HeaderMap } from '../model/http.js';
 import type { CallContext } from './context.js';
+import { hasToken, parentIdsOf, setToken } from './trace-context.js';
 
 export const HOP_BY_HOP = [
   'connection',
@@ -36,15 +37,22 @@ export function connectionOptions({ connection }: Readonly<HeaderMap>): string[]
 
 /** Starts the call's span, and gathers what the agent is sent: the caller's headers that may pass, and the gateway's. */
 export async function upstreamHeaders(context: CallContext) {
-  const { route, identity, stats, task } = context;
+  const { route, identity, stats, task, lineage } = context;
   const { settings, credentials } = route.agent;
   const span = stats.startSpan(
     task?.origin,
     settings.recordContent === true ? sentText(context.request.value) : undefined,
+    lineage !== undefined || showsLink(context),
   );
+  setToken(span.headers, lineage && span.trace?.spanId);
   const own = await credentials.headers(identity.subjectToken);
   const headers = Object.assign(forwardedHeaders(context), callerHeader(identity.caller?.name), span.headers, own);
   return { headers, trace: span.trace };
+}
+
+/** Whether the caller's span id may be that of its own parent, which the next agent must not learn. */
+function showsLink({ head, services }: CallContext): boolean {
+  return hasToken(head.headers) || parentIdsOf(head.headers)?.some((id) => services.ledger.holdsLink(id)) === true;
 }
 
 /** Whether the agent is sent this header of the caller's. `hopOnly` is the call's `connectionOptions`. */

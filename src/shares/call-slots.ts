@@ -12,6 +12,8 @@ export interface Slot {
   readonly usage: Usage;
   /** Set once the call can be ended with nothing lost: a stream whose task the caller can subscribe to again. */
   evict?: (refusal: Refusal) => void;
+  /** Whether the call must be refused rather than wait, as the calls that it would wait for are waiting for it. */
+  wouldDeadlock?: () => Promise<boolean>;
 }
 
 interface Waiter {
@@ -47,7 +49,8 @@ export class CallSlots {
 
     const wanted = usage.slots + [...slots.waiters].filter((waiter) => waiter.slot.usage === usage).length + 1;
     const hasHeavier = [...slots.held].some((other) => other.usage.slots > wanted);
-    if (hasHeavier && slots.waiters.size < max && (await this.#wait(slots, slot, maxWaitMs, signal))) return;
+    const mayWait = hasHeavier && slots.waiters.size < max;
+    if (mayWait && (await this.#wait(slots, slot, maxWaitMs, signal))) return;
     signal.throwIfAborted();
     throw this.#turnAway(usage, max, 'refused');
   }
@@ -81,6 +84,7 @@ export class CallSlots {
       );
       signal.addEventListener('abort', giveUp);
       slots.waiters.add(waiter);
+      void slot.wouldDeadlock?.().then((would) => would && slots.waiters.has(waiter) && giveUp());
     });
   }
 

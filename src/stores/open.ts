@@ -5,6 +5,7 @@ import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DataLoss, Space } from '../model/store-space.js';
 import type { PushStore } from '../push/store.js';
+import type { LinkStore } from '../tasks/lineage/store.js';
 import type { TaskStore } from '../tasks/storage/store.js';
 import type { Logger } from '../util/logger.js';
 import { EmbeddedDatabase } from './embedded/database.js';
@@ -14,6 +15,7 @@ import { EmbeddedPushStore } from './embedded/push-store.js';
 import { EmbeddedTaskStore } from './embedded/task-store.js';
 import { redisKeyValueStore } from './redis/key-value-store.js';
 import { RedisLimitStore } from './redis/limit-store.js';
+import { RedisLinkStore } from './redis/link-store.js';
 import { RedisMonitor } from './redis/monitor.js';
 import { RedisPushStore } from './redis/push/store.js';
 import { RedisTaskStore } from './redis/task-store.js';
@@ -29,6 +31,8 @@ export interface Stores {
   readonly keyValues: KeyValueStore;
   readonly limits: LimitStore;
   readonly push: PushStore;
+  /** Only a store that gateways share needs one. */
+  readonly links?: LinkStore;
   /** To be called about once a second, since that is also how a loss of data is noticed. */
   space(): Promise<Space>;
   onLoss?: () => void;
@@ -76,6 +80,7 @@ async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Log
     tasks: new RedisTaskStore(connection),
     keyValues: redisKeyValueStore(connection),
     limits,
+    links: new RedisLinkStore(connection, metrics),
     push: new RedisPushStore(pushConnection, log),
     space: () => monitor.measure(),
     async close() {

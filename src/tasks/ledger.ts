@@ -12,6 +12,12 @@ import { Sweeper } from './background/sweeper.js';
 import { DetachedSends } from './detached-sends.js';
 import { FailureReasons } from './failure-reasons.js';
 import { type ObservationSource, observationOf } from './lifecycle/observation.js';
+import { isOpen } from './lifecycle/records.js';
+import { taskExpiry } from './lifecycle/schedule.js';
+import { Links, sendsOf } from './lineage/links.js';
+import { type Delegation, SendLineage } from './lineage/send.js';
+import type { LinkStore } from './lineage/store.js';
+import { readTree, type TaskTree } from './lineage/tree.js';
 import {
   newOwnerOf,
   type Requester,
@@ -48,6 +54,7 @@ interface LedgerOptions
   extends Pick<BackgroundDeps, 'log' | 'agents' | 'poll' | 'shortages'>,
     Pick<TrackerDeps, 'capacity'> {
   readonly store: TaskStore;
+  readonly links?: LinkStore;
   readonly metrics: MetricsSink;
   readonly usage?: UsageSink;
   readonly maxOwnerRecords?: number;
@@ -61,12 +68,15 @@ export class Ledger {
   readonly #sweeper: Sweeper;
   readonly #reasons: FailureReasons;
   readonly #openTasks: OpenTaskCounter;
+  readonly #links: Links;
+  #restored: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor({
     capacity,
     shortages,
     store,
+    links,
     metrics,
     log,
     agents,
@@ -79,6 +89,13 @@ export class Ledger {
     const report = (error: unknown) => log.error({ error: messageOf(error) }, 'background work on tasks failed');
     const pendingWrites = new Slab<Promise<unknown>>();
     this.#store = store;
+    this.#links = new Links(links, metrics);
+    repository.onOpenTaskChanged = (before, after) => {
+      if (!before.lineage || before.unnamed) return;
+      const open = isOpen(after?.lifecycle) ? after?.lineage : undefined;
+      if (open !== before.lineage)
+        this.#links.end(sendsOf(before.lineage).filter((id) => !open || !sendsOf(open).includes(id)));
+    };
     this.#reasons = new FailureReasons(poll);
     this.#openTasks = new OpenTaskCounter(store);
     this.#agents = agents;
@@ -97,13 +114,18 @@ export class Ledger {
 
   /** Starts the background work: keep-alives, follow-ups, retention, and writes left over from an outage. */
   start(): void {
+    this.#restored ??= this.#links.restore(this.#store, (agent) => {
+      const timing = this.#agents().get(agent)?.tasks;
+      // An agent may not have been discovered yet. Its tasks' links still end with them.
+      return timing ? taskExpiry(0, timing) : Infinity;
+    });
     this.#timer ??= setInterval(() => this.#tick().catch(this.#deps.report), TICK_MS).unref();
   }
 
   /** Resolves when all that can be stored is. The store's database or connection stays open. */
   async close(): Promise<void> {
     clearInterval(this.#timer);
-    await Promise.all([this.#sweeper.stop(), ...this.#deps.pendingWrites.list()]);
+    await Promise.all([this.#sweeper.stop(), this.#restored, ...this.#deps.pendingWrites.list()]);
     await this.#deps.recorder.close();
   }
 
@@ -113,6 +135,16 @@ export class Ledger {
     repository.lostAt = Date.now();
     this.#sweeper.repair();
     for (const tracker of keptAlive.list()) tracker.restore();
+  }
+
+  /** `parentIds` are the span ids in the send's trace context. */
+  lineageOf(agent: string, caller: Caller | undefined, limits: Delegation, parentIds?: string[]): SendLineage {
+    return new SendLineage(this.#links, agent, caller, limits, parentIds);
+  }
+
+  /** Whether the span id is that of a link which this gateway holds. */
+  holdsLink(id: string): boolean {
+    return this.#links.isLocal(id);
   }
 
   /** Writes nothing. Rejects with TASK_NOT_FOUND or STORE_UNAVAILABLE. */
@@ -203,10 +235,19 @@ export class Ledger {
     return { ...describeTask(agent, task, task.lifecycle), ...(asksWhy && (await this.#reasons.of(agent, task))) };
   }
 
+  /** The whole tree that a task is in. `subtreeOf` gives the task and its descendants. */
+  tree(agent: string, id: string): Promise<TaskTree | undefined> {
+    return this.#reading(async () => {
+      const task = this.#agents().has(agent) ? await fetchTask(this.#store, agent, id) : undefined;
+      return task?.lifecycle && readTree(this.#store, [...this.#agents().keys()], agent, task);
+    });
+  }
+
   async #tick(): Promise<void> {
     const now = Date.now();
     for (const tracker of this.#deps.keptAlive.list()) tracker.keepAlive(now);
     this.#sweeper.tick(now);
+    this.#links.tick(now);
     await this.#deps.recorder.catchUpAll();
   }
 

@@ -98,6 +98,7 @@ export class RunningSend {
       replica,
       release,
       origin: trace,
+      lineage: this.#source.lineage?.applyTo(undefined, true),
       usedAt: now,
       dueAt: now + LEASE_MS,
       lifecycle: {

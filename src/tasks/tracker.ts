@@ -8,8 +8,9 @@ import type { Slab } from '../util/slab.js';
 import type { AdmissionDeps, TaskAdmission, TaskCall } from './admission.js';
 import type { DetachedSends } from './detached-sends.js';
 import { kindOf, newWriteId, type Observation, type ObservationSource } from './lifecycle/observation.js';
-import { isFinished, isOpen, isOwnerRecord, transitionCount } from './lifecycle/records.js';
-import { minWriteInterval } from './lifecycle/schedule.js';
+import { isFinished, isOpen, isOwnerRecord, type TaskRecord, transitionCount } from './lifecycle/records.js';
+import { minWriteInterval, taskExpiry } from './lifecycle/schedule.js';
+import type { SendLineage } from './lineage/send.js';
 import { newOwnerOf, wouldBeShown } from './ownership.js';
 import { type IsNamed, RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
 import { TaskTransaction } from './storage/transaction.js';
@@ -35,6 +36,7 @@ export interface Destination {
   /** False when the call forwards the caller's credential, without which the gateway could not poll its task. */
   readonly pollable: boolean;
   readonly scope?: TaskScope;
+  readonly lineage?: SendLineage;
 }
 
 /** Records what an agent says about tasks in reply to one admitted call. */
@@ -49,6 +51,7 @@ export class TaskTracker {
   readonly #request: TaskCall;
   readonly #admission: TaskAdmission;
   readonly #answers: number | undefined;
+  #lineage: SendLineage | undefined;
   #source: ObservationSource | undefined;
   #abort: ((refusal: Refusal) => void) | undefined;
   /** The ids that are known to be the caller's, and the state last reported. */
@@ -93,6 +96,11 @@ export class TaskTracker {
     return this.#request.call.taskId !== undefined && isOpen(this.#admission.transaction.task?.lifecycle);
   }
 
+  /** The call's task, as last read or written. */
+  get record(): TaskRecord | undefined {
+    return this.#admission.transaction.task;
+  }
+
   /** The agent's own "task not found" must be replaced, or its wording would tell a missing task from someone else's. */
   get masksNotFound(): boolean {
     const { hasOwnership, settings } = this.#request.agent;
@@ -114,7 +122,7 @@ export class TaskTracker {
    * `abort` must end the call: it is used when a write that nothing waits for finds that the task is someone else's.
    */
   async begin(
-    { replica, release, trace, pollable, scope }: Destination,
+    { replica, release, trace, pollable, scope, lineage }: Destination,
     abort: (refusal: Refusal) => void,
   ): Promise<void> {
     const { agent, call, caller } = this.#request;
@@ -122,6 +130,8 @@ export class TaskTracker {
     const sends = isSend(call.method);
     const hasQuota = sends && agent.settings.maxOpenTasksPerCaller !== undefined;
     this.#abort = abort;
+    this.#lineage = lineage;
+    if (trace) lineage?.open(trace.spanId);
     this.#source = {
       via: 'call',
       requestedAt: Date.now(),
@@ -141,6 +151,7 @@ export class TaskTracker {
       callerId: caller?.id,
       scope,
       trace,
+      lineage,
     };
     if (hasQuota || call.method === 'SendMessage') this.#keepTicking();
     if (sends) await admission.reserve(this.#source);
@@ -200,7 +211,7 @@ export class TaskTracker {
       answers: this.#answers,
       conclusive: event.final === true || !isStreaming(call.method),
       usage,
-      payer: usage && this.#request.caller,
+      payer: usage && (this.#lineage?.root ?? this.#request.caller),
       isWholeReply: !isStreaming(call.method),
       writeId: newWriteId(),
     };
@@ -251,6 +262,15 @@ export class TaskTracker {
     this.#keptAlivePlace = this.#releaseDetached = undefined;
     if (this.#isBlocked) void this.#unblock(false);
     this.#admission.release(this.#state && !isTerminal(this.#state) ? this.#taskId : undefined);
+    if (this.#lineage) this.#closeLink(this.#lineage);
+  }
+
+  /** Whether the link outlives the send follows from the task's record, which may still be on its way. */
+  #closeLink(lineage: SendLineage): void {
+    const keepMs = taskExpiry(0, this.#request.agent.settings.tasks);
+    if (this.#observedAt === 0 || (this.#state && isTerminal(this.#state))) lineage.close(undefined, 0);
+    else if (this.#lastWrite) void this.#lastWrite.then(() => lineage.close(this.record, keepMs));
+    else lineage.close(this.record, keepMs);
   }
 
   #keepTicking(): void {

@@ -150,6 +150,9 @@ export interface TaskDetail extends TaskSummary, FailureReason {
   readonly origin?: TraceRef;
   /** Unset when the agent has reported none. */
   readonly usage?: TaskUsage;
+  /** The name and team of the caller at the root of its tree. */
+  readonly rootCaller?: string;
+  readonly team?: string;
 }
 
 export interface TaskPage {

@@ -44,8 +44,13 @@ export class CallObserver {
    * `sentText` is the caller's message, given only under `recordContent`.
    * The headers returned replace the caller's traceparent and tracestate.
    */
-  forwarding(call: Call | undefined, origin?: TraceRef, sentText?: string): Omit<StartedSpan, 'span'> {
-    const started = this.#start(call, origin);
+  forwarding(
+    call: Call | undefined,
+    origin?: TraceRef,
+    sentText?: string,
+    needsOwnId?: boolean,
+  ): Omit<StartedSpan, 'span'> {
+    const started = this.#start(call, origin, needsOwnId);
     if (started.span) set(started.span, ATTRIBUTE.requestContent, copyOf(sentText));
     return started;
   }
@@ -87,7 +92,7 @@ export class CallObserver {
     return trace;
   }
 
-  #start(call: Call | undefined, link?: TraceRef): StartedSpan {
+  #start(call: Call | undefined, link?: TraceRef, needsOwnId?: boolean): StartedSpan {
     try {
       this.#started ??= this.#deps.tracing.start({
         name: call?.method ?? '_OTHER',
@@ -95,6 +100,7 @@ export class CallObserver {
         at: this.#info.startedAt,
         headers: this.#headers,
         link,
+        needsOwnId,
       });
     } catch (error) {
       this.#deps.failed(error);

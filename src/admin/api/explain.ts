@@ -15,6 +15,7 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   CALLER_NOT_ALLOWED:
     "If the caller should be admitted, change the agent's `allow` or `require`, whichever refused it.",
   GUARDRAIL_DENIED: "See the hook's own log. If it failed, `a2a-gateway doctor` tests it.",
+  DELEGATION_LIMIT: 'Look for a loop in the chain that the message names. If there is none, raise `delegation`.',
   TOO_MANY_FAILURES: 'Find the earlier refusals from this address. Behind a load balancer, set `trustedProxies`.',
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',

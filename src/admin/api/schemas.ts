@@ -272,11 +272,36 @@ const delivery = z.object({
   problem: z.string().optional().describe('Why the last attempt failed.'),
 });
 
+const taskUsage = z
+  .object({ inputTokens: count, outputTokens: count })
+  .optional()
+  .describe('Unset: the agent reported none.');
+
+const treeNode = z.object({
+  agent: z.string(),
+  task: taskSummary
+    .extend({ usage: taskUsage })
+    .optional()
+    .describe('Missing for a send that was answered with a message, or has only just begun.'),
+  depth: count,
+  parent: count.optional().describe("Its parent's place in the list. Missing for the root."),
+  beganFailure: z.literal(true).optional().describe('It failed, as its parent did, and nothing below it had.'),
+});
+
 export const taskDetail = taskSummary.extend({
   now,
+  parent: z
+    .object({ agent: z.string(), id: z.string().optional().describe('Missing while the parent has no task.') })
+    .optional()
+    .describe('The send during which its caller made this one. Missing for a root.'),
+  children: list(z.object({ agent: z.string(), id: z.string(), state: taskState })).describe('The tasks it started.'),
+  tree: list(treeNode).describe('Its whole tree. Each node comes before its descendants.'),
+  treeIsPartial: z.boolean().describe('The tree has too many tasks to list them all.'),
+  rootCaller: z.string().optional().describe('The caller at the root of its tree. Missing when that is anonymous.'),
+  team: z.string().optional().describe("The root caller's team."),
   reason: z.string().optional().describe("Why it failed or was rejected, in the agent's words."),
   noReason: z.string().optional().describe('Why the agent gave no `reason` when it was asked.'),
-  usage: z.object({ inputTokens: count, outputTokens: count }).optional().describe('Unset: the agent reported none.'),
+  usage: taskUsage,
   timeline: list(step).describe('Its states, oldest first.'),
   omittedSteps: count.describe('Steps dropped from the middle of a long timeline.'),
   traceIds: list(z.string()).describe('The trace that started it comes first.'),

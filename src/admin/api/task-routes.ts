@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { TaskTree } from '../../tasks/lineage/tree.js';
 import { SEND_ID_PREFIX } from '../../tasks/running-send.js';
 import { ANONYMOUS } from '../history/callers.js';
 import { windowStart } from '../history/window.js';
@@ -43,6 +44,18 @@ const detailSchema = {
   response: replies(taskDetail),
 };
 
+function relativesOf({ nodes, self, isPartial }: TaskTree = { nodes: [], self: -1, isPartial: false }) {
+  const parent = nodes[nodes[self]?.parent ?? -1];
+  return {
+    parent: parent && { agent: parent.agent, id: parent.task?.id },
+    children: nodes.flatMap(({ agent, task, parent }) =>
+      task && parent === self ? [{ agent, id: task.id, state: task.state }] : [],
+    ),
+    tree: nodes,
+    treeIsPartial: isPartial,
+  };
+}
+
 export function taskRoutes(api: Api, sources: AdminSources): void {
   const { ledger, history } = sources;
 
@@ -77,6 +90,7 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
     const events = history.events(agent, id).slice(0, MAX_EVENTS);
     return {
       ...task,
+      ...relativesOf(await ledger.tree(agent, id)),
       now: Date.now(),
       calls: calls.map(explain).sort((a, b) => a.at - b.at),
       events: events.reverse().map(({ agent: _agent, taskId: _taskId, ...event }) => event),

@@ -58,6 +58,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   });
   const usage = new UsageMeter({ store: stores.tasks, settings: () => registry.current.settings, metrics, log });
   const ledger: Ledger = new Ledger({
+    links: stores.links,
     usage,
     capacity,
     shortages: shares.shortages,

@@ -15,7 +15,12 @@ export const budgetsFilter: FilterFactory = (context) => {
   let refusal: Refusal | undefined;
   return {
     async onAdmit() {
-      if (isSend(call.method)) refusal = await services.usage.check(payerOfCall(context), budgets);
+      if (!isSend(call.method)) return;
+      // Most sends have no parent, so the caller's own budget is read while one is looked for.
+      const own = payerOfCall(context);
+      [refusal] = await Promise.all([services.usage.check(own, budgets), context.lineage?.findAncestors()]);
+      const payer = payerOfCall(context);
+      if (payer.name !== own.name || payer.team !== own.team) refusal = await services.usage.check(payer, budgets);
     },
     // Only now is it known whether the send answers an open task.
     async answer() {

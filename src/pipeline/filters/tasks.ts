@@ -36,11 +36,14 @@ class TasksFilter implements Filter {
     const { services, call, identity, info } = this.#context;
     this.#tracker = await services.ledger.check(taskAgentOf(this.#context), call, identity.caller, info.address);
     this.#context.task = this.#tracker;
+    if (this.#context.lineage) this.#context.lineage.task = this.#tracker.record;
   }
 
   async onSend(_body: Buffer, { replica, release, trace }: Attempt): Promise<undefined> {
     this.#replica = replica;
-    const destination = { replica, release, trace, pollable: isPollable(this.#context), scope: scopeOf(this.#context) };
+    const context = this.#context;
+    const { lineage } = context;
+    const destination = { replica, release, trace, lineage, pollable: isPollable(context), scope: scopeOf(context) };
     await this.#tracker?.begin(destination, this.#abort);
   }
 

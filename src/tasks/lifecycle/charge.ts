@@ -5,7 +5,7 @@ import type { TaskRecord } from './records.js';
 import { addReports, NO_SPEND, plus, spendOf } from './tally.js';
 
 export function payerOf(task: TaskRecord | undefined): Payer {
-  return { name: task?.ownerName };
+  return task?.lineage?.root ?? { name: task?.ownerName };
 }
 
 /** Adds an observation's tokens to a decision, and charges those that are new. A direct message has no record. Pure. */

@@ -87,8 +87,10 @@ function observedTask(
   // Another caller's headers say nothing of what the owner showed the agent.
   const takesScope = (!old?.scope || (starts && source.isSend)) && (owner || undefined) === source.callerId;
   const scope = (takesScope && source.scope) || old?.scope;
+  const lineage = source.lineage ? source.lineage.applyTo(old?.lineage, !isFinished(lifecycle)) : old?.lineage;
   const same =
     old &&
+    lineage === old.lineage &&
     scope === old.scope &&
     pickable === old.pickable &&
     !isOwnerRecord(old) &&
@@ -113,6 +115,7 @@ function observedTask(
     dueAt: dueTime({ lifecycle, usedAt, pollable }, timing),
     slotUntil: (owner || client) && holdsSlot(lifecycle) ? taskExpiry(usedAt, timing) : undefined,
     lifecycle,
+    lineage,
     pickable,
     scope,
     tally: old?.tally,

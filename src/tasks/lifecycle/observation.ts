@@ -2,6 +2,7 @@ import type { AgentEvent } from '../../model/agent-event.js';
 import type { Dialect } from '../../model/call.js';
 import type { TraceRef } from '../../model/call-report.js';
 import type { Caller } from '../../model/caller.js';
+import type { TaskLineage } from '../../model/lineage.js';
 import type { TaskScope } from '../../model/task-scope.js';
 import type { TaskState } from '../../model/task-state.js';
 import type { Payer, UsageReport } from '../../model/usage.js';
@@ -33,6 +34,10 @@ export interface ObservationSource {
   readonly callerId?: string;
   readonly scope?: TaskScope;
   readonly trace?: TraceRef;
+  /** Set for a send. */
+  readonly lineage?: {
+    applyTo(old: TaskLineage | undefined, isTaskOpen: boolean): TaskLineage | undefined;
+  };
 }
 
 /**

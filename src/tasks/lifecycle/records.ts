@@ -1,5 +1,6 @@
 import type { Dialect } from '../../model/call.js';
 import type { TraceRef } from '../../model/call-report.js';
+import type { TaskLineage } from '../../model/lineage.js';
 import type { TaskScope } from '../../model/task-scope.js';
 import { isTerminal, type TaskState } from '../../model/task-state.js';
 import type { Tally } from './tally.js';
@@ -99,6 +100,8 @@ export interface TaskRecord extends ContextRecord {
   readonly tally?: Tally;
   /** The release on which the task began. */
   readonly release?: string;
+  /** Unset when the gateway has recorded no send to the task. */
+  readonly lineage?: TaskLineage;
 }
 
 /** Whether the record is all that retention left of a context or a pickable task id: its owner and its last use. */

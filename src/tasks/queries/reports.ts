@@ -170,6 +170,8 @@ export function describeTask(agent: string, task: TaskRecord, lifecycle: Lifecyc
     omittedSteps: lifecycle.omitted ?? 0,
     traceIds: [...new Set(traceIds)],
     origin,
+    rootCaller: task.lineage?.root.name,
+    team: task.lineage?.root.team,
     reason: lifecycle.reason,
     usage: usageOf(task),
   };
@@ -185,7 +187,7 @@ export async function fetchTask(store: TaskStore, agent: string, id: string): Pr
   return readTask(text);
 }
 
-function summarize(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskSummary {
+export function summarize(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskSummary {
   const condition = lifecycle.liveness?.condition;
   return {
     agent,

@@ -1,4 +1,5 @@
 import type { Binding, Version } from '../../model/call.js';
+import type { Ancestor, TaskLineage } from '../../model/lineage.js';
 import type { TaskState } from '../../model/task-state.js';
 import {
   type ContextRecord,
@@ -56,6 +57,16 @@ type LifecycleRow = [
   reason: Maybe<string>,
 ];
 
+type LineageRow = [
+  node: string,
+  isIndexed: 0 | 1,
+  rootId: Maybe<string>,
+  rootName: Maybe<string>,
+  team: Maybe<string>,
+  ancestors?: readonly Ancestor[],
+  laterSends?: Maybe<readonly string[]>,
+];
+
 /** A context's whole record, and an owner record, whose `dueAt` is null. */
 type Head = [format: number, usedAt: number, dueAt: Maybe<number>, owner: Maybe<string>, replica: Maybe<string>];
 
@@ -74,8 +85,9 @@ type TaskRow = [
   pickable: Maybe<true>,
   scope: Maybe<[headers: Record<string, string>, rest: Maybe<string>]>,
   unnamed: Maybe<true>,
-  release?: Maybe<string>,
-  tally?: Maybe<Tally>,
+  release: Maybe<string>,
+  tally: Maybe<Tally>,
+  lineage: Maybe<LineageRow>,
 ];
 
 export class NewerFormatError extends Error {
@@ -110,12 +122,21 @@ export function writeTask(task: TaskRecord): string {
     task.pickable,
     scope && [scope.headers, scope.rest],
     task.unnamed,
-    ...(task.tally
-      ? ([task.release, task.tally] as const)
-      : task.release === undefined
-        ? ([] as const)
-        : ([task.release] as const)),
+    task.release,
+    task.tally,
+    task.lineage && lineageRow(task.lineage),
   ] satisfies TaskRow);
+}
+
+function lineageRow({ node, isIndexed, root, ancestors, laterSends }: TaskLineage): LineageRow {
+  const row: LineageRow = [node, isIndexed ? 1 : 0, root.id, root.name, root.team];
+  if (ancestors.length > 0 || laterSends) row.push(ancestors, laterSends);
+  return row;
+}
+
+function readLineage([node, isIndexed, id, name, team, ancestors = [], laterSends]: LineageRow): TaskLineage {
+  const root = { id: id ?? undefined, name: name ?? undefined, team: team ?? undefined };
+  return { node, ancestors, root, laterSends: laterSends ?? undefined, isIndexed: isIndexed === 1 };
 }
 
 function lifecycleRow(lifecycle: Lifecycle, base: number): LifecycleRow {
@@ -166,7 +187,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
   const [, usedAt, dueAt, owner, replica, id, ...rest] = parse<TaskRow>(text);
   if (typeof dueAt !== 'number') return toOwnerRecord({ owner: owner ?? undefined, usedAt, dueAt: Infinity });
   const [contextId, name, client, tenant, dialect, pollable, origin, slot, lifecycle, pickable, scope, ...last] = rest;
-  const [unnamed, release, tally] = last;
+  const [unnamed, release, tally, lineage] = last;
   return {
     id,
     contextId: contextId ?? undefined,
@@ -186,6 +207,7 @@ export function readTask(text: RecordText): TaskRecord | undefined {
     scope: scope ? { headers: scope[0], rest: scope[1] ?? undefined } : undefined,
     unnamed: unnamed ?? undefined,
     release: release ?? undefined,
+    lineage: lineage ? readLineage(lineage) : undefined,
     tally: tally ?? undefined,
   };
 }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { treeOf } from '../../model/lineage.js';
 import { isTerminal, TASK_STATES, type TaskState } from '../../model/task-state.js';
 import {
   type ContextRecord,
@@ -24,6 +25,8 @@ export const OPEN_STATES = TASK_STATES.filter((state) => !isTerminal(state));
 export const STUCK = 'stuck';
 /** Blocking sends whose tasks have no id yet. They are in no index that a caller's list reads. */
 export const SENDS = 'sends';
+/** The tasks of each tree. A member starts with its `treeKey`. */
+export const TREES = 'trees';
 export const ABANDONED = 'abandoned';
 /** Open tasks, by when to follow them up. */
 export const DUE_OPEN = 'due:open';
@@ -115,6 +118,11 @@ export function timeKey(at: number): string {
   return String(Math.min(Math.max(Math.floor(at), 0), LAST_TIME)).padStart(TIME_DIGITS, '0');
 }
 
+/** As long as a time, so that `nameOf` reads these members too. It does not tell all trees apart. */
+export function treeKey(tree: string): string {
+  return tree.slice(0, TIME_DIGITS);
+}
+
 export function timeOf(member: string): number {
   return Number(member.slice(0, TIME_DIGITS));
 }
@@ -131,10 +139,11 @@ export function addEntries(entries: Entry[], name: string, record: ContextRecord
     entries.push({ index, member: timeKey(record.usedAt) + name, permanent });
     return;
   }
-  const { lifecycle, owner, contextId, slotUntil, client, unnamed, release }: Partial<TaskRecord> = record;
+  const { lifecycle, owner, contextId, slotUntil, client, unnamed, lineage, release }: Partial<TaskRecord> = record;
   entries.push({ index: isOpen(lifecycle) ? DUE_OPEN : DUE_CLOSED, member: timeKey(record.dueAt) + name, permanent });
   if (!lifecycle) return;
 
+  if (lineage?.isIndexed) entries.push({ index: TREES, member: treeKey(treeOf(lineage)) + name });
   const member = timeKey(lifecycle.updatedAt) + name;
   const { state } = lifecycle.current;
   const condition = lifecycle.liveness?.condition;

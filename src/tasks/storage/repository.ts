@@ -2,7 +2,7 @@ import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { Charge, IgnoredReason, Payer, Spend, TokenReport } from '../../model/usage.js';
 import { payerOf } from '../lifecycle/charge.js';
 import type { Decision } from '../lifecycle/decisions.js';
-import type { TaskRecord } from '../lifecycle/records.js';
+import { isOpen, type TaskRecord } from '../lifecycle/records.js';
 import { contextExpiry, storeExpiry, type Timing, taskExpiry } from '../lifecycle/schedule.js';
 import type { TaskMetrics } from '../lifecycle/transition.js';
 import { chargeEntry } from './charges.js';
@@ -45,6 +45,8 @@ export class TaskRepository {
   readonly hasOwners = new Map<string, boolean>();
   /** Told when a record that was just written falls due. */
   onDue: ((agent: string, at: number) => void) | undefined;
+  /** Told when the record of a task that was open has been written. */
+  onOpenTaskChanged: ((before: TaskRecord, after: TaskRecord | undefined) => void) | undefined;
   /** When the store was last found to have lost data. */
   lostAt = Number.NEGATIVE_INFINITY;
 
@@ -75,6 +77,8 @@ export class TaskRepository {
       update.unconfirmed = undefined;
       if (result === 'full') return false;
       if (result === 'done') {
+        if (transaction.task && isOpen(transaction.task.lifecycle))
+          this.onOpenTaskChanged?.(transaction.task, decision.task);
         transaction.committed(decision, changes);
         this.onDue?.(agent.name, Math.min(decision.task?.dueAt ?? Infinity, decision.context?.dueAt ?? Infinity));
         if (decision.metrics) this.count(agent.name, decision.metrics, decision.task ?? before);

@@ -111,6 +111,7 @@ export const AGENT_METRICS = {
   guardrailDecisions: counter('guardrail_decisions_total', 'Checks by a guardrail.', 'phase', 'decision'),
   guardrailDuration: histogram('guardrail_duration_seconds', 'Time that one check took.', CALL_BUCKETS),
   guardrailDrops: counter('guardrail_drops_total', 'What was dropped because no guardrail could read it.', 'what'),
+  delegationRefusals: counter('delegation_refusals_total', 'Sends refused by `delegation`.', 'limit'),
   push: counter('push_notifications_total', 'Relayed push notifications, at each step.', 'result'),
 };
 

@@ -45,6 +45,7 @@ export function createMetricsSink(metrics: Metrics, tracing: Tracing): MetricsSi
       observe(guardrailDuration, {}, seconds);
     },
     guardrailDropped: (agent, what, count) => of(agent).guardrailDrops.inc({ what }, count),
+    delegationRefused: (agent, limit) => of(agent).delegationRefusals.inc({ limit }),
     reloaded(ok) {
       metrics.gateway.reloads.inc({ result: ok ? 'ok' : 'failed' });
       metrics.gateway.lastReloadOk.set(ok ? 1 : 0);

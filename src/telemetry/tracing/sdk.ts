@@ -3,6 +3,7 @@ import { getStringFromEnv } from '@opentelemetry/core';
 import { NodeSDK, resources } from '@opentelemetry/sdk-node';
 import { ParentBasedSampler, type SpanProcessor, TraceIdRatioBasedSampler } from '@opentelemetry/sdk-trace';
 import { VERSION } from '../../util/package.js';
+import { idGenerator } from './ids.js';
 import { refOf, spanContextOf, type Tracing } from './tracing.js';
 
 const SERVICE = 'a2a-gateway';
@@ -10,6 +11,7 @@ const SERVICE = 'a2a-gateway';
 function startSdk(spanProcessors: SpanProcessor[], sampleRatio: number | undefined): NodeSDK {
   const sdk = new NodeSDK({
     spanProcessors,
+    idGenerator,
     sampler:
       sampleRatio === undefined
         ? undefined

@@ -9,9 +9,9 @@ import {
   trace,
 } from '@opentelemetry/api';
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
-import { RandomIdGenerator } from '@opentelemetry/sdk-trace';
 import type { TraceRef } from '../../model/call-report.js';
 import type { RequestHeaders } from '../../model/http.js';
+import { idGenerator as ids } from './ids.js';
 
 export interface SpanStart {
   readonly name: string;
@@ -23,6 +23,8 @@ export interface SpanStart {
   /** A stored span to continue, in place of `headers`. */
   readonly parent?: TraceRef;
   readonly link?: TraceRef;
+  /** The next hop must not get the caller's span id, even with no collector. */
+  readonly needsOwnId?: boolean;
 }
 
 export interface StartedSpan {
@@ -49,12 +51,12 @@ export function spanContextOf({ traceId, spanId, sampled }: TraceRef): SpanConte
 }
 
 /**
- * Tracing with no collector. A caller's context passes unchanged, because a span id of the gateway's own would leave
- * a hole in the trace. A call with none starts a trace, so that the log and the agents share one id.
+ * Tracing with no collector. A caller's context passes unchanged where it can, because a span id of the gateway's own
+ * leaves a hole in the trace. A stored span's id never passes, since a webhook would learn it.
+ * A call with none starts a trace, so that the log and the agents share one id.
  */
 export function propagationOnly(sampleRatio = 1): Tracing {
   const w3c = new W3CTraceContextPropagator();
-  const ids = new RandomIdGenerator();
   const fresh = () => ({
     traceId: ids.generateTraceId(),
     spanId: ids.generateSpanId(),
@@ -62,10 +64,10 @@ export function propagationOnly(sampleRatio = 1): Tracing {
   });
   return {
     exports: false,
-    start({ headers: incoming, parent }) {
-      const spanContext =
-        trace.getSpanContext(w3c.extract(ROOT_CONTEXT, incoming, defaultTextMapGetter)) ??
-        spanContextOf(parent ?? fresh());
+    start({ headers: incoming, parent, needsOwnId }) {
+      const callers = trace.getSpanContext(w3c.extract(ROOT_CONTEXT, incoming, defaultTextMapGetter));
+      let spanContext = callers ?? spanContextOf(parent ?? fresh());
+      if (callers ? needsOwnId : parent) spanContext = { ...spanContext, spanId: ids.generateSpanId() };
       const headers = {};
       w3c.inject(trace.setSpanContext(ROOT_CONTEXT, spanContext), headers, defaultTextMapSetter);
       return { trace: refOf(spanContext), headers };

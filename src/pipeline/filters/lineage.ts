@@ -1,0 +1,24 @@
+import { isSend } from '../../model/call.js';
+import type { SendLineage } from '../../tasks/lineage/send.js';
+import type { CallContext } from '../context.js';
+import type { FilterFactory } from '../filter.js';
+import { parentIdsOf } from '../trace-context.js';
+
+/** Finds a send's parent, and holds its tree to `delegation`. The task filter opens and closes the send's own link. */
+export const lineageFilter: FilterFactory = (context) => {
+  const { call, head, identity, route, services, snapshot } = context;
+  if (!isSend(call.method)) return undefined;
+  const parentIds = parentIdsOf(head.headers);
+  const lineage = services.ledger.lineageOf(route.agent.name, identity.caller, snapshot.settings.delegation, parentIds);
+  context.lineage = lineage;
+  return parentIds && { onAdmit: () => requireWithinLimits(context, lineage) };
+};
+
+export async function requireWithinLimits({ route, services, stats }: CallContext, lineage: SendLineage) {
+  await lineage.findAncestors();
+  stats.delegatedBy(lineage.parentAgent);
+  const limit = lineage.exceeded;
+  if (!limit) return;
+  services.metrics.delegationRefused(route.agent.name, limit === 'maxDepth' ? 'depth' : 'calls');
+  throw lineage.refusal(limit);
+}
