@@ -95,12 +95,23 @@ export const proxyRange = textAs((text, refuse) => {
   return Number(bits) === 0 ? refuse("would let anyone forge their address; name your proxies' own range") : text;
 });
 
+/** As a label of a `hostPattern`, it stands for the name of the included file. */
+export const FILE_NAME = '{file}';
+
 export const hostPattern = textAs((text, refuse) => {
   const [, address = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
   if (isIP(address) && !(Number(bits) > (isIP(address) === 4 ? 32 : 128))) return text;
-  const name = hostNameOf(text.replace(/^\*\./, ''));
-  if (name && !isIP(name)) return text.startsWith('*.') ? `*.${name}` : name;
-  return refuse('write a host name, a pattern such as *.svc.cluster.local, an address or a CIDR range, with no port');
+  const labels = text.replace(/^\*\./, '').split('.');
+  const nth = labels.indexOf(FILE_NAME);
+  const checked = hostNameOf(labels.map((label, at) => (at === nth ? 'file' : label)).join('.'));
+  const name = checked
+    .split('.')
+    .map((label, at) => (at === nth ? FILE_NAME : label))
+    .join('.');
+  if (checked && !isIP(checked)) return text.startsWith('*.') ? `*.${name}` : name;
+  return refuse(
+    'write a host name, a pattern such as *.{file}.svc.cluster.local, an address or a CIDR range, with no port',
+  );
 });
 
 export const traceUrl = z

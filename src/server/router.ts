@@ -57,9 +57,10 @@ function routeAtRoot(snapshot: Snapshot, httpMethod: string, path: string, origi
   if (page) return page;
   if (httpMethod === 'POST' && path.startsWith('/push/')) return { kind: 'push', token: path.slice('/push/'.length) };
   const hosted = hostedAgent(snapshot, origin.host);
-  if (hosted) return routeOnAgent(hosted, httpMethod, path, publicBaseOf(snapshot, origin, hosted, true));
-  const mcp = snapshot.settings.mcp.enabled && mcpRoute(snapshot, path, reads);
+  // A team's host may be one of the gateway's own names, which the config need not list.
+  const mcp = snapshot.settings.mcp.enabled && (!hosted || hosted.settings.source) && mcpRoute(snapshot, path, reads);
   if (mcp) return mcp;
+  if (hosted) return routeOnAgent(hosted, httpMethod, path, publicBaseOf(snapshot, origin, hosted, true));
   const [only] = agents.size === 1 ? agents.values() : [];
   if (only && reads && CARD_PATHS.includes(path)) return { kind: 'card', agent: only, publicBase: baseOf(only) };
   return { kind: 'none', explanation: explainMiss(path) };

@@ -1,6 +1,8 @@
 import { isIP } from 'node:net';
+import { posix } from 'node:path';
+import { consumerPrefix } from '../../model/source-status.js';
 import { forbiddenAddress, isRange, listsHost } from '../../util/reach.js';
-import { hostNameOf } from '../addresses.js';
+import { FILE_NAME, hostNameOf } from '../addresses.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at } from '../raw.js';
 import type { AgentSource, Settings } from '../settings.js';
@@ -14,10 +16,9 @@ const OTHER_ADDRESSES = [
 ];
 
 /** What can be told without resolving a name. `upstream/address-guard.ts` checks every connection. */
-export function checkAddresses(agent: unknown, kind: AgentSource['kind'], main: Settings, report: Report): void {
+export function checkAddresses(agent: unknown, { id, kind }: AgentSource, main: Settings, report: Report): void {
   const host = hostNameOf(String(at(agent, 'host') ?? ''));
-  if (host && host === URL.parse(main.publicUrl ?? '')?.hostname)
-    report(['host'], "is the gateway's own host; give the agent another");
+  if (host && ownHosts(main).includes(host)) report(['host'], "is the gateway's own host; give the agent another");
   for (const key of kind === 'service' ? ['url', 'resolve'] : []) {
     if (at(agent, key) !== undefined) report([key], "a Service's replicas are its own endpoints; remove it");
   }
@@ -32,7 +33,9 @@ export function checkAddresses(agent: unknown, kind: AgentSource['kind'], main: 
     const url = urlAt(agent, path);
     if (!url) continue;
     const problem =
-      kind === 'service' ? 'a Service reaches only its own endpoints; write no host here' : problemOf(url, main);
+      kind === 'service'
+        ? 'a Service reaches only its own endpoints; write no host here'
+        : problemOf(url, main, allowedHosts(id, main));
     if (problem) report(path, problem);
   }
 }
@@ -51,8 +54,21 @@ export function ownPorts({ listen, admin, grpc }: Settings): number[] {
   return [listen, admin.listen, grpc?.listen].flatMap((listener) => listener?.port || []);
 }
 
-function problemOf(url: URL, main: Settings): string | undefined {
-  const { allowHosts } = main.sources;
+function ownHosts({ publicUrl, grpc, sourceDefaults }: Settings): unknown[] {
+  const urls = [publicUrl, at(sourceDefaults, 'push', 'callbackUrl')];
+  return [...urls.map((url) => URL.parse(String(url))?.hostname), hostNameOf(grpc?.publicAddress?.host ?? '')];
+}
+
+/** `sources.allowHosts` for one file. A pattern with `{file}` counts only where the file's name is one DNS label. */
+export function allowedHosts(id: string, { sources }: Settings): string[] | undefined {
+  const name = posix.basename(consumerPrefix(id)).toLowerCase();
+  const isLabel = /^[a-z][\w-]*$/.test(name);
+  return sources.allowHosts
+    ?.filter((it) => isLabel || !it.includes(FILE_NAME))
+    .map((it) => it.replace(FILE_NAME, name));
+}
+
+function problemOf(url: URL, main: Settings, allowHosts: string[] | undefined): string | undefined {
   const root = URL.parse(`${main.publicUrl}/`);
   if (root && `${url.href}/`.startsWith(root.href))
     return "is the gateway's own publicUrl; write the agent's own address";

@@ -12,7 +12,7 @@ import { collectProblems, describeProblem, explainIssue, type Report, reportIssu
 import { at, entriesOf, textsOf, withDefaults } from '../raw.js';
 import type { AgentSettings, AgentSource, ConsumerSettings, Settings, SourceContent } from '../settings.js';
 import type { YamlFile } from '../yaml-file.js';
-import { checkAddresses, ownPorts } from './addresses.js';
+import { allowedHosts, checkAddresses, ownPorts } from './addresses.js';
 import { checkAllowedKeys } from './allowed-keys.js';
 
 const agentsSchema = z.object({ agents: z.record(z.string(), agentSchema).prefault({}) });
@@ -83,7 +83,7 @@ export function compileSource(
     if (namespace)
       reportOn([], `names that end in .${namespace} are kept for that namespace's Services; choose another`);
     checkAllowedKeys(agent, main.sources.allowKeys, reportOn);
-    checkAddresses(agent, source.kind, main, reportOn);
+    checkAddresses(agent, source, main, reportOn);
   }
   const { consumers, issuers, publicUrl, sourceDefaults } = main;
   const fixed = source.kind === 'service' && { url: ANY_ENDPOINT };
@@ -97,7 +97,7 @@ export function compileSource(
   const stated = statedConsumers(own, source, prefix, found);
   const qualified = (name: string) => (at(own, 'consumers', name) === undefined ? name : `${prefix}/${name}`);
   const ports = ownPorts(main);
-  const hosts = source.kind === 'file' ? main.sources.allowHosts : undefined;
+  const hosts = source.kind === 'file' ? allowedHosts(source.id, main) : undefined;
   const agents = Object.entries(parsed.data?.agents ?? {}).map(([name, agent]) => [
     name,
     withOwnCallers(

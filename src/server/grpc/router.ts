@@ -21,8 +21,12 @@ export function findGrpcRoute(
   const { agents } = snapshot;
   const hosted = hostedAgent(snapshot, origin.host);
   const [name = '', ...own] = given.split('/');
-  const named = hosted?.cards.current?.tenants.has(given) ? undefined : agents.get(name);
-  const agent = named ?? hosted ?? (agents.size === 1 ? agents.values().next().value : undefined);
+  const isOwnTenant = hosted?.cards.current?.tenants.has(given);
+  // A team writes its own host and card, so neither may draw the calls that name another agent.
+  const named = isOwnTenant && (!hosted?.settings.source || hosted.name === name) ? undefined : agents.get(name);
+  const unnamed = hosted ?? (agents.size === 1 ? agents.values().next().value : undefined);
+  const isForAnother = unnamed?.settings.source && given !== '' && !unnamed.cards.current?.tenants.has(given);
+  const agent = named ?? (isForAnother ? undefined : unnamed);
   if (!agent) {
     const remedy =
       rpc.tenantField === undefined
