@@ -1,15 +1,13 @@
-import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { ConsumerSettings, Settings, SourceContent } from '../../config/settings.js';
 import { keysOf } from '../../model/api-key.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { SourceStatus } from '../../model/source-status.js';
-import { type Logger, messageOf } from '../../util/logger.js';
-import { claimsOf, MAIN_FILE } from './claims.js';
+import { type Logger, messageOf, runLogged } from '../../util/logger.js';
+import { ClaimRecord, claimsOf, MAIN_FILE } from './claims.js';
 
 const MAX_PROBLEMS = 20;
 const MAX_PROBLEM_LENGTH = 500;
-const KEEP_HOLDER_MS = 400 * 86_400_000;
 
 /** One version of a source. It is run again whenever the main file changes, and may throw. */
 export type Compile = (main: Settings) => SourceContent;
@@ -22,7 +20,8 @@ interface Source {
   latest: Compile;
   lastGood?: Compile;
   served: Served;
-  claims: Iterable<string>;
+  claims: readonly string[];
+  readonly record: ClaimRecord;
   /** It wants something that another source holds. */
   isBlocked: boolean;
   problems: readonly string[];
@@ -35,8 +34,6 @@ interface Source {
 export class Sources {
   readonly #sources = new Map<string, Source>();
   readonly #holders = new Map<string, string>();
-  /** The claims that two sources have wanted, and whose holder the store therefore remembers. */
-  readonly #disputed = new Set<string>();
   readonly #awaited = new Set<Promise<void>>();
   #main: Settings | undefined;
 
@@ -61,6 +58,7 @@ export class Sources {
       latest,
       served: NOTHING,
       claims: [],
+      record: new ClaimRecord(id, this.#keyValues),
       isBlocked: false,
       problems: [],
       warnings: [],
@@ -68,6 +66,7 @@ export class Sources {
     source.latest = latest;
     this.#sources.set(id, source);
     if (this.#update(source)) this.#retryBlocked();
+    if (!source.record.isAsked) void runLogged(this.#log, "restoring a source's names", () => this.#restore(source));
   }
 
   delete(id: string): void {
@@ -75,7 +74,7 @@ export class Sources {
     if (!source) return;
     this.#apply(id, source.served, NOTHING);
     this.#sources.delete(id);
-    if (this.#hold(source, NOTHING)) this.#retryBlocked();
+    if (this.#hold(source, NOTHING, [])) this.#retryBlocked();
   }
 
   /** Keeps a starting gateway from being ready until the returned function is called, after a first list. */
@@ -141,7 +140,10 @@ export class Sources {
     source.isBlocked = conflicts.length > 0;
     source.maintainer = Object.values(next.agents).find((agent) => agent.maintainer)?.maintainer;
     this.#report(source, bounded(problems), bounded(content.warnings));
-    return this.#hold(source, next);
+    // A mistake gives nothing away, or another source could take a name before it is mended.
+    const wanted = claimsOf(content);
+    const kept = source.claims.filter((claim) => content.problems.length > 0 || wanted.has(claim));
+    return this.#hold(source, next, kept);
   }
 
   /** What the main file now forbids or has taken is not served, however good it once was. */
@@ -162,46 +164,49 @@ export class Sources {
     return [...claimsOf(content)].flatMap(([claim, subject]) => {
       const holder = this.#holders.get(claim) ?? id;
       if (holder === id) return [];
-      if (holder !== MAIN_FILE && !this.#disputed.has(claim)) void this.#settle(claim, holder, id);
       return `${id}: ${subject} belongs to ${holder}; choose another`;
     });
   }
 
-  /** After a restart, the source that is read first need not be the one that had the name first. */
-  async #settle(claim: string, holder: string, challenger: string): Promise<void> {
-    this.#disputed.add(claim);
+  /** After a restart, the source that is read first need not be the one that had a name first. */
+  async #restore(source: Source): Promise<void> {
     const done = this.expect();
     try {
-      const remembered = await this.#keyValues.read(holderKey(claim));
-      const [loser, winner] = [this.#sources.get(holder), this.#sources.get(challenger)];
-      if (this.#holders.get(claim) !== holder) return;
-      if (remembered !== challenger || !loser || !winner) {
-        return await this.#keyValues.write(holderKey(claim), holder, KEEP_HOLDER_MS);
-      }
-      this.#holders.set(claim, challenger);
-      loser.lastGood = undefined;
-      this.#update(loser);
-      winner.claims = [...winner.claims, claim];
-      this.#update(winner);
+      const remembered = await source.record.read();
+      if (!remembered || this.#sources.get(source.id) !== source) return;
+      const losers = new Set<Source>();
+      const regained = remembered.filter((claim) => {
+        const holder = this.#holders.get(claim);
+        const other = this.#sources.get(holder ?? '');
+        if (holder === MAIN_FILE || other === source || other?.record.has(claim)) return false;
+        if (other) losers.add(other);
+        return true;
+      });
+      for (const claim of regained) this.#holders.set(claim, source.id);
+      source.claims = [...source.claims, ...regained];
+      for (const loser of losers) loser.lastGood = undefined;
+      if (regained.length === 0) return this.#remember(source);
+      for (const changed of [...losers, source]) this.#update(changed);
       this.#retryBlocked();
-    } catch (error) {
-      this.#disputed.delete(claim);
-      this.#log.warn({ sources: [holder, challenger], problem: messageOf(error) }, 'cannot tell who had a name first');
     } finally {
       done();
     }
   }
 
-  #hold(source: Source, served: Served): boolean {
-    const claims = claimsOf(served);
-    const released = [...source.claims].filter((it) => !claims.has(it) && this.#holders.get(it) === source.id);
-    for (const claim of released) {
-      this.#holders.delete(claim);
-      // The store reports its own outage.
-      if (this.#disputed.delete(claim)) this.#keyValues.write(holderKey(claim), '-', 1000).catch(() => {});
-    }
-    for (const claim of claims.keys()) this.#holders.set(claim, source.id);
-    Object.assign(source, { served, claims: [...claims.keys()] });
+  /** Not before every source has had its say, or a name that was only read first would look as if it had been held. */
+  #remember(source: Source): void {
+    void this.listed().then(() => source.record.write(source.claims));
+  }
+
+  /** `kept` are claims that it may hold although it does not serve them. */
+  #hold(source: Source, served: Served, kept: readonly string[]): boolean {
+    const isHeld = (claim: string) => this.#holders.get(claim) === source.id;
+    const claims = new Set([...claimsOf(served).keys(), ...kept.filter(isHeld)]);
+    const released = source.claims.filter((claim) => !claims.has(claim) && isHeld(claim));
+    for (const claim of released) this.#holders.delete(claim);
+    for (const claim of claims) this.#holders.set(claim, source.id);
+    Object.assign(source, { served, claims: [...claims] });
+    this.#remember(source);
     return released.length > 0;
   }
 
@@ -223,8 +228,6 @@ export class Sources {
     source.brokenSince = problems.length > 0 ? (source.brokenSince ?? Date.now()) : undefined;
   }
 }
-
-const holderKey = (claim: string) => `source-holder:${hash('sha256', claim)}`;
 
 function attempt(compile: Compile, main: Settings): SourceContent {
   try {
