@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { openExtendedReply } from '../a2a/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../a2a/card/security.js';
 import { assertCard, type Generation, requestedGeneration } from '../a2a/card/shape.js';
@@ -42,7 +43,7 @@ interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly publicUrl?: string;
   readonly grpcAddress?: AgentLocation['grpcAddress'];
   readonly grpcPort?: AgentLocation['grpcPort'];
-  /** The same agent before a reload. Its card is served until a fresh one arrives. */
+  /** The same agent before a reload. Its card is served until the next one arrives. */
   readonly previous?: AgentCards;
 }
 
@@ -52,6 +53,19 @@ function readsSameCard(before: AgentLocation, now: AgentLocation): boolean {
     now.replicas.some((it) => it.id === id && it.url === url),
   );
   return sharesReplica && was.card.url === is.card.url && was.card.file === is.card.file;
+}
+
+const FETCH_KEYS = ['card', 'endpoints', 'tls', 'proxy', 'auth', 'upstreamAuth'] as const;
+
+/** Whether a fetch would ask the same replicas in the same way. A file's content may be what has changed. */
+function fetchesAlike(before: AgentLocation, now: AgentLocation): boolean {
+  const { card } = now.settings;
+  const basisOf = ({ settings, replicas }: AgentLocation) => [
+    FETCH_KEYS.map((key) => settings[key]),
+    replicas.map(({ id, url }) => [id, url]),
+  ];
+  const isAnswered = now.replicas.every(({ awaitsCard, cardProblem }) => !awaitsCard && !cardProblem);
+  return isAnswered && !card.file && !card.trustedKeys && isDeepStrictEqual(basisOf(before), basisOf(now));
 }
 
 /** One agent's card over time: fetched, checked, refreshed and published. */
@@ -74,6 +88,8 @@ export class AgentCards {
   #following: Promise<void> | undefined;
   #error: CardError | undefined;
   #fetchedAt: number | undefined;
+  /** The replicas for which the inherited card is as good as a fresh one. */
+  #freshFor: readonly Replica[] | undefined;
 
   constructor({ previous, ...options }: AgentCardsOptions) {
     const { settings, upstream, credentials, log, publicUrl } = options;
@@ -98,6 +114,8 @@ export class AgentCards {
     if (previous && readsSameCard(previous.#location, this.#location)) {
       this.#inherited = previous.#snapshot ?? previous.#inherited;
       this.#fetchedAt = previous.#fetchedAt;
+      if (previous.#schedule.isAtRest && fetchesAlike(previous.#location, this.#location))
+        this.#freshFor = upstream.replicas;
     }
   }
 
@@ -110,7 +128,9 @@ export class AgentCards {
     await this.#inherit();
     // New settings may have protected the agent, which must be stored even if the fetch outlasts this process.
     await this.#downgradeGuard.save();
-    await this.#schedule.enqueue();
+    const isFresh = this.#freshFor === this.#location.replicas && this.#downgradeGuard.isSaved;
+    if (isFresh && this.fetchedAt) this.#schedule.resume(Date.now() - this.fetchedAt);
+    else await this.#schedule.enqueue();
   }
 
   /** Resolves once the replicas that have joined were asked for their cards. */

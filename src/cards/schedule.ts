@@ -40,6 +40,16 @@ export class Schedule {
     return this.#running;
   }
 
+  /** Whether the last run went well, and no other is under way. */
+  get isAtRest(): boolean {
+    return !this.#running && this.#failures === 0;
+  }
+
+  /** In place of a first run, goes on from one that ended this long ago. */
+  resume(ageMs: number): void {
+    if (!this.#running) this.#runIn(Math.min(this.#intervalMs, this.#intervalMs - ageMs));
+  }
+
   stop(): void {
     this.#stopped = true;
     clearTimeout(this.#timer);
@@ -54,10 +64,14 @@ export class Schedule {
     this.#endedAt = performance.now();
 
     const retry = Math.min(FIRST_RETRY_MS * 2 ** (this.#failures - 1), LONGEST_RETRY_MS);
-    const delay = this.#failures > 0 ? Math.min(retry, this.#intervalMs) : this.#intervalMs;
+    this.#runIn(this.#failures > 0 ? Math.min(retry, this.#intervalMs) : this.#intervalMs);
+  }
+
+  #runIn(delay: number): void {
+    clearTimeout(this.#timer);
     if (this.#stopped) return;
     // Jitter keeps a fleet that started together from refreshing together.
-    const jittered = delay * (0.75 + Math.random() / 4);
+    const jittered = Math.max(0, delay) * (0.75 + Math.random() / 4);
     this.#timer = setTimeout(() => this.enqueue(), jittered).unref();
   }
 }
