@@ -24,6 +24,7 @@ export interface Forwarding {
 }
 
 const NO_HEADERS: HeaderNames = new Set();
+const MAX_WORDS = 8;
 
 /** CGI and WSGI servers read X_Api_Key as X-Api-Key, which would hand the agent a key that nobody verified. */
 function hyphenated(name: string): string {
@@ -116,5 +117,34 @@ export function credentialLocations(all: Iterable<DeclaredSecurity>): Credential
       if (scheme.kind === 'apiKey' && !isReserved(scheme)) known[scheme.in].add(scheme.name.toLowerCase());
     }
   }
+  return known;
+}
+
+/**
+ * `certain`, and those of the `possible` places in which this request holds a key. A team's card can name any place, so
+ * the name alone would let it strip a tenant or session header from every other agent's calls.
+ */
+export function withKeysFound(
+  certain: CredentialLocations,
+  possible: CredentialLocations,
+  { headers, query }: Pick<RequestCredentials, 'headers' | 'query'>,
+  isKey: (text: string) => boolean,
+): CredentialLocations {
+  let known = certain;
+  const look = (where: KeyPlace['in'], name: string, value: unknown) => {
+    if (!possible[where].has(name) || certain[where].has(name)) return;
+    // A repeated header arrives as one list, and some keys follow a word such as "Bearer".
+    const text = String(value);
+    if ([text, ...text.split(/[\s,]+/, MAX_WORDS)].some(isKey))
+      known = { ...known, [where]: new Set([...known[where], name]) };
+  };
+  for (const name in headers) {
+    look('header', name, headers[name]);
+    if (name.includes('_')) look('header', hyphenated(name), headers[name]);
+  }
+  if (possible.query.size > 0)
+    for (const { name, value } of queryPairs(query)) look('query', name.toLowerCase(), value);
+  if (possible.cookie.size > 0)
+    for (const { name, value } of cookiePairs(headers.cookie)) look('cookie', name.toLowerCase(), value);
   return known;
 }

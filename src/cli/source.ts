@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { ConfigError, loadConfig, settingsFrom } from '../config/load.js';
+import { ConfigError, type LoadMemo, loadConfig, settingsFrom } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
 import { isLoopback } from '../push/url-rules.js';
 
@@ -28,7 +28,8 @@ export function withSourceOptions(command: Command): Command {
 
 export function sourceOf(options: SourceOptions): { load: () => Settings; file?: string } {
   const { config, agent } = options;
-  if (config !== undefined) return { load: () => loadConfig(config), file: resolve(config) };
+  const memo: LoadMemo = {};
+  if (config !== undefined) return { load: () => loadConfig(config, process.env, memo), file: resolve(config) };
   if (agent) return { load: () => settingsFromFlags(agent, options) };
   throw new Error('No agents are named. Pass --agent NAME=URL or --config FILE; see a2a-gateway --help');
 }

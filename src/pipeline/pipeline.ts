@@ -61,7 +61,7 @@ export async function authenticate({ route: { agent }, head, info, snapshot, sta
     card,
     authenticator,
     identity,
-    forwarding: authenticator.forwarding(credentials, snapshot.credentialLocations()),
+    forwarding: authenticator.forwarding(credentials, snapshot.credentialLocations(head)),
   };
 }
 

@@ -37,7 +37,7 @@ export function isExtensionHeader(name: string): boolean {
 export function scopeOf(context: CallContext): TaskScope {
   const { head, route, call, forwarding, snapshot } = context;
   const names = scopeHeaderNames(route.agent.settings);
-  const credentials = snapshot.credentialLocations();
+  const credentials = snapshot.credentialLocations(head);
   const hopOnly = connectionOptions(head.headers);
   let headers: Record<string, string> | undefined;
   let room = MAX_SCOPE_BYTES;

@@ -6,7 +6,7 @@ import pLimit from 'p-limit';
 import { statedDeclaration } from '../a2a/card/declaration.js';
 import { resolveSecurity } from '../a2a/card/security.js';
 import { type Authenticator, compileAuthenticator } from '../auth/authenticator.js';
-import { type CredentialLocations, credentialLocations } from '../auth/forwarding.js';
+import { type CredentialLocations, credentialLocations, withKeysFound } from '../auth/forwarding.js';
 import { Verifiers } from '../auth/verifiers/verifiers.js';
 import { AgentCards } from '../cards/agent-cards.js';
 import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/downgrade-guard.js';
@@ -27,6 +27,7 @@ import { type Replica, Upstream } from '../upstream/upstream.js';
 import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { describeChanges } from './changes.js';
 import type { ServedAgent, Snapshot } from './snapshot.js';
+import { MAIN_FILE } from './sources/claims.js';
 import { type Served, Sources } from './sources/sources.js';
 
 const CONCURRENT_FIRST_FETCHES = 128;
@@ -58,7 +59,8 @@ export class AgentRegistry {
   readonly #starting = new Set<Promise<unknown>>();
   readonly #agentHosts = new Hosts();
   #snapshot: RegistrySnapshot | undefined;
-  #places: CredentialLocations | undefined;
+  /** `ofTeams` is unset unless a team's agent takes a key where no other does. */
+  #places: { readonly certain: CredentialLocations; readonly ofTeams?: CredentialLocations } | undefined;
   #publicAgents = new Set<string>();
   #applying = 0;
   #expiryTimer: NodeJS.Timeout | undefined;
@@ -114,7 +116,11 @@ export class AgentRegistry {
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
       authenticatorOfRemoved: this.#authenticators(verifiers),
-      credentialLocations: () => this.#credentialLocations(),
+      credentialLocations: (request) => {
+        this.#places ??= this.#findPlaces();
+        const { certain, ofTeams } = this.#places;
+        return ofTeams ? withKeysFound(certain, ofTeams, request, (key) => verifiers.apiKeys.has(key)) : certain;
+      },
     };
     for (const agent of Object.values(settings.agents)) this.#add(next, agent);
     return next;
@@ -150,6 +156,12 @@ export class AgentRegistry {
   /** Resolves once the card of every agent added so far has been tried. */
   async cardsTried(): Promise<void> {
     await Promise.allSettled(this.#starting);
+  }
+
+  /** Serves these versions of some of the main file's consumers until its next reload. */
+  replaceConsumers(consumers: Settings['consumers']): void {
+    const before = Object.entries(this.current.settings.consumers).filter(([name]) => Object.hasOwn(consumers, name));
+    this.#applySource(MAIN_FILE, { agents: {}, consumers: Object.fromEntries(before) }, { agents: {}, consumers });
   }
 
   /** Serves one source's change. Agents that it does not change keep their very objects. */
@@ -283,8 +295,10 @@ export class AgentRegistry {
 
   #runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
     const previous = this.#snapshot?.runtimes.get(agent.name);
-    const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
     const before = this.#snapshot?.agents.get(agent.name)?.settings;
+    // A load gives the very same object only while nothing that the agent depends on has changed.
+    if (previous && before === agent && !agent.source) return previous;
+    const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
     if (previous?.fingerprint === fingerprint && !hasMoved(before, agent)) return previous;
     const [metrics, log] = [this.#metrics, this.#log];
     const upstream = new Upstream(agent, this.#agentHosts, log, previous?.upstream);
@@ -349,14 +363,18 @@ export class AgentRegistry {
     };
   }
 
-  #credentialLocations(): CredentialLocations {
-    if (this.#places) return this.#places;
-    const declared = [...this.current.agents.values()].flatMap((agent) => securityOf(agent) ?? []);
+  #findPlaces() {
+    const declaredBy = (isTeams: boolean) =>
+      [...this.current.agents.values()].flatMap(
+        (it) => (Boolean(it.settings.source) === isTeams && securityOf(it)) || [],
+      );
+    const declared = declaredBy(false);
     // Consumers send their keys there whether or not any card has been read.
     if (this.#snapshot?.defaultSecurity === 'always' || this.#snapshot?.verifiers.apiKeys.configured)
       declared.push(resolveSecurity(DEFAULT_DECLARATION));
-    this.#places = credentialLocations(declared);
-    return this.#places;
+    const [certain, ofTeams] = [credentialLocations(declared), credentialLocations(declaredBy(true))];
+    const hasMore = (where: keyof CredentialLocations) => [...ofTeams[where]].some((name) => !certain[where].has(name));
+    return { certain, ofTeams: hasMore('header') || hasMore('query') || hasMore('cookie') ? ofTeams : undefined };
   }
 }
 

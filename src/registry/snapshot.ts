@@ -1,5 +1,6 @@
 import type { Authenticator } from '../auth/authenticator.js';
 import type { CredentialLocations } from '../auth/forwarding.js';
+import type { RequestCredentials } from '../auth/request-credentials.js';
 import type { Verifiers } from '../auth/verifiers/verifiers.js';
 import type { AgentCards } from '../cards/agent-cards.js';
 import type { CardSigner } from '../cards/signer.js';
@@ -33,5 +34,6 @@ export interface Snapshot {
   /** Unset when no proxy is trusted. */
   readonly trustsProxy: ((address: string, hop: number) => boolean) | undefined;
   authenticatorOfRemoved(agent: AgentSettings, security: DeclaredSecurity): Authenticator;
-  credentialLocations(): CredentialLocations;
+  /** Where this request may hold a credential. */
+  credentialLocations(request: Pick<RequestCredentials, 'headers' | 'query'>): CredentialLocations;
 }

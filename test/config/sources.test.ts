@@ -1,7 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the config's own syntax for variables
+import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { settingsFrom } from '../../src/config/load.js';
+import { loadConfig, settingsFrom } from '../../src/config/load.js';
 import { compileService, compileSource } from '../../src/config/sources/compile.js';
+import { configFile } from './support.js';
 
 // Nothing here opens a connection.
 
@@ -101,4 +103,34 @@ test("a file cannot take a Service's name, nor reach a forbidden address through
   expect(compile({ agents: { a: { url: [{ url: 'http://169.254.7.7', weight: 1 }] } } }).problems[0]).toContain(
     'link-local',
   );
+});
+
+test('allowHosts gives each file hosts of its own', () => {
+  const main = mainWith({ sources: { allowHosts: ['*.{file}.teams.test'] } });
+  const compileAs = (id, url) => compileSource({ id, kind: 'file' }, { value: { agents: { a: { url } } } }, main);
+  expect(compileAs('teams/Red.yaml', 'http://a.red.teams.test').agents.a.source.hosts).toEqual(['*.red.teams.test']);
+  for (const id of ['teams/blue.yaml', 'teams/a.red.yaml'])
+    expect(compileAs(id, 'http://b.a.red.teams.test').problems[0]).toContain('allowHosts');
+});
+
+test.each([
+  { grpc: { listen: '127.0.0.1:1', publicAddress: 'own.test:443' } },
+  { defaults: { push: { callbackUrl: 'http://own.test' } } },
+])('a team cannot take the host in %j', (config) => {
+  expect(compile({ agents: { a: { url, host: 'own.test' } } }, config).problems[0]).toContain("gateway's own host");
+});
+
+test('a new version of the main file checks only the agents that it changes, with the result of checking all', () => {
+  const [file, memo] = [configFile(''), {}];
+  const load = (agents, rest) => {
+    writeFileSync(file, JSON.stringify({ agents, ...rest }));
+    const settings = loadConfig(file, {}, memo);
+    expect(JSON.stringify(settings)).toBe(JSON.stringify(loadConfig(file, {})));
+    return settings.agents;
+  };
+  const agents = { a: { url }, b: { url }, c: { url, host: 'c.test' } };
+  const first = load({ ...agents, gone: { url } });
+  expect(load({ ...agents, a: { url, listed: false } }).b).toBe(first.b);
+  expect(() => load({ ...agents, a: { url, host: 'c.test' } })).toThrow('is already the host');
+  expect(load(agents, { defaults: { listed: false } }).b.listed).toBe(false);
 });

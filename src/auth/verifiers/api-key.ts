@@ -44,6 +44,11 @@ export class ApiKeys {
     return next;
   }
 
+  /** Whether this is some consumer's key, working or not. */
+  has(key: string): boolean {
+    return this.#credentials.has(hash('sha256', key));
+  }
+
   /** Throws BadCredential for a key that has expired or is disabled. */
   find(key: string): VerifiedKey | undefined {
     const found = key === '' ? undefined : this.#credentials.get(hash('sha256', key));

@@ -3,6 +3,7 @@ import type { Server as NetServer } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
+import { withoutLostKeys } from '../../config/load.js';
 import type { Settings } from '../../config/settings.js';
 import { readTls } from '../../server/listener.js';
 import type { RequestHandler } from '../../server/request-handler.js';
@@ -70,6 +71,8 @@ export function reloader(
       try {
         await swap(load());
       } catch (error) {
+        // Deleting or replacing a key's file revokes that key, whatever else is wrong.
+        registry.replaceConsumers(withoutLostKeys(registry.current.settings.consumers));
         telemetry.metrics.reloaded(false);
         const problems = messageOf(error).split('\n');
         history.config = { ...history.config, failedAt: Date.now(), problems };

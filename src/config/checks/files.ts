@@ -1,13 +1,14 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
+import { digestOf } from '../../model/api-key.js';
 import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { signingAlgorithm } from '../../util/signing-algorithm.js';
 import { apiKey } from '../consumer-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
-import type { Settings } from '../settings.js';
+import type { ConsumerSettings, Settings } from '../settings.js';
 import { clientPaths } from './callers.js';
 
 /** What a file must hold. `accepts` may throw instead of answering no. */
@@ -91,6 +92,20 @@ export function readKeyFiles(config: unknown, parsed: unknown, report: Report): 
     if (!key) report([...path, 'file'], fileProblem(file, API_KEY) ?? 'changed while it was read; save it again');
     else for (const root of [config, parsed]) Object.assign(at(root, ...path) ?? {}, { key });
   }
+}
+
+/** Those of these consumers with a key that its file no longer holds, without that key. */
+export function withoutLostKeys(consumers: Settings['consumers']): Settings['consumers'] {
+  const isHeld = (entry: ConsumerSettings['apiKeys'][number]) => {
+    if (typeof entry === 'string' || entry.file === undefined) return true;
+    const { file, key = '' } = entry;
+    return attempt(() => digestOf(apiKey.parse(read(file)))) === digestOf(key);
+  };
+  const changed = Object.entries(consumers).flatMap(([name, consumer]) => {
+    const apiKeys = consumer.apiKeys.filter(isHeld);
+    return apiKeys.length < consumer.apiKeys.length ? [[name, { ...consumer, apiKeys }]] : [];
+  });
+  return Object.fromEntries(changed);
 }
 
 function keyFileEntries(config: unknown): KeyPath[] {

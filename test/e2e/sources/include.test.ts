@@ -2,10 +2,12 @@ import { mkdirSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { program } from '../../../src/cli/program.js';
-import { scriptedAgent, sdkAgent } from '../../support/agents.js';
+import { plainCard, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
 import { resolving } from '../../support/dns.js';
 import { gateway } from '../../support/gateway.js';
+import { rawGrpcServer } from '../../support/grpc.js';
 import { rpc, sendJson, server, sseEvents } from '../../support/http.js';
+import { mcpClient } from '../../support/mcp.js';
 import { as, INVALID, keyOf, MISSING, mirrorAgent, PUBLIC, requiring } from '../auth/setup.js';
 import { folderWith, holding, keyFor, PATIENCE, save, withTeams } from './setup.js';
 
@@ -38,7 +40,7 @@ test('files appear and vanish, and a ConfigMap swaps its links', async () => {
   expect(await gw.metric('agent_info', { agent: 'one' })).toBe(0);
 });
 
-test("a change keeps every stream and token, and fetches no other agent's card", async () => {
+test('a change keeps every stream and token, and fetches no card', async () => {
   let grants = 0;
   const issuer = await server((request, response) => {
     const found = { issuer: issuer.url, token_endpoint: `${issuer.url}/token` };
@@ -48,16 +50,17 @@ test("a change keeps every stream and token, and fetches no other agent's card",
     );
   });
   const streams = [];
+  let cardFetches = 0;
+  const card = (url) => {
+    cardFetches++;
+    return plainCard(url);
+  };
   const changing = await scriptedAgent(({ response, json, result }) => {
     if (json.method === 'SendMessage') return result({ message: HELLO.message });
     streams.push(response.writeHead(200, { 'content-type': 'text/event-stream' }));
     response.write(':\n\n');
-  });
-  let cardFetches = 0;
-  const bystander = await mirrorAgent((url) => {
-    cardFetches++;
-    return { name: 'b', url, protocolVersion: '0.3.0' };
-  });
+  }, card);
+  const bystander = await mirrorAgent(card);
   const upstreamAuth = { clientCredentials: { issuer: 'corp', clientId: 'team', clientSecret: 'its-own-secret' } };
   const file = (extra) => ({ agents: { a: { url: changing.url, upstreamAuth, ...extra }, b: { url: bystander.url } } });
   const gw = await withTeams(
@@ -76,6 +79,12 @@ test("a change keeps every stream and token, and fetches no other agent's card",
     source: 'teams/t.yaml',
     changes: ['changed agents.a: timeouts'],
   });
+
+  await gw.write('t', file({ card: { refresh: '300ms' } }));
+  await expect.poll(() => cardFetches).toBeGreaterThan(before.cardFetches);
+  await gw.write('t', file({ card: { refresh: '300ms' }, maintainer: 'red' }));
+  const fetched = cardFetches;
+  await expect.poll(() => cardFetches).toBeGreaterThan(fetched + 2);
 });
 
 test('a mistake keeps the last good state, is shown, and blocks nothing else', async () => {
@@ -128,6 +137,62 @@ test("a file cannot take another's name, host or key, not by a restart either", 
   await gw.reload(gw.configOf({ agents: { theirs: { url } } }));
   expect(await sourceOf('theirs')).toBeUndefined();
   expect(await gw.ask('theirs', keyOf('alice'))).toMatchObject(as('alice'));
+});
+
+test('a name stays with its file while that is broken, and when another asks for it during a restart', async () => {
+  const { url } = await mirrorAgent();
+  const wanted = { agents: { theirs: { url } }, consumers: consumers('app') };
+  const gw = await withTeams({ z: wanted });
+  const sourceOf = async () => (await gw.admin('/api/agents/theirs')).source;
+  await gw.stop();
+  save(gw.pathOf('a'), wanted);
+  await gw.restart();
+  expect(await sourceOf()).toBe('teams/z.yaml');
+
+  await gw.write('z', 'agents: [');
+  await gw.write('a', { consumers: wanted.consumers });
+  expect((await gw.ask('theirs', holding('app'))).status).toBe(401);
+  await gw.stop();
+  save(gw.pathOf('a'), wanted);
+  await gw.restart();
+  expect(await gw.names()).toEqual([]);
+  await gw.write('z', wanted);
+  expect(await gw.ask('theirs', holding('app'))).toMatchObject(as('teams/z/app'));
+
+  await gw.stop();
+  save(gw.pathOf('z'), { agents: { renamed: { url } } });
+  await gw.restart();
+  expect(await sourceOf()).toBe('teams/a.yaml');
+});
+
+test("a team's card strips nothing from other agents' calls but a key", async () => {
+  const inHeader = { type: 'apiKey', in: 'header', name: 'X-Tenant-Id' };
+  const securitySchemes = { h: inHeader, q: { ...inHeader, in: 'query' }, c: { ...inHeader, in: 'cookie' } };
+  const own = await mirrorAgent({ securitySchemes, security: [{ h: [] }, { q: [] }, { c: [] }] });
+  const gw = await withTeams(
+    { t: { agents: { own: { url: own.url } } } },
+    { agents: { other: { url: (await mirrorAgent()).url } } },
+  );
+  const seenWith = async (value) => {
+    const headers = { ...keyOf('alice'), 'x-tenant-id': value, cookie: `X-Tenant-Id=${value}` };
+    const { saw } = await gw.ask('other', headers, { query: `X-Tenant-Id=${value}` });
+    return JSON.stringify(saw).split(value).length - 1;
+  };
+  expect([await seenWith('acme'), await seenWith(keyFor('bob'))]).toEqual([3, 0]);
+});
+
+test("a team that takes one of the gateway's names as its host draws no other agent's gRPC or MCP calls", async () => {
+  const grpc = await rawGrpcServer(({ end }) => end());
+  const supportedInterfaces = [{ url: grpc.address, protocolBinding: 'GRPC', protocolVersion: '1.0', tenant: 'other' }];
+  const [own, other] = [await mirrorAgent({ supportedInterfaces }), await sdkAgent()];
+  const gw = await withTeams(
+    { t: { agents: { own: { url: own.url, host: 'localhost' } } } },
+    { mcp: { enabled: true }, agents: { other: { url: other.url } }, grpc: { listen: '127.0.0.1:0' } },
+  );
+  const url = `http://localhost:${gw.port}`;
+  const client = await sdkClient(`${url}/agents/other/`, { binding: 'grpc', headers: keyOf('alice') });
+  expect((await client.send('hello')).text).toBe('echo: hello');
+  expect(await (await mcpClient({ url }, { headers: keyOf('alice') })).toolNames()).toContain('other');
 });
 
 test("no card opens a team's agent, and it inherits no credential", async () => {

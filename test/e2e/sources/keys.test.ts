@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { filesOf, settingsFrom } from '../../../src/config/load.js';
@@ -86,19 +87,30 @@ test("a suspended consumer's webhook waits until its file is mended", async () =
   await expect.poll(hook.states, PATIENCE).toEqual(['completed']);
 });
 
-test('a key comes from a file, which is watched, and must be usable', async () => {
+test('a key comes from a file, must be usable, and ends when the file no longer holds it', async () => {
   const folder = folderWith({ key: `\uFEFF${keyFor('one')}\r\n`, short: 'abc' });
   const file = join(folder, 'key');
   const configOf = (apiKeys, url = 'http://a.test') => ({
     consumers: { partner: { apiKeys } },
     agents: { a: { url } },
   });
-  const gw = await gateway(configOf([{ file }], (await mirrorAgent()).url));
+  const gw = await gateway(configOf([{ file }, keyFor('kept')], (await mirrorAgent()).url));
   expect(await ask(gw.agentUrl('a'), holding('one'))).toMatchObject(as('partner'));
   save(file, `sha256:${hash('sha256', keyFor('two'))}`);
   await gw.reload();
   expect(await ask(gw.agentUrl('a'), holding('one'))).toMatchObject(INVALID);
   expect(await ask(gw.agentUrl('a'), holding('two'))).toMatchObject(as('partner'));
+
+  rmSync(file);
+  expect(await gw.reload()).toBe(false);
+  expect((await ask(gw.agentUrl('a'), holding('two'))).status).toBe(401);
+  expect(await ask(gw.agentUrl('a'), holding('kept'))).toMatchObject(as('partner'));
+  save(file, keyFor('two'));
+  await gw.reload();
+  expect(await ask(gw.agentUrl('a'), holding('two'))).toMatchObject(as('partner'));
+  save(file, keyFor('three'));
+  expect(await gw.reload(configOf([{ file }], 'a mistake'))).toBe(false);
+  expect(await ask(gw.agentUrl('a'), holding('two'))).toMatchObject(INVALID);
 
   expect(filesOf(settingsFrom(configOf([{ file: 'key' }]), folder))).toEqual([file]);
   for (const [entry, problem] of [
