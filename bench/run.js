@@ -30,6 +30,7 @@ const QUICK = {
   rounds: 1,
   seconds: 0.5,
   warmUp: 0.5,
+  latencySeconds: 1,
   rate: 100,
   streams: 200,
   agents: 50,
@@ -58,9 +59,10 @@ program
     `main (${listOf(MAIN)}), growth (${listOf(GROWTH)}), fairness (${listOf(FAIRNESS_PARTS)}), soak, all; main unless named`,
   )
   .option('--targets <names>', 'proxies to measure, with commas', (text) => text.split(','), DEFAULT_TARGETS)
-  .option('--rounds <count>', 'rounds; latency, memory and sizes take half as many', positive, 5)
+  .option('--rounds <count>', 'rounds; memory and sizes take half as many', positive, 5)
   .option('--seconds <seconds>', "one proxy's time in a round", positive, 4)
   .option('--warm-up <seconds>', 'load before anything is measured', positive, 12)
+  .option('--latency-seconds <seconds>', "one proxy's time in all, for latency", positive, 60)
   .option('--rate <calls>', 'calls a second, for latency and soak', positive, 500)
   .option('--streams <count>', 'idle streams, for memory and streams', positive, 5000)
   .option('--agents <count>', 'for agents, scrape and reload', positive, 1000)
