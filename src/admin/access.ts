@@ -1,30 +1,89 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
+import { ADMIN_TOKEN, isSelected } from '../model/caller.js';
+import type { Actor } from './operator/audit.js';
 import type { AdminSources } from './sources.js';
 
-/** An `onRequest` hook that lets only the operator through to the API and the console. */
-export function operatorsOnly(sources: AdminSources) {
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** Set on the admin listener's guarded routes. */
+    actor: Actor;
+  }
+}
+
+const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-real-ip', 'via'];
+
+class Denied extends Error {
+  constructor(
+    message: string,
+    readonly statusCode = 403,
+  ) {
+    super(message);
+  }
+}
+
+/** An `onRequest` hook that lets readers through to the API and the console, and only operators to an action. */
+export function guardAccess(sources: AdminSources) {
   return async (request: FastifyRequest, reply: FastifyReply) => {
-    const { token, listen } = sources.settings().admin;
-    const onLoopback = request.server
-      .addresses()
-      .every((bound) => typeof bound === 'string' || isLoopback(bound.address));
-    // A web page can point its own host name at 127.0.0.1, and the browser would then let it read the answers.
-    if (onLoopback && !isLocalName(request.hostname, listen.host)) {
-      return reply.code(403).send({ error: 'This Host is not served. Open the console as localhost or 127.0.0.1.' });
+    const isAction = request.method !== 'GET' && request.method !== 'HEAD';
+    // A look at content is recorded in its reader's name, so another site may not cause one either.
+    if ((isAction || request.routeOptions.url?.startsWith('/api/')) && isFromAnotherOrigin(request)) {
+      throw new Denied('The admin API takes no request from another web origin. Use the console itself.');
     }
-    if (token === undefined) {
-      if (onLoopback) return;
-      const error = 'The admin listener is not on loopback, so the API and console are off. Set admin.token.';
-      return reply.code(403).send({ error });
+    request.actor = await signIn(sources, request, reply);
+    if (!isAction || request.is404) return;
+    if (!request.actor.isOperator) {
+      throw new Denied(`${request.actor.name} may only read. To act, sign in as someone in admin.operators.`);
     }
-    if (timingSafeEqual(digest(tokenIn(request.headers.authorization)), digest(token))) return;
-    return reply
-      .code(401)
-      .header('www-authenticate', ['Basic realm="a2a-gateway", charset="UTF-8"', 'Bearer realm="a2a-gateway"'])
-      .send({ error: 'Send admin.token as a Bearer token, or as the Basic password with any user name.' });
+    // Any browser asks before it sends JSON to another origin, and this listener never agrees.
+    if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
+      throw new Denied('Send a JSON body, such as {}, with Content-Type: application/json.', 415);
+    }
   };
+}
+
+async function signIn(sources: AdminSources, request: FastifyRequest, reply: FastifyReply): Promise<Actor> {
+  const { token, listen, allow, operators } = sources.settings().admin;
+  const address = sources.addressOf(request.raw);
+  const onLoopback = request.server
+    .addresses()
+    .every((bound) => typeof bound === 'string' || isLoopback(bound.address));
+  // A web page can point its own host name at 127.0.0.1, and the browser would then let it read the answers.
+  if (onLoopback && !isLocalName(request.hostname, listen.host)) {
+    throw new Denied('This Host is not served. Open the console as localhost or 127.0.0.1.');
+  }
+  if (token === undefined && !allow && !operators?.length) {
+    // Whoever comes through a proxy is not on this machine.
+    const isOperator = !operators && !PROXY_HEADERS.some((name) => name in request.headers);
+    if (onLoopback) return { name: '(local)', address, isOperator };
+    throw new Denied(
+      'The admin listener is not on loopback, so the API and console are off. Set admin.token or admin.allow.',
+    );
+  }
+
+  const given = tokenIn(request.headers.authorization);
+  if (token !== undefined && timingSafeEqual(digest(given), digest(token))) {
+    return { name: ADMIN_TOKEN, address, isOperator: operators?.includes(ADMIN_TOKEN) === true };
+  }
+  const caller = given ? await sources.holderOf(given, [...(allow ?? []), ...(operators ?? [])], address) : undefined;
+  const isOperator = Boolean(caller && operators && isSelected(operators, caller));
+  if (caller && (isOperator || (allow && isSelected(allow, caller)))) return { name: caller.name, address, isOperator };
+
+  // A browser's first request has no credential.
+  if (request.headers.authorization !== undefined) sources.audit.signInFailed(address);
+  if (caller) throw new Denied(`${caller.name} is in neither admin.allow nor admin.operators.`);
+  reply.header('www-authenticate', ['Basic realm="a2a-gateway", charset="UTF-8"', 'Bearer realm="a2a-gateway"']);
+  const hasLists = allow || operators?.some((it) => it !== ADMIN_TOKEN);
+  const wanted = [token !== undefined && ADMIN_TOKEN, hasLists && 'a valid token of an issuer'].filter(Boolean);
+  throw new Denied(`Send ${wanted.join(' or ')} as a Bearer token, or as the Basic password with any user name.`, 401);
+}
+
+/** Browsers send Sec-Fetch-Site only to HTTPS and loopback, and Origin with every action. Other clients send neither. */
+function isFromAnotherOrigin({ headers }: FastifyRequest): boolean {
+  const { origin, host, 'sec-fetch-site': site } = headers;
+  if (site !== undefined) return site !== 'same-origin' && site !== 'none';
+  return origin !== undefined && !(URL.canParse(origin) && new URL(origin).host === host?.toLowerCase());
 }
 
 function isLoopback(address: string): boolean {

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import fastifyStatic from '@fastify/static';
 import { type FastifyInstance, fastify } from 'fastify';
 import { MAX_ID_BYTES } from '../model/call.js';
-import { operatorsOnly } from './access.js';
+import { guardAccess } from './access.js';
 import { serveApi } from './api/api.js';
 import { answerError } from './api/routing.js';
 import type { AdminSources } from './sources.js';
@@ -35,6 +35,7 @@ export async function createAdminServer(sources: AdminSources): Promise<FastifyI
   const app = fastify({
     forceCloseConnections: true,
     requestTimeout: 10_000,
+    bodyLimit: 4096,
     frameworkErrors: onError,
     // Every byte of a task id may be percent-encoded.
     routerOptions: { maxParamLength: 3 * MAX_ID_BYTES },
@@ -49,9 +50,9 @@ export async function createAdminServer(sources: AdminSources): Promise<FastifyI
 
   await app.register(async (operator) => {
     operator.addHook('onRequest', async (_request, reply) => void reply.headers(SECURITY_HEADERS));
-    operator.addHook('onRequest', operatorsOnly(sources));
+    operator.addHook('onRequest', guardAccess(sources));
     operator.setNotFoundHandler((_request, reply) =>
-      reply.code(404).send({ error: 'There is no such route. GET /api/openapi.json lists them; all are read-only.' }),
+      reply.code(404).send({ error: 'There is no such route. GET /api/openapi.json lists them.' }),
     );
     await operator.register(serveApi, { sources });
     // What scripts/build.js makes of console/.

@@ -101,13 +101,18 @@ export class Authenticator {
   async authenticate(request: RequestCredentials): Promise<Identity> {
     if (this.problem) throw misconfigured(this.problem);
     try {
-      return this.#admit(await this.#reader.read(request));
+      const identity = this.#admit(await this.#reader.read(request));
+      const { load } = this.#verifiers.blocklist;
+      if (load && !this.#policy.anonymous) await load();
+      return identity;
     } catch (error) {
       throw error instanceof BadCredential ? this.#invalid(error, request.address) : error;
     }
   }
 
   authorize({ credential, caller }: Identity, access: Access): void {
+    // A caller can be blocked while its body arrives.
+    if (caller) this.#verifiers.blocklist.check(caller);
     const denial = this.#denial(caller, credential?.claims, access);
     if (denial) throw denial;
     const scopes = this.#scopesFor(access);
@@ -150,6 +155,7 @@ export class Authenticator {
       const others = record.otherCallerIds?.flatMap((callerId) =>
         this.#verifiers.heldBy({ callerId, keyIds: record.keyIds }, this.#agent),
       );
+      if (record.otherCallerIds?.some((id) => this.#verifiers.blocklist.ids.has(id))) return false;
       if (others?.some((other) => this.#outsider(other.caller))) return false;
       if (!this.#policy.usable.some((demands) => requirements.canMeet(demands, held, others))) return false;
     }
@@ -199,6 +205,7 @@ export class Authenticator {
       if (this.#policy.anonymous && !this.#agent.allow) return ANONYMOUS;
       throw this.#needsCredential();
     }
+    for (const { credential } of supplied) this.#verifiers.blocklist.check(credential.caller);
     const keys = supplied.filter(({ credential }) => credential.kind === 'key');
     if (keys.some(({ credential }) => credential.caller.id !== keys[0]?.credential.caller.id)) {
       throw new BadCredential('The keys belong to different consumers. Send those of one.');

@@ -4,13 +4,15 @@ import { stringify } from 'yaml';
 import { consumerNameProblem } from '../config/values.js';
 import { DESCRIPTION, VERSION } from '../util/package.js';
 import { plural } from '../util/text.js';
+import { addSend } from './send/command.js';
 import { type SourceOptions, sourceOf, withSourceOptions } from './source.js';
 
 const EXAMPLES = `
 Examples:
   a2a-gateway --agent mine=http://localhost:9999    serve one agent, with no config file
   a2a-gateway --config gateway.yaml                 serve a fleet
-  a2a-gateway doctor --config gateway.yaml          find out why an agent does not work`;
+  a2a-gateway doctor --config gateway.yaml          find out why an agent does not work
+  a2a-gateway send http://localhost:9999 hello      talk to an agent`;
 
 /** The command line. Serving and `doctor` are imported on use, so that the other commands start quickly. */
 export function program(): Command {
@@ -56,6 +58,8 @@ export function program(): Command {
       console.log(options.json ? JSON.stringify(report, null, 2) : reportText(report));
       process.exitCode = report.ok && problems.length === 0 ? 0 : 1;
     });
+
+  addSend(root);
 
   root
     .command('keys')

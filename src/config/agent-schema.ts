@@ -12,7 +12,7 @@ const count = z.int().positive();
 // A body is parsed as one string, and a string cannot be much longer.
 const bodySize = sizeUpTo('500MiB');
 
-const callerSelector = z.union(
+export const callerSelector = z.union(
   [
     text,
     z.strictObject({

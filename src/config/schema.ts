@@ -10,13 +10,13 @@ import {
   rootUrl,
   traceUrl,
 } from './addresses.js';
-import { agentSchema } from './agent-schema.js';
+import { agentSchema, callerSelector } from './agent-schema.js';
 import { consumerSchema } from './consumer-schema.js';
 import { discoverySchema } from './discovery-schema.js';
 import { mcpSchema } from './mcp-schema.js';
 import { issuerSchema } from './oauth-schema.js';
 import { budgetSchema, priceSchema } from './usage-schema.js';
-import { duration, durationOrZero, filePath, secret, sizeUpTo, text } from './values.js';
+import { duration, durationOrZero, filePath, longDuration, secret, sizeUpTo, text } from './values.js';
 
 const storeSchema = z.strictObject({
   path: filePath.optional().describe('Folder of the embedded store. Unset: .a2a-gateway in the working directory.'),
@@ -69,7 +69,13 @@ export const configSchema = z.strictObject({
   admin: z
     .strictObject({
       listen: listenAddress.prefault('127.0.0.1:9464').describe('HOST:PORT of metrics, probes, the API and console.'),
-      token: secret.optional().describe('Required for /api and the console when not on loopback.'),
+      token: secret.optional().describe('A shared secret that may read /api and the console.'),
+      allow: z.array(callerSelector).optional().describe("Whose issuers' tokens may read. Unset: nobody's."),
+      operators: z
+        .array(callerSelector)
+        .optional()
+        .describe('Who may also cancel, block and drain. Write admin.token for its holders.'),
+      auditRetention: longDuration.prefault('90d').describe('How long audit records are kept.'),
       traceUrl: traceUrl.optional().describe('Link to a trace, with {traceId} in it.'),
     })
     .prefault({})

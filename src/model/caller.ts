@@ -20,6 +20,9 @@ export interface Caller {
 /** An entry of `allow` or `seeAllTasks`: one caller's name, or the callers who have all that it lists. */
 export type CallerSelector = string | { readonly issuer?: string; readonly group?: string; readonly team?: string };
 
+/** Stands for the holder of that setting's token in `admin.operators`. No issuer's caller has this name. */
+export const ADMIN_TOKEN = 'admin.token';
+
 type Selectable = Pick<Caller, 'name' | 'issuer' | 'groups' | 'team'>;
 
 /** A list can name thousands of consumers, so its names are kept in a set. */

@@ -3,6 +3,7 @@ import type { StoreSettings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
+import type { OrderedStore } from '../model/ordered-store.js';
 import type { DataLoss, Space } from '../model/store-space.js';
 import type { PushStore } from '../push/store.js';
 import type { LinkStore } from '../tasks/lineage/store.js';
@@ -11,12 +12,14 @@ import type { Logger } from '../util/logger.js';
 import { EmbeddedDatabase } from './embedded/database.js';
 import { embeddedKeyValueStore } from './embedded/key-value-store.js';
 import { MemoryLimitStore } from './embedded/limit-store.js';
+import { embeddedOrderedStore } from './embedded/ordered-store.js';
 import { EmbeddedPushStore } from './embedded/push-store.js';
 import { EmbeddedTaskStore } from './embedded/task-store.js';
 import { redisKeyValueStore } from './redis/key-value-store.js';
 import { RedisLimitStore } from './redis/limit-store.js';
 import { RedisLinkStore } from './redis/link-store.js';
 import { RedisMonitor } from './redis/monitor.js';
+import { redisOrderedStore } from './redis/ordered-store.js';
 import { RedisPushStore } from './redis/push/store.js';
 import { RedisTaskStore } from './redis/task-store.js';
 
@@ -29,6 +32,8 @@ const LOSS_PROBLEMS: Record<DataLoss, string> = {
 export interface Stores {
   readonly tasks: TaskStore;
   readonly keyValues: KeyValueStore;
+  /** Blocks, drains and the audit log. */
+  readonly operator: OrderedStore;
   readonly limits: LimitStore;
   readonly push: PushStore;
   /** Only a store that gateways share needs one. */
@@ -52,6 +57,7 @@ function openEmbedded(settings: StoreSettings, log: Logger): Stores {
   return {
     tasks: new EmbeddedTaskStore(database),
     keyValues: embeddedKeyValueStore(database),
+    operator: embeddedOrderedStore(database),
     limits: new MemoryLimitStore(),
     push: new EmbeddedPushStore(database),
     space: () => database.space(settings.maxSize),
@@ -79,6 +85,7 @@ async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Log
   const stores: Stores = {
     tasks: new RedisTaskStore(connection),
     keyValues: redisKeyValueStore(connection),
+    operator: redisOrderedStore(connection),
     limits,
     links: new RedisLinkStore(connection, metrics),
     push: new RedisPushStore(pushConnection, log),

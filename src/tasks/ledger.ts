@@ -12,6 +12,7 @@ import { Sweeper } from './background/sweeper.js';
 import { DetachedSends } from './detached-sends.js';
 import { FailureReasons } from './failure-reasons.js';
 import { type ObservationSource, observationOf } from './lifecycle/observation.js';
+import type { TaskRecord } from './lifecycle/records.js';
 import { isOpen } from './lifecycle/records.js';
 import { taskExpiry } from './lifecycle/schedule.js';
 import { Links, sendsOf } from './lineage/links.js';
@@ -230,7 +231,7 @@ export class Ledger {
 
   /** With `asksWhy`, the agent is asked for a failure's reason that is not stored. */
   async get(agent: string, id: string, asksWhy = false): Promise<TaskDetail | undefined> {
-    const task = this.#agents().has(agent) ? await this.#reading(() => fetchTask(this.#store, agent, id)) : undefined;
+    const task = await this.record(agent, id);
     if (!task?.lifecycle) return undefined;
     return { ...describeTask(agent, task, task.lifecycle), ...(asksWhy && (await this.#reasons.of(agent, task))) };
   }
@@ -241,6 +242,11 @@ export class Ledger {
       const task = this.#agents().has(agent) ? await fetchTask(this.#store, agent, id) : undefined;
       return task?.lifecycle && readTree(this.#store, [...this.#agents().keys()], agent, task);
     });
+  }
+
+  /** The stored record, from which a request of the gateway's own is addressed. */
+  async record(agent: string, id: string): Promise<TaskRecord | undefined> {
+    return this.#agents().has(agent) ? this.#reading(() => fetchTask(this.#store, agent, id)) : undefined;
   }
 
   async #tick(): Promise<void> {
@@ -266,8 +272,9 @@ export class Ledger {
   }
 }
 
-function sourceOf(settings: AgentSettings, { call, requestedAt, replica, trace }: EventOrigin): ObservationSource {
-  const via = call || requestedAt === undefined ? 'webhook' : 'list';
+function sourceOf(settings: AgentSettings, origin: EventOrigin): ObservationSource {
+  const { call, requestedAt, replica, trace } = origin;
+  const via = origin.via ?? (call || requestedAt === undefined ? 'webhook' : 'list');
   const holder = settings.affinity === 'off' ? undefined : replica;
   const source = { via, requestedAt: call?.sentAt ?? requestedAt ?? Date.now(), replica: holder, trace } as const;
   if (!call) return source;

@@ -23,6 +23,8 @@ export type PollAgent = (
 export interface EventOrigin {
   readonly replica?: string;
   readonly trace?: TraceRef;
+  /** Set for the reply to an operator's cancel. */
+  readonly via?: 'call';
   /** When the request that fetched it was sent. Unset for a webhook. */
   readonly requestedAt?: number;
   /** The call that registered the webhook, as the push relay stores it. A notification can overtake its reply. */

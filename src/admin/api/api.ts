@@ -2,6 +2,7 @@ import fastifySwagger from '@fastify/swagger';
 import type { FastifyInstance } from 'fastify';
 import { VERSION } from '../../util/package.js';
 import type { AdminSources } from '../sources.js';
+import { actionRoutes } from './action-routes.js';
 import { agentRoutes } from './agent-routes.js';
 import { callRoutes } from './call-routes.js';
 import { configRoutes } from './config-routes.js';
@@ -18,12 +19,12 @@ export async function serveApi(app: FastifyInstance, { sources }: { sources: Adm
       info: {
         title: 'a2a-gateway admin API',
         version: VERSION,
-        description: 'A read-only view of agents, tasks and calls.',
+        description: 'Agents, tasks and calls, and the actions of operators.',
       },
       components: {
         securitySchemes: {
-          bearer: { type: 'http', scheme: 'bearer', description: '`admin.token`.' },
-          basic: { type: 'http', scheme: 'basic', description: 'Any user name, and `admin.token` as the password.' },
+          bearer: { type: 'http', scheme: 'bearer', description: "`admin.token`, or an issuer's token." },
+          basic: { type: 'http', scheme: 'basic', description: 'Any user name, and either token as the password.' },
         },
       },
       security: [{ bearer: [] }, { basic: [] }, {}],
@@ -31,7 +32,16 @@ export async function serveApi(app: FastifyInstance, { sources }: { sources: Adm
     transform: ({ schema, url }) => ({ url, schema: toJsonSchemas(schema) }),
   });
   const api = withZodSchemas(app);
-  for (const addRoutes of [fleetRoutes, agentRoutes, taskRoutes, callRoutes, shareRoutes, usageRoutes, configRoutes])
+  for (const addRoutes of [
+    fleetRoutes,
+    agentRoutes,
+    taskRoutes,
+    callRoutes,
+    shareRoutes,
+    usageRoutes,
+    configRoutes,
+    actionRoutes,
+  ])
     addRoutes(api, sources);
   app.get('/api/openapi.json', { schema: { hide: true } }, async () => app.swagger());
 }

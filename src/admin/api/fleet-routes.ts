@@ -26,7 +26,7 @@ const fleetSchema = {
 export function fleetRoutes(api: Api, sources: AdminSources): void {
   const { history } = sources;
 
-  api.get('/api/gateway', { schema: gatewaySchema }, async () => {
+  api.get('/api/gateway', { schema: gatewaySchema }, async ({ actor }) => {
     const { store, admin } = sources.settings();
     return {
       instance: hostname(),
@@ -35,6 +35,7 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
       config: history.config,
       brokenSources: sources.configSources().filter(({ problems }) => problems.length > 0).length,
       store: store.redis ? ('redis' as const) : ('embedded' as const),
+      user: { name: actor.name, isOperator: actor.isOperator },
       agents: [...sources.agents().keys()],
       publicUrl: sources.publicRoot(),
       traceUrl: admin.traceUrl,

@@ -19,7 +19,9 @@ export type Api = ReturnType<typeof withZodSchemas>;
 
 /** One zod schema then checks a route's input, types its handler and describes it in OpenAPI. */
 export function withZodSchemas(app: FastifyInstance) {
-  app.setValidatorCompiler<z.ZodObject>(({ schema }) => (input: object) => {
+  app.setValidatorCompiler<z.ZodObject>(({ schema }) => (input: unknown) => {
+    if (typeof input !== 'object' || !input || Array.isArray(input))
+      return { error: new Error('Send a JSON object, such as {}.') };
     // `?agent=&state=` is a form with nothing chosen.
     const result = schema.safeParse(Object.fromEntries(Object.entries(input).filter(([, value]) => value !== '')));
     return result.success ? { value: result.data } : { error: new Error(describe(result.error, schema)) };
@@ -38,7 +40,7 @@ function describe({ issues }: z.ZodError, schema: z.ZodObject): string {
 }
 
 /** A route's schemas as JSON Schema, for @fastify/swagger. */
-export function toJsonSchemas({ params, querystring, response = {}, ...rest }: FastifySchema): FastifySchema {
+export function toJsonSchemas({ params, querystring, body, response = {}, ...rest }: FastifySchema): FastifySchema {
   const convert = (schema: unknown, io: 'input' | 'output') => z.toJSONSchema(schema as z.ZodType, { io });
   const replies = Object.entries(response as object).map(([status, schema]) => [
     status,
@@ -48,6 +50,7 @@ export function toJsonSchemas({ params, querystring, response = {}, ...rest }: F
     ...rest,
     ...(params ? { params: convert(params, 'input') } : {}),
     ...(querystring ? { querystring: convert(querystring, 'input') } : {}),
+    ...(body ? { body: convert(body, 'input') } : {}),
     response: Object.fromEntries(replies),
   };
 }

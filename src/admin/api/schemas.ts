@@ -167,6 +167,7 @@ export const gatewayInfo = z.object({
   }),
   brokenSources: count.describe('How many included files and Services have a mistake.'),
   store: z.enum(['embedded', 'redis']).describe('With redis, tasks are those of every gateway that shares it.'),
+  user: z.object({ name: z.string(), isOperator: z.boolean() }).describe('Who is asking, and whether they may act.'),
   agents: list(z.string()).describe('The names of its agents.'),
   publicUrl: z.string().describe('Where clients reach the data listener.'),
   traceUrl: z.string().optional().describe('A link to a trace, with {traceId} in it.'),

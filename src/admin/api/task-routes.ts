@@ -3,6 +3,7 @@ import type { TaskTree } from '../../tasks/lineage/tree.js';
 import { SEND_ID_PREFIX } from '../../tasks/running-send.js';
 import { ANONYMOUS } from '../history/callers.js';
 import { windowStart } from '../history/window.js';
+import type { Actor } from '../operator/audit.js';
 import type { AdminSources } from '../sources.js';
 import { explain } from './explain.js';
 import { type Api, filter, flag, NotFound, pageSize, replies } from './routing.js';
@@ -37,9 +38,9 @@ const detailSchema = {
   params: z.object({ agent: z.string(), id: z.string() }),
   querystring: z.object({
     reason: z
-      .enum(['ask', 'stored'])
+      .enum(['ask', 'stored', 'none'])
       .default('ask')
-      .describe("ask: get a failure's reason from the agent, unless it is stored."),
+      .describe("ask: get a failure's reason from the agent, unless it is stored. Showing one writes an audit record."),
   }),
   response: replies(taskDetail),
 };
@@ -59,6 +60,13 @@ function relativesOf({ nodes, self, isPartial }: TaskTree = { nodes: [], self: -
 export function taskRoutes(api: Api, sources: AdminSources): void {
   const { ledger, history } = sources;
 
+  /** Content that cannot be recorded as seen is not shown. */
+  const shownTo = (actor: Actor, agent: string, target: string, reason: string) =>
+    sources.audit.record(actor, { action: 'read_reason', agent, target }).then(
+      () => ({ reason }),
+      (error: Error) => ({ noReason: error.message }),
+    );
+
   api.get('/api/tasks', { schema: listSchema }, async ({ query }) => {
     const { agent, state, caller, context, search, limit, cursor } = query;
     const owner = caller === ANONYMOUS ? { anonymous: true } : { caller, callerId: caller && sources.callerId(caller) };
@@ -77,7 +85,7 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
     return { ...(await ledger.find(wanted, { limit, cursor })), now: Date.now() };
   });
 
-  api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id }, query }) => {
+  api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id }, query, actor }) => {
     const found = await ledger.get(agent, id, query.reason === 'ask');
     if (!found && id.startsWith(SEND_ID_PREFIX)) {
       throw new NotFound('This blocking send has ended. If it started a task, that is listed under its own id.');
@@ -85,11 +93,13 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
     if (!found) {
       throw new NotFound('The gateway knows no such task. It did not pass through here, or its retention ran out.');
     }
-    const { origin: _origin, ...task } = found;
+    const { origin: _origin, reason, ...task } = found;
+    const isShown = reason !== undefined && query.reason !== 'none';
     const calls = history.calls((call) => call.taskId === id && call.agent === agent).slice(0, MAX_CALLS);
     const events = history.events(agent, id).slice(0, MAX_EVENTS);
     return {
       ...task,
+      ...(isShown && (await shownTo(actor, agent, id, reason))),
       ...relativesOf(await ledger.tree(agent, id)),
       now: Date.now(),
       calls: calls.map(explain).sort((a, b) => a.at - b.at),

@@ -3,6 +3,7 @@ import type { AgentSettings, ConsumerSettings, IssuerSettings, Settings } from '
 import { keyId, keyState, keysOf } from '../../model/api-key.js';
 import type { AccessRecord } from '../../model/caller.js';
 import type { Logger } from '../../util/logger.js';
+import { Blocklist } from '../blocklist.js';
 import { consumerHolder, type HeldCredential, tokenCaller } from '../credential.js';
 import { FailureThrottle } from '../failure-throttle.js';
 import { ApiKeys } from './api-key.js';
@@ -17,6 +18,7 @@ export class Verifiers {
   readonly certificates: ClientCertificates;
   readonly issuers = new Map<string, Issuer>();
   readonly throttle: FailureThrottle;
+  readonly blocklist: Blocklist;
   readonly #consumers = new Map<string, ConsumerSettings>();
 
   constructor(settings: Settings, log: Logger, previous?: Verifiers) {
@@ -24,6 +26,7 @@ export class Verifiers {
     this.replaceConsumers({}, settings.consumers);
     this.certificates = new ClientCertificates(settings, previous?.certificates);
     this.throttle = previous?.throttle ?? new FailureThrottle();
+    this.blocklist = previous?.blocklist ?? new Blocklist();
     for (const [name, entry] of Object.entries(settings.issuers)) {
       const before = previous?.issuers.get(name);
       const kept = isDeepStrictEqual(before?.settings, entry) ? before : undefined;
@@ -46,6 +49,7 @@ export class Verifiers {
 
   /** What this config trusts of the caller of an earlier call. Empty once the caller is revoked. */
   heldBy({ callerId = '', claims, keyIds }: AccessRecord, agent?: AgentSettings): HeldCredential[] {
+    if (this.blocklist.ids.has(callerId)) return [];
     const [, kind, name = ''] = /^(consumer|token):(.*)$/s.exec(callerId) ?? [];
     const consumer = kind === 'consumer' && this.#consumers.get(name);
     if (consumer) {

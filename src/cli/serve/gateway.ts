@@ -2,12 +2,15 @@ import { once } from 'node:events';
 import type { AddressInfo, ListenOptions, Server } from 'node:net';
 import { loadGrpc } from '../../a2a/codecs.js';
 import { createAdminServer } from '../../admin/server.js';
+import { holderOf } from '../../auth/admin-token.js';
 import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
+import { agentCanceler } from '../../pipeline/cancel-task.js';
 import { drain } from '../../server/drain.js';
 import type { GrpcListener } from '../../server/grpc/listener.js';
 import { createListener, limitConnections } from '../../server/listener.js';
 import { RequestHandler } from '../../server/request-handler.js';
+import { readOrigin } from '../../server/request-info.js';
 import type { Log } from '../../telemetry/log/log.js';
 import { boundPorts } from '../../upstream/address-guard.js';
 import { messageOf, runLogged } from '../../util/logger.js';
@@ -56,6 +59,7 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     const ready = Promise.all([applied, registry.sources.listed()]).then(() => registry.cardsTried());
     const isReady = () => hasStarted() && !handler.closing;
     await services.usage.start();
+    await services.operator.start();
     const data = await createListener(settings, handler, log);
     const admin = await createAdminServer({
       settings: () => registry.current.settings,
@@ -70,6 +74,11 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
       configSources: () => registry.sources.statuses(),
       keyLastUsed: (digest) => services.keyUsage.lastUsed(digest),
       agents: () => registry.current.agents,
+      audit: services.operator.audit,
+      overrides: services.operator.overrides,
+      cancelTask: agentCanceler(() => registry.current, shares),
+      holderOf: (token, selectors, address) => holderOf(token, selectors, registry.current.verifiers, address),
+      addressOf: (request) => readOrigin(request, registry.current).address,
       publicRoot: () => registry.current.settings.publicUrl ?? url,
       log,
     });

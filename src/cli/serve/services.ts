@@ -21,6 +21,7 @@ import { UsageMeter } from '../../usage/meter.js';
 import { type Logger, runLogged } from '../../util/logger.js';
 import { Discovery } from './discovery.js';
 import { IncludeWatch } from './include-watch.js';
+import { OperatorState } from './operator-state.js';
 
 /** Everything behind the two listeners. */
 export interface GatewayServices extends HandlerDeps {
@@ -29,6 +30,7 @@ export interface GatewayServices extends HandlerDeps {
   readonly discovery: Discovery;
   readonly keyUsage: KeyUsage;
   readonly history: History;
+  readonly operator: OperatorState;
   readonly capacity: Capacity;
   readonly keyValues: KeyValueStore;
   /** Flushes spans and records. */
@@ -88,10 +90,12 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const discovery = new Discovery(registry.sources);
   const keyUsage = new KeyUsage(() => registry.keysUsed, stores.keyValues);
   const history = new History();
+  const operator = new OperatorState(stores.operator, registry, log);
   registry.probe = probeReplica;
   registry.onChange = () => {
     telemetry.configure(registry.current.settings);
     history.keepOnly(registry.current.agents);
+    operator.applyDrains();
   };
   registry.onAccessChange = (agent) => {
     void runLogged(log, 'reviewing open calls', () => admittedCalls.reviewAll(agent));
@@ -100,7 +104,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   async function close(): Promise<void> {
     included.stop();
     discovery.stop();
-    await keyUsage.close();
+    await Promise.all([keyUsage.close(), operator.close()]);
     await capacity.close();
     await push.close();
     await ledger.close();
@@ -124,6 +128,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     metrics,
     telemetry,
     history,
+    operator,
     log,
     close,
   };

@@ -6,11 +6,12 @@ import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
 import { consumerNameProblem, nameProblem } from '../values.js';
+import { checkAdmin } from './admin.js';
 
 /** Entra's addresses for all tenants at once. No token has one as its `iss`. */
 const ANY_TENANT = /(\{|%7B)tenant_?id(\}|%7D)|\/\/login\.microsoftonline\.\w+\/(common|organizations)(\/|$)/i;
 
-/** Consumers, issuers, and the gateway's own clients at issuers. */
+/** Consumers, issuers, admins, and the gateway's own clients at issuers. */
 export function checkCallers(config: unknown, report: Report): void {
   for (const [name] of entriesOf(at(config, 'consumers'))) {
     const problem = consumerNameProblem(name);
@@ -35,6 +36,7 @@ export function checkCallers(config: unknown, report: Report): void {
       report(['issuers', name, 'issuer'], `write an http(s) URL with no user or password, or set ${other}`);
     }
   }
+  checkAdmin(config, report);
   for (const path of clientPaths(config)) checkClient(at(config, ...path), path, report);
 }
 

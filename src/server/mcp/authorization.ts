@@ -55,6 +55,7 @@ export async function authenticate(request: Request): Promise<VerifiedCredential
     // Most agents never look at a certificate, so one that names no consumer only counts as none.
     if (!(error instanceof BadCredential)) throw error;
   }
+  for (const { caller } of credentials) verifiers.blocklist.check(caller);
   // A client signs its user in only after a 401.
   const canSignIn = Object.values(settings.issuers).some((issuer) => serves(issuer, audienceOf(request)));
   if (credentials.length === 0 && canSignIn) throw needsCredential(request);

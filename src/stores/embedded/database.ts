@@ -52,6 +52,7 @@ export class EmbeddedDatabase {
   readonly indexes: Database<Uint8Array, string>;
   readonly push: Database<Buffer, (string | number)[]>;
   readonly keyValues: Database<StoredValue, string>;
+  readonly operator: Database<string, string>;
   readonly #meta: Database<unknown, string>;
   readonly #ordered: Database;
   readonly #path: string;
@@ -83,6 +84,7 @@ export class EmbeddedDatabase {
       this.indexes = this.#open('tasks', 'binary');
       this.push = this.#open('push', 'binary');
       this.keyValues = this.#open('notes', 'json');
+      this.operator = this.#open('operator', 'string');
       if (this.#root.transactionSync(() => this.#meta.get('format')) !== FORMAT) {
         this.#root.transactionSync(() => {
           applyJournal(this.#root, this.indexes);
@@ -154,7 +156,9 @@ export class EmbeddedDatabase {
 
   #used(): number {
     type Stats = Record<'pageSize' | 'treeBranchPageCount' | 'treeLeafPageCount' | 'overflowPages', number>;
-    const stats = [this.tasks, this.push, this.keyValues].map((database) => database.getStats() as Stats);
+    const stats = [this.tasks, this.push, this.keyValues, this.operator].map(
+      (database) => database.getStats() as Stats,
+    );
     return stats.reduce(
       (sum, it) => sum + it.pageSize * (it.treeBranchPageCount + it.treeLeafPageCount + it.overflowPages),
       0,

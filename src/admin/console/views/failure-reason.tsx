@@ -2,12 +2,12 @@ import type { TaskDetail } from '../../api/schemas.js';
 import { Notice, Prose } from '../components/layout.js';
 import { useOnce } from '../live.js';
 
-/** The agent's own words. Unless they are stored, it is asked once, and not with every refresh of the page. */
+/** The agent's own words. They are fetched once and not with every refresh, since each look is audited. */
 export function FailureReason({ task }: { task: TaskDetail }) {
   if (task.state !== 'failed' && task.state !== 'rejected') return null;
   return (
     <Notice tone="bad" title={task.state === 'failed' ? 'Why it failed' : 'Why it was rejected'}>
-      {task.reason === undefined ? <Asked key={task.finishedAt} task={task} /> : <p class="reason">{task.reason}</p>}
+      <Asked key={task.finishedAt} task={task} />
     </Notice>
   );
 }

@@ -38,7 +38,7 @@ const CONDITIONS = [
 ] as const;
 
 export function TaskView({ agent, id }: { agent: string; id: string }) {
-  const live = useApi<TaskDetail>(['tasks', agent, id], { reason: 'stored' });
+  const live = useApi<TaskDetail>(['tasks', agent, id], { reason: 'none' });
   // A blocking send's record goes when the agent answers, and must not be shown as still running.
   const task = live.status === 404 && live.data?.unnamed ? undefined : live.data;
   return (

@@ -15,7 +15,7 @@ export class ToolChanges {
     this.#deps = deps;
   }
 
-  /** Notes the tools as they are. The function that it gives runs until `stop`, or until the gateway is closing. */
+  /** Notes the tools as they are. The function that it gives runs until `stop`, the gateway's end or a block. */
   async watcher(
     context: McpContext,
   ): Promise<(stop: AbortSignal, onCheck: (hasChanged: boolean) => void) => Promise<void>> {
@@ -24,7 +24,8 @@ export class ToolChanges {
     let tools = await digest();
     return async (stop, onCheck) => {
       while (await delay(CHECK_MS, true, { signal: stop }).catch(() => false)) {
-        if (this.#deps.isClosing()) return;
+        const { ids } = this.#deps.current().verifiers.blocklist;
+        if (this.#deps.isClosing() || context.credentials.some(({ caller }) => ids.has(caller.id))) return;
         const [fleetBefore, toolsBefore] = [fleet, tools];
         fleet = this.#currentFleet();
         if (fleet !== fleetBefore) tools = await digest();

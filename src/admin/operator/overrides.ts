@@ -1,0 +1,70 @@
+import { hash, randomUUID } from 'node:crypto';
+import { keysUnder, type OrderedStore } from '../../model/ordered-store.js';
+import type { Block, Drain } from '../api/action-schemas.js';
+
+/** Of blocks, and again of drains. */
+export const MAX_OVERRIDES = 1_000;
+const REVISION = 'revision';
+
+/** `callerId` is the stored id, which outlasts the renaming of an issuer. */
+export type StoredBlock = Block & { readonly callerId: string };
+
+const keyOf = (kind: string, ...names: string[]) => `${kind}/${hash('sha256', JSON.stringify(names))}`;
+
+/** Blocks and drains: what operators have put over the config. The store holds them, and each gateway a copy. */
+export class Overrides {
+  blocks: readonly StoredBlock[] = [];
+  drains: readonly Drain[] = [];
+  /** Unset until the store has been read. */
+  #revision: string | undefined;
+  #refreshed: Promise<unknown> = Promise.resolve();
+  #next: Promise<void> | undefined;
+  readonly #store: OrderedStore;
+  readonly #onChange: () => void;
+
+  constructor(store: OrderedStore, onChange: () => void) {
+    this.#store = store;
+    this.#onChange = onChange;
+  }
+
+  get isKnown(): boolean {
+    return this.#revision !== undefined;
+  }
+
+  /** Reads take turns, so that an older one never replaces a newer. Those who ask meanwhile share the next. */
+  refresh(): Promise<void> {
+    this.#next ??= this.#refreshed.then(() => {
+      this.#next = undefined;
+      return this.#read();
+    });
+    this.#refreshed = this.#next.catch(() => {});
+    return this.#next;
+  }
+
+  setBlock(callerId: string, block: Block | undefined): Promise<void> {
+    return this.#set(keyOf('block', callerId), block && { ...block, callerId });
+  }
+
+  setDrain(agent: string, replica: string, drain: Drain | undefined): Promise<void> {
+    return this.#set(keyOf('drain', agent, replica), drain);
+  }
+
+  async #set(key: string, value: object | undefined): Promise<void> {
+    await this.#store.write({ [key]: value && JSON.stringify(value), [REVISION]: randomUUID() });
+    await this.refresh();
+  }
+
+  async #read(): Promise<void> {
+    const revision = (await this.#store.read(REVISION)) ?? '';
+    if (revision === this.#revision) return;
+    [this.blocks, this.drains] = await Promise.all([this.#all<StoredBlock>('block'), this.#all<Drain>('drain')]);
+    this.#revision = revision;
+    this.#onChange();
+  }
+
+  async #all<Item extends { at: number }>(kind: string): Promise<Item[]> {
+    // Operators who act at the same moment can pass the limit by a few.
+    const entries = await this.#store.list(keysUnder(`${kind}/`), 2 * MAX_OVERRIDES);
+    return entries.map(([, text]): Item => JSON.parse(text)).sort((a, b) => b.at - a.at);
+  }
+}

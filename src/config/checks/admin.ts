@@ -1,0 +1,32 @@
+import { ADMIN_TOKEN } from '../../model/caller.js';
+import { isObject } from '../../util/json.js';
+import type { Report } from '../problems.js';
+import { at, entriesOf } from '../raw.js';
+
+/** `admin.allow` and `admin.operators` name holders of issuers' tokens, and never consumers. */
+export function checkAdmin(config: unknown, report: Report): void {
+  const issuers = entriesOf(at(config, 'issuers')).map(([name]) => name);
+
+  function problemOf(entry: unknown): string | undefined {
+    if (entry === ADMIN_TOKEN) {
+      return at(config, 'admin', 'token') === undefined ? 'admin.token is not set; set it, or remove this' : undefined;
+    }
+    if (typeof entry === 'string' && !entry.includes(':')) {
+      return `write "issuer:subject", ${ADMIN_TOKEN}, or a mapping such as { group: sre }; a consumer cannot sign in`;
+    }
+    if (isObject(entry) && Object.keys(entry).length === 0)
+      return 'would admit every token; name an issuer, group or team';
+    if (issuers.length === 0) return 'no token can match this; add its issuer under `issuers`';
+    const issuer = typeof entry === 'string' ? entry.split(':')[0] : at(entry, 'issuer');
+    if (typeof issuer !== 'string' || issuers.includes(issuer)) return undefined;
+    return `"${issuer}" is not under \`issuers\`; write one of ${issuers.join(', ')}`;
+  }
+
+  for (const key of ['allow', 'operators']) {
+    const list = at(config, 'admin', key);
+    for (const [index, entry] of Array.isArray(list) ? list.entries() : []) {
+      const problem = problemOf(entry);
+      if (problem) report(['admin', key, index], problem);
+    }
+  }
+}
