@@ -4,6 +4,7 @@ import { releases } from './releases.js';
 import { securityAndLimits } from './security-and-limits.js';
 import { taskLifecycle } from './task-lifecycle.js';
 import { traceSearch } from './trace-search.js';
+import { usage } from './usage.js';
 
 /** The JSON text of each dashboard, by file name. */
 export function dashboardFiles() {
@@ -12,6 +13,7 @@ export function dashboardFiles() {
     'agent-detail.json': agentDetail,
     'task-lifecycle.json': taskLifecycle,
     'releases.json': releases,
+    'usage.json': usage,
     'security-and-limits.json': securityAndLimits,
     'trace-search.json': traceSearch,
   };

@@ -14,12 +14,14 @@ import { ConfigView } from './views/config.js';
 import { FleetView } from './views/fleet.js';
 import { TaskView } from './views/task.js';
 import { TasksView } from './views/tasks.js';
+import { UsageView } from './views/usage.js';
 
 const SECTIONS = [
   { label: 'Fleet', path: [], matches: [undefined, 'agents'] },
   { label: 'Tasks', path: ['tasks'], matches: ['tasks'] },
   { label: 'Calls', path: ['calls'], matches: ['calls'] },
   { label: 'Config', path: ['config'], matches: ['config'] },
+  { label: 'Usage', path: ['usage'], matches: ['usage'] },
 ];
 
 export function App() {
@@ -125,6 +127,7 @@ function View({ path: [section, agent, id], query }: Route) {
   if (section === 'tasks' && agent && id) return <TaskView agent={agent} id={id} />;
   if (section === 'tasks') return <TasksView query={query} />;
   if (section === 'calls') return <CallsView query={query} />;
+  if (section === 'usage') return <UsageView query={query} />;
   if (section === 'config') return <ConfigView query={query} />;
   return (
     <Page title="Not found">

@@ -3,7 +3,7 @@ import { Icon } from './components/icon.js';
 import { navigate } from './navigation.js';
 
 const HELP = [
-  ['1 2 3 4', 'Fleet, Tasks, Calls, Config'],
+  ['1 2 3 4 5', 'Fleet, Tasks, Calls, Config, Usage'],
   ['/', 'Search this view'],
   ['j k', 'Next and previous row'],
   ['Enter', 'Open the row'],
@@ -26,6 +26,7 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
       2: () => navigate('#/tasks'),
       3: () => navigate('#/calls'),
       4: () => navigate('#/config'),
+      5: () => navigate('#/usage'),
       '/': () => document.querySelector<HTMLElement>('input[type=search]')?.focus(),
       j: () => moveFocus(1),
       k: () => moveFocus(-1),

@@ -20,6 +20,8 @@ export const TEAM_KEYS = [
   'maxConcurrentCalls',
   'timeouts',
   'translate',
+  'usage.key',
+  'usage.counts',
 ];
 
 /** These read the gateway's files, switch off its checks, or connect where no address check applies. */
