@@ -1,11 +1,12 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../../src/config/load.js';
 import { tempFolder } from '../../support/cleanup.js';
 import { OPERATIONS_PAGE } from '../../support/fleet.js';
 
-const examples = Array.from(OPERATIONS_PAGE.matchAll(/```yaml\n(.*?)```/gs), ([, text]) => text);
+const pages = ['operations', 'limits', 'replicas'].map((name) => readFileSync(`docs/${name}.md`, 'utf8'));
+const examples = Array.from(pages.join('').matchAll(/```yaml\n(.*?)```/gs), ([, text]) => text);
 
 function load(text) {
   const file = join(tempFolder(), 'gateway.yaml');
@@ -14,11 +15,11 @@ function load(text) {
   return loadConfig(file, { BILLING_KEY: secret, ADMIN_TOKEN: secret, PASSWORD: secret, REDIS_URL: 'redis://redis' });
 }
 
-test('the configs in docs/operations.md are valid', () => {
+test('the configs in the guides to operations, limits and replicas are valid', () => {
   const stores = Array.from(OPERATIONS_PAGE.matchAll(/`(\{ redis: .*\})`/g), ([, store]) => store);
   const configs = [
     ...examples,
     ...stores.map((store) => `store: ${store}\nagents: { reports: { url: "http://reports" } }`),
   ];
-  expect(configs.map((text) => Object.keys(load(text).agents))).toEqual(Array(6).fill(['reports']));
+  expect(configs.map((text) => Object.keys(load(text).agents))).toEqual(Array(7).fill(['reports']));
 });
