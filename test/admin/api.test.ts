@@ -303,11 +303,13 @@ test('an agent whose clock is hours behind is still seen to fail', async () => {
   }
 });
 
-test('the description names every route with its parameters, and nothing can be changed', async () => {
-  expect(Object.keys(openapi.paths)).toHaveLength(11);
+test('the description names every route with its parameters, and only actions are not a GET', async () => {
+  expect(Object.keys(openapi.paths)).toHaveLength(19);
   const { parameters } = openapi.paths['/api/tasks'].get;
   expect(parameters.find(({ name }) => name === 'state').schema.enum).toContain('working');
   expect(parameters.filter(({ required }) => required)).toEqual([]);
-  for (const operations of Object.values(openapi.paths)) expect(Object.keys(operations)).toEqual(['get']);
+  for (const [path, operations] of Object.entries(openapi.paths)) {
+    expect(Object.keys(operations)).toEqual([/\/(cancel|block|unblock|drain|restore)$/.test(path) ? 'post' : 'get']);
+  }
   expect((await fetch(`${site.adminUrl}/api/tasks`, { method: 'DELETE' })).status).toBe(404);
 });

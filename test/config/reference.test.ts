@@ -50,7 +50,7 @@ const manualName = (key) =>
   key
     .replace(/clientCredentials|tokenExchange|onBehalfOf/, 'GRANT')
     .replace(/.*(GRANT|introspection)\.(?=client|assertion)/, 'CLIENT.')
-    .replace(/^(allow|seeAllTasks)\[\]\./, 'allow.');
+    .replace(/^(allow|seeAllTasks|admin\.allow|admin\.operators)\[\]\./, 'allow.');
 
 test('docs/configuration.md lists every key with its default, and no other', () => {
   const { consumers, issuers, agents, defaults: _sameAsAgents, ...top } = jsonSchema.properties;

@@ -8,6 +8,7 @@ import { useRoute } from './navigation.js';
 import { linkTo, type Route } from './route.js';
 import { Shortcuts } from './shortcuts.js';
 import { useTheme } from './theme.js';
+import { ActionsView } from './views/actions.js';
 import { AgentView } from './views/agent.js';
 import { CallsView } from './views/calls.js';
 import { ConfigView } from './views/config.js';
@@ -22,6 +23,7 @@ const SECTIONS = [
   { label: 'Calls', path: ['calls'], matches: ['calls'] },
   { label: 'Config', path: ['config'], matches: ['config'] },
   { label: 'Usage', path: ['usage'], matches: ['usage'] },
+  { label: 'Actions', path: ['actions'], matches: ['actions'] },
 ];
 
 export function App() {
@@ -128,6 +130,7 @@ function View({ path: [section, agent, id], query }: Route) {
   if (section === 'tasks') return <TasksView query={query} />;
   if (section === 'calls') return <CallsView query={query} />;
   if (section === 'usage') return <UsageView query={query} />;
+  if (section === 'actions') return <ActionsView query={query} />;
   if (section === 'config') return <ConfigView query={query} />;
   return (
     <Page title="Not found">

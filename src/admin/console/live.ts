@@ -120,12 +120,21 @@ function remember(url: string, data: unknown): void {
   if (remembered.size > MAX_REMEMBERED) remembered.delete(remembered.keys().next().value as string);
 }
 
-async function fetchApi<Data>(url: string, unmounted: AbortSignal): Promise<Live<Data>> {
+/** An action. It has no deadline, since cancelling a large tree takes a while. */
+export async function post<Data>(path: readonly string[], body: object): Promise<Live<Data>> {
+  const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) };
+  const answer = await request<Data>(urlOf(['api', ...path]), init);
+  return answer === NO_ANSWER ? { error: 'The gateway did not answer. The audit log shows whether it acted.' } : answer;
+}
+
+function fetchApi<Data>(url: string, unmounted: AbortSignal): Promise<Live<Data>> {
+  return request(url, { signal: AbortSignal.any([unmounted, AbortSignal.timeout(TIMEOUT_MS)]) });
+}
+
+async function request<Data>(url: string, init: RequestInit): Promise<Live<Data>> {
   try {
     // Not relative to the page's own URL: fetch refuses one that has a password in it.
-    const response = await fetch(new URL(url, location.origin + location.pathname), {
-      signal: AbortSignal.any([unmounted, AbortSignal.timeout(TIMEOUT_MS)]),
-    });
+    const response = await fetch(new URL(url, location.origin + location.pathname), init);
     const body = await response.json();
     return response.ok ? { data: body } : { error: body.error, status: response.status };
   } catch {

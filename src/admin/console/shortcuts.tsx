@@ -3,7 +3,7 @@ import { Icon } from './components/icon.js';
 import { navigate } from './navigation.js';
 
 const HELP = [
-  ['1 2 3 4 5', 'Fleet, Tasks, Calls, Config, Usage'],
+  ['1 2 3 4 5 6', 'Fleet, Tasks, Calls, Config, Usage, Actions'],
   ['/', 'Search this view'],
   ['j k', 'Next and previous row'],
   ['Enter', 'Open the row'],
@@ -27,6 +27,7 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
       3: () => navigate('#/calls'),
       4: () => navigate('#/config'),
       5: () => navigate('#/usage'),
+      6: () => navigate('#/actions'),
       '/': () => document.querySelector<HTMLElement>('input[type=search]')?.focus(),
       j: () => moveFocus(1),
       k: () => moveFocus(-1),

@@ -1,8 +1,12 @@
+import type { OverrideList } from '../../api/action-schemas.js';
 import type { AgentDetail } from '../../api/schemas.js';
+import { Action } from '../components/action.js';
 import { Badge, HealthBadge } from '../components/badges.js';
 import { Empty, Panel } from '../components/layout.js';
 import { Table } from '../components/list.js';
 import { number, percent, plural } from '../format.js';
+import { useApi } from '../live.js';
+import { RestoreAction } from './actions.js';
 
 const ENDINGS = ['completed', 'failed', 'rejected', 'canceled', 'abandoned'] as const;
 
@@ -50,7 +54,9 @@ export function Releases({ agent: { rollout } }: { agent: AgentDetail }) {
   );
 }
 
-export function Replicas({ agent: { replicas, rollout } }: { agent: AgentDetail }) {
+export function Replicas({ agent: { name: agent, replicas, rollout } }: { agent: AgentDetail }) {
+  const { drains = [] } = useApi<OverrideList>(['overrides']).data ?? {};
+  const isLast = replicas.filter(({ draining }) => !draining).length === 1;
   const openTasks = (count: number) => (rollout?.partial ? 'at least ' : '') + plural(count, 'open task');
   const isWeighted = new Set(replicas.map(({ weight }) => weight)).size > 1;
   const orphaned = rollout?.orphanedTasks ?? 0;
@@ -72,7 +78,23 @@ export function Replicas({ agent: { replicas, rollout } }: { agent: AgentDetail 
                 <code>{name}</code>
                 <span class="sub">{facts.filter(Boolean).join(' · ')}</span>
               </div>
-              {draining ? <Badge tone="quiet">Draining</Badge> : <HealthBadge health={healthy ? 'up' : 'down'} />}
+              <div class="choices">
+                {draining ? <Badge tone="quiet">Draining</Badge> : <HealthBadge health={healthy ? 'up' : 'down'} />}
+                {drains.some((it) => it.agent === agent && it.replica === id) && (
+                  <RestoreAction agent={agent} replica={id} />
+                )}
+                <Action
+                  label="Drain"
+                  title="Drain this replica?"
+                  path={['agents', agent, 'replicas', id, 'drain']}
+                  isMoot={draining}
+                >
+                  <p>
+                    <code>{name}</code> gets no new work until it is restored. Its tasks stay with it.
+                  </p>
+                  {isLast && <p class="toned bad">No other replica takes new work, so new tasks will be refused.</p>}
+                </Action>
+              </div>
             </li>
           );
         })}

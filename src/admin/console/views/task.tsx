@@ -6,6 +6,8 @@ import { Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout
 import { dateTime } from '../format.js';
 import { useApi, useGateway } from '../live.js';
 import { linkTo } from '../route.js';
+import { BlockAction } from './actions.js';
+import { CancelActions } from './cancel.js';
 import { FailureReason } from './failure-reason.js';
 import { lifetime } from './tasks.js';
 import { Timeline } from './timeline.js';
@@ -45,6 +47,14 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
     <Page
       title={`Task on ${agent}`}
       up={{ label: 'Tasks', path: ['tasks'] }}
+      actions={
+        task && (
+          <>
+            <CancelActions task={task} />
+            {task.owner && <BlockAction caller={task.owner} />}
+          </>
+        )
+      }
       badges={task && <TaskBadges task={task} />}
     >
       <Pending live={{ ...live, data: task }} />
