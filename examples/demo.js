@@ -113,6 +113,10 @@ The gateway is serving three sample agents, and sample callers are keeping them 
   Config             ${files.config} (edit it and the gateway reloads)
   Log                ${files.log}
 
+For a tree of tasks, open a failed one of research, which calls travel, which calls weather:
+
+  ${adminUrl}/#/tasks?agent=research&state=failed
+
 Stream a forecast:
 
   ${curl(`${url}/agents/weather/`, 'SendStreamingMessage', 'Lisbon')}

@@ -23,9 +23,16 @@ export async function startFleet({ host, pace = 400 } = {}) {
   const serve = (handler, port) => listen(handler, host && { host, port });
   let gatewayInUse;
 
-  async function askWeather(text, headers) {
-    const weather = await connect(`${gatewayInUse}/agents/weather/`, { headers });
-    return (await weather.send(text)).text;
+  /** One agent calls another. Passing on the turn's trace context makes the new task a child of the turn's. */
+  async function ask({ headers: { traceparent } }, agent, text, consumer) {
+    const headers = { ...(traceparent && { traceparent }), ...(consumer && { 'x-api-key': keyOf(consumer) }) };
+    const client = await connect(`${gatewayInUse}/agents/${agent}/`, { headers });
+    const answer = { text: '', state: undefined };
+    for await (const event of client.stream(text)) {
+      answer.text += event.text;
+      answer.state = event.state ?? answer.state;
+    }
+    return answer;
   }
 
   async function startAgent(definition, port) {
@@ -48,7 +55,7 @@ export async function startFleet({ host, pace = 400 } = {}) {
   const webhook = await serve(flakyWebhook(), 9100);
   const agents = {};
   for (const [index, [name, define]] of Object.entries(AGENTS).entries()) {
-    agents[name] = await startAgent(define({ pause, askWeather }), 9101 + index);
+    agents[name] = await startAgent(define({ pause, ask }), 9101 + index);
   }
   const stage = (gatewayUrl) => ({
     gatewayUrl,

@@ -15,6 +15,7 @@ consumers:
   booking-app: { apiKeys: [demo-booking-app-key] }
   support-bot: { apiKeys: [demo-support-bot-key] }
   analyst: { apiKeys: [demo-analyst-key], groups: [insights] }
+  research-agent: { apiKeys: [demo-research-agent-key] }
   batch-job: { apiKeys: [demo-batch-job-key] }
 
 defaults:

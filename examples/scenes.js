@@ -57,6 +57,12 @@ export const everyday = {
 };
 
 export const occasional = {
+  /** A tree of three levels: research calls travel, which calls weather twice. One forecast fails, and so do both above it. */
+  async failedFieldTrip({ client }) {
+    const research = await client('research', 'analyst');
+    assert.equal((await lastOf(research.stream(`A field trip to ${anyPlace()} and Krakatoa`))).state, 'failed');
+  },
+
   async failedReport({ client }) {
     assert.equal((await lastOf((await client('research', 'analyst')).stream('Cold fusion'))).state, 'failed');
   },
@@ -136,6 +142,11 @@ export const occasional = {
 
 /** These leave a task open. */
 export const rare = {
+  /** Its tree runs until an operator cancels it. */
+  async endlessFieldTrip({ client }) {
+    await (await client('research', 'analyst')).send('A field trip to Jupiter', { wait: false });
+  },
+
   async stuckReport({ client }) {
     await (await client('research', 'analyst')).send('Perpetual motion', { wait: false });
   },

@@ -257,6 +257,23 @@ tests:
         eval_time: 25m
         exp_samples: []
 
+  - name: One loop alerts and clears, whether or not it is the agent's first
+    interval: 1m
+    input_series:
+      - series: a2a_gateway_delegation_refusals_total{job="gw", instance="g1", agent="first", limit="depth"}
+        values: _x8 1x22
+      - series: a2a_gateway_delegation_refusals_total{job="gw", instance="g1", agent="again", limit="calls"}
+        values: 4x7 9x22
+    promql_expr_test:
+      - expr: count by (alertname, agent) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="A2ADelegationLimit", agent="first"}', value: 1 }
+          - { labels: '{alertname="A2ADelegationLimit", agent="again"}', value: 1 }
+      - expr: count by (alertname, agent) (ALERTS{alertstate="firing", alertname!="A2ANoGateway"})
+        eval_time: 25m
+        exp_samples: []
+
   - name: Store errors, a rejected config and dropped spans name their gateway, and clear
     interval: 1m
     input_series:

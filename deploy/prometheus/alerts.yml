@@ -197,6 +197,19 @@ groups:
           description: They are denied (failed_closed) or pass unchecked (failed_open). `a2a-gateway doctor` tests each hook.
           runbook_url: docs/runbook.md#a2aguardrailfailing
 
+      # A loop can be over between two scrapes, so a series that is new counts too.
+      - alert: A2ADelegationLimit
+        expr: |
+          sum by (job, agent, limit) (
+            increase(a2a_gateway_delegation_refusals_total[5m]) > 0
+            or (a2a_gateway_delegation_refusals_total unless a2a_gateway_delegation_refusals_total offset 5m)
+          ) > 0
+        labels: { severity: warning, maintainer: *maintainer }
+        annotations:
+          summary: "Sends to {{ $labels.agent }} are over the delegation limit on {{ $labels.limit }}"
+          description: Agents may be calling each other in a loop. The refused call in the console names the chain.
+          runbook_url: docs/runbook.md#a2adelegationlimit
+
       - alert: A2ASpansDropped
         expr: sum by (job, instance) (increase(a2a_gateway_spans_dropped_total[5m])) > 0
         for: 10m

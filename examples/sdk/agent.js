@@ -8,7 +8,7 @@ const PATHS = { jsonrpc: '/a2a/jsonrpc', rest: '/a2a/rest' };
  *
  * `behave(turn)` handles one message. A turn has `text`, `taskId`, `contextId`, `referenceTaskIds`, `resumed`,
  * `headers` and a `signal` that is aborted on cancel. It answers with `reply(text)`, or runs a task with
- * `status(state, text?)` and `artifact(text, { id, append })`.
+ * `status(state, text?, usage?)` and `artifact(text, { id, append })`.
  *
  * The binding `grpc` is only listed, at `grpcAddress`. Serve it with the app's `locals.requestHandler`.
  */
@@ -78,9 +78,9 @@ function executor({ events, partText }, behave, onCancel) {
           headers: context.user.headers,
           signal,
           reply: (text) => bus.publish(events.message(contextId, text)),
-          status(state, text) {
+          status(state, text, usage) {
             waiting = state.endsWith('_required');
-            publish(() => events.status(ids, state, text));
+            publish(() => events.status(ids, state, text, usage && { usage }));
           },
           artifact: (text, { id = 'result', append = false } = {}) =>
             publish(() => events.artifact(ids, text, { id, append })),

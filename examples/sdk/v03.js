@@ -26,10 +26,11 @@ const status = (state, text, ids) => ({
 export const events = {
   task: ({ taskId, contextId }) => ({ kind: 'task', id: taskId, contextId, status: status('submitted') }),
   resumed: (task) => task,
-  status: (ids, state, text) => ({
+  status: (ids, state, text, metadata) => ({
     kind: 'status-update',
     ...ids,
     status: status(state, text, ids),
+    metadata,
     final: state !== 'submitted' && state !== 'working',
   }),
   artifact: (ids, text, { id, append }) => ({

@@ -33,8 +33,10 @@ export const events = {
   task: ({ taskId, contextId }) =>
     server.AgentEvent.task(a2a.Task.fromJSON({ id: taskId, contextId, status: status('submitted') })),
   resumed: (task) => server.AgentEvent.task(task),
-  status: (ids, state, text) =>
-    server.AgentEvent.statusUpdate(a2a.TaskStatusUpdateEvent.fromJSON({ ...ids, status: status(state, text, ids) })),
+  status: (ids, state, text, metadata) =>
+    server.AgentEvent.statusUpdate(
+      a2a.TaskStatusUpdateEvent.fromJSON({ ...ids, status: status(state, text, ids), metadata }),
+    ),
   artifact: (ids, text, { id, append }) =>
     server.AgentEvent.artifactUpdate(
       a2a.TaskArtifactUpdateEvent.fromJSON({ ...ids, append, artifact: { artifactId: id, parts: [{ text }] } }),
