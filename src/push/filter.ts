@@ -10,6 +10,7 @@ import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
+import type { Payer } from '../model/usage.js';
 import type { PushDeps } from './deps.js';
 import { storedBytes } from './format.js';
 import { checkAccessSize, type WebhookRepository } from './store.js';
@@ -36,6 +37,7 @@ export interface PushRequestInfo
   extends Pick<Registration, 'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope'> {
   /** Whether the gateway can poll the agent for the task. */
   readonly pollable: boolean;
+  readonly payer?: Payer;
 }
 
 /** The hooks for one call that involves relayed webhooks. None throws; a promise may reject with a Refusal. */
@@ -88,7 +90,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
   }
 
   return {
-    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership }) {
+    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership, payer }) {
       checkAccessSize(access);
       const swapped = swapPushConfig(body, found.path, callbackBase + token);
       if (!caller && Buffer.byteLength(swapped.withheld) > MAX_ANONYMOUS_BYTES) {
@@ -98,7 +100,14 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       const { dialect, tenant, taskId, contextId } = call;
       const sentAt = taskId === undefined ? createdAt : undefined;
       const request = { caller, access, trace, replica, release, askable: pollable, scope, hasOwnership };
-      const registration = { ...request, sentAt, dialect, tenant, contextId };
+      const registration = {
+        ...request,
+        sentAt,
+        payer: payer && { name: payer.name, team: payer.team },
+        dialect,
+        tenant,
+        contextId,
+      };
       if (created) {
         await webhooks.update(id, (webhook) => ({ ...webhook, registration }));
         return swapped.body;

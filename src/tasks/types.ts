@@ -4,6 +4,7 @@ import type { TraceRef } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
 import type { TaskScope } from '../model/task-scope.js';
 import type { TaskState } from '../model/task-state.js';
+import type { Payer } from '../model/usage.js';
 import type { TaskAddress } from './address.js';
 import type { Via } from './lifecycle/records.js';
 
@@ -39,6 +40,8 @@ export interface EventOrigin {
     readonly release?: string;
     /** Set when the call was a send that started the task. */
     readonly sentAt?: number;
+    /** Who that send was charged to. */
+    readonly payer?: Payer;
   };
 }
 

@@ -4,8 +4,9 @@ import type { Observation } from './observation.js';
 import type { TaskRecord } from './records.js';
 import { addReports, NO_SPEND, plus, spendOf } from './tally.js';
 
-export function payerOf(task: TaskRecord | undefined): Payer {
-  return task?.lineage?.root ?? { name: task?.ownerName };
+/** `sender` is for a task that a notification shows before the reply to its send does. */
+export function payerOf(task: TaskRecord | undefined, sender?: Payer): Payer {
+  return task?.lineage?.root ?? sender ?? { name: task?.ownerName };
 }
 
 /** Adds an observation's tokens to a decision, and charges those that are new. A direct message has no record. Pure. */
@@ -20,14 +21,16 @@ export function withTokens(
   const old = task?.tally;
   const { tally, reasons } = addReports(old, { reports, price, writeId, isFirstHand });
   const spend = spendOf(tally);
-  // A task that was over when it was first seen may have been charged under a record that has since expired.
-  const isOld = !source.isSend && task?.lifecycle?.startUnknown && !task.lifecycle.liveness && !task.lifecycle.earlier;
+  // A task whose send was not seen may still be waiting for the reply that tells who pays. If it is already over, it may
+  // have been charged under a record that has since expired.
+  const { startUnknown, liveness, earlier } = task?.lifecycle ?? {};
+  const waits = startUnknown && !source.isSend && !task?.lineage && (liveness !== undefined || earlier === undefined);
   const charged = old?.charged;
-  const isNew = spend && !isOld && (!charged || spend.input > charged.input || spend.output > charged.output);
+  const isNew = spend && !waits && (!charged || spend.input > charged.input || spend.output > charged.output);
   if (!tally || !isNew)
     return { ...decision, task: task && tally !== old ? { ...task, tally } : task, ignored: reasons };
 
-  const payer = task ? payerOf(task) : (observation.payer ?? {});
+  const payer = payerOf(task, observation.payer);
   const charge = { ...plus(spend, charged ?? NO_SPEND, -1), id: writeId, at, payer, isFirst: !charged };
   return { ...decision, task: task && { ...task, tally: { ...tally, charged: spend } }, charge, ignored: reasons };
 }

@@ -68,7 +68,7 @@ export interface Observation {
   /** The agent will say no more in reply to that send. */
   readonly conclusive?: boolean;
   readonly usage?: readonly UsageReport[];
-  /** Who pays for tokens that belong to no task. */
+  /** Who pays, unless the task's record says. */
   readonly payer?: Payer;
   /** It is the one reply to a call that is no stream. */
   readonly isWholeReply?: boolean;

@@ -174,8 +174,10 @@ function updateFor(
 ): Update {
   transaction.select(seen.taskId, contextToWrite(agent, transaction, seen));
   const decide = () => {
-    const decision = applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
-    return seen.usage && usage ? withTokens(decision, seen, (report) => usage.price(agent.name, report)) : decision;
+    let decision = applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
+    if (seen.payer && decision.metrics) decision = { ...decision, metrics: { ...decision.metrics, payer: seen.payer } };
+    if (!usage || !(seen.usage || decision.task?.tally)) return decision;
+    return withTokens(decision, seen, (report) => usage.price(agent.name, report));
   };
   return { transaction, release, decide: also ? () => also(decide()) : decide };
 }
