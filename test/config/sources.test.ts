@@ -134,3 +134,9 @@ test('a new version of the main file checks only the agents that it changes, wit
   expect(() => load({ ...agents, a: { url, host: 'c.test' } })).toThrow('is already the host');
   expect(load(agents, { defaults: { listed: false } }).b.listed).toBe(false);
 });
+
+test("a team's health checks are a second apart at least, and the main file's defaults are as written", () => {
+  const agents = { a: { url, health: { interval: '1ms' } }, b: { url, health: { interval: '0s' } }, c: { url } };
+  const compiled = compile({ agents }, { defaults: { health: { interval: '50ms' } } }).agents;
+  expect(Object.values(compiled).map(({ health }) => health.interval)).toEqual([1000, 0, 50]);
+});

@@ -19,6 +19,7 @@ const agentsSchema = z.object({ agents: z.record(z.string(), agentSchema).prefau
 const CONSUMER_KEYS = ['apiKeys', 'disabled'];
 const MAX_AGENTS = 1000;
 const MAX_CONSUMERS = 1000;
+const MIN_CHECK_INTERVAL_MS = 1000;
 /** Stands in while a Service's keys are checked. Nothing connects to it. */
 const ANY_ENDPOINT = 'http://endpoint.invalid';
 
@@ -101,7 +102,12 @@ export function compileSource(
   const agents = Object.entries(parsed.data?.agents ?? {}).map(([name, agent]) => [
     name,
     withOwnCallers(
-      { name, ...withBaseUrls(agent), source: { ...source, hosts, ports } },
+      {
+        name,
+        ...withBaseUrls(agent),
+        health: slowed(agent.health, at(own, 'agents', name)),
+        source: { ...source, hosts, ports },
+      },
       at(own, 'agents', name),
       qualified,
     ),
@@ -113,6 +119,12 @@ export function compileSource(
     problems,
     warnings: found.warnings.map(describeProblem),
   };
+}
+
+/** Health checks are charged to no share, so a team could spend the whole gateway on its own. */
+function slowed(health: AgentSettings['health'], typed: unknown): AgentSettings['health'] {
+  if (at(typed, 'health') === undefined || health.interval === 0) return health;
+  return { ...health, interval: Math.max(health.interval, MIN_CHECK_INTERVAL_MS) };
 }
 
 /** The consumers that have no mistake of their own, named under their file. */
