@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stringify } from 'yaml';
 import { eventually } from '../clock.js';
+import { standInCluster } from '../cluster.js';
 import { column, median, number, printTable, verdict } from '../figures.js';
 
 const MOST_MS = 10;
@@ -19,10 +20,11 @@ const CHANGES = {
 };
 
 export async function reload({ options, start, soleGateway, finishAll }) {
-  async function measure(isIncluded, changed) {
+  async function measure(source, changed) {
     const folder = mkdtempSync(join(tmpdir(), 'a2a-bench-teams-'));
     let version = 0;
     const saved = new Map();
+    const cluster = source === 'service' && (await standInCluster(folder));
 
     /** Each version changes one number of the first agent's. */
     function adapt(config) {
@@ -31,7 +33,8 @@ export async function reload({ options, start, soleGateway, finishAll }) {
         { ...agent, card: { ...QUIET.card }, ...(nth === 0 && CHANGES[changed](agent, 100 + version)) },
       ]);
       const main = { ...config, defaults: { ...config.defaults, health: QUIET.health } };
-      if (!isIncluded) return { ...main, agents: Object.fromEntries(agents) };
+      if (cluster) return { ...main, agents: {}, discovery: cluster.serve(agents) };
+      if (source === 'main') return { ...main, agents: Object.fromEntries(agents) };
       for (let first = 0; first < agents.length; first += AGENTS_PER_FILE)
         saved.set(first, stringify({ agents: Object.fromEntries(agents.slice(first, first + AGENTS_PER_FILE)) }));
       for (const first of saved.keys()) save(first);
@@ -44,10 +47,11 @@ export async function reload({ options, start, soleGateway, finishAll }) {
     }
 
     const { program, configure } = await start(soleGateway, { agents: options.agents, adapt, unchecked: true });
-    const applied = () => readFileSync(program.log, 'utf8').split('"the config changed"').length - 1;
+    const applied = () => readFileSync(program.log, 'utf8').split('"changed agents.').length - 1;
     async function change() {
       version++;
-      if (isIncluded) save(0);
+      if (cluster) cluster.change(changed, 100 + version);
+      else if (source === 'file') save(0);
       else configure();
       await Promise.all([eventually(() => applied() >= version), sleep(GAP_MS)]);
     }
@@ -67,14 +71,17 @@ export async function reload({ options, start, soleGateway, finishAll }) {
       rounds.push({ ms: (busy.cpu - idle.cpu) / CHANGES_PER_ROUND, idle: (100 * idle.cpu) / idle.took });
     }
     await finishAll();
+    if (cluster) cluster.stop();
     rmSync(folder, { recursive: true });
     return rounds;
   }
 
   const cases = [
-    [`A replica's weight, in a file of ${AGENTS_PER_FILE}`, await measure(true, 'replica')],
-    [`A timeout, in a file of ${AGENTS_PER_FILE}`, await measure(true, 'setting')],
-    ['A timeout, with every agent in the main file', await measure(false, 'setting')],
+    [`A replica's weight, in a file of ${AGENTS_PER_FILE}`, await measure('file', 'replica')],
+    [`A timeout, in a file of ${AGENTS_PER_FILE}`, await measure('file', 'setting')],
+    ["A Service's endpoint is replaced", await measure('service', 'replica')],
+    ["A timeout, in a Service's annotation", await measure('service', 'setting')],
+    ['A timeout, with every agent in the main file', await measure('main', 'setting')],
   ];
   const isMet = (rounds) => median(rounds.map(({ ms }) => ms)) < MOST_MS;
   printTable(
