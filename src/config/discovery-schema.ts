@@ -19,6 +19,10 @@ export const discoverySchema = z.strictObject({
         .default('a2a-gateway.dev/agent=true')
         .describe('The labels of the Services that are agents.'),
       kubeconfig: filePath.optional().describe("Unset: the pod's service account."),
+      verifyPods: z
+        .boolean()
+        .default(false)
+        .describe("Serve only endpoints at the address of a running pod in the Service's namespace."),
       watchTimeout: duration.prefault('30s').describe('How often a watch is renewed, which finds a silently dead one.'),
     })
     .optional()

@@ -28,21 +28,26 @@ export class KubernetesDiscovery {
 
   /** Throws if the settings are unusable. Nothing changes until the function returned is called. */
   prepare(settings: KubernetesSettings | undefined): () => void {
-    const { namespaces = [], kubeconfig, selector = '', watchTimeout } = settings ?? {};
+    const { namespaces = [], kubeconfig, selector = '', verifyPods = false, watchTimeout } = settings ?? {};
     const api = settings && new KubernetesApi(settings);
-    const connection = JSON.stringify([kubeconfig && readFileSync(kubeconfig, 'utf8'), selector, watchTimeout]);
+    const connection = JSON.stringify([
+      kubeconfig && readFileSync(kubeconfig, 'utf8'),
+      selector,
+      verifyPods,
+      watchTimeout,
+    ]);
     return () => {
       for (const [name, watch] of this.namespaces) {
         if (!api || !namespaces.includes(name)) {
           this.namespaces.delete(name);
           watch.remove();
-        } else if (connection !== this.#connection) watch.watch(api, selector);
+        } else if (connection !== this.#connection) watch.watch(api, selector, verifyPods);
       }
       for (const name of namespaces) {
         if (!api || this.namespaces.has(name)) continue;
         const watch = new NamespaceWatch(name, this.#sink, () => this.onProgress());
         this.namespaces.set(name, watch);
-        watch.watch(api, selector);
+        watch.watch(api, selector, verifyPods);
       }
       this.#connection = connection;
       this.server = api?.server;

@@ -24,6 +24,7 @@ export class NamespaceWatch {
   readonly #served = new Map<string, { service: unknown; compile: Compile }>();
   readonly #changed = new Set<string>();
   #problems = '';
+  #verifyPods = false;
   #turn: NodeJS.Immediate | undefined;
   #watching = new AbortController();
 
@@ -51,7 +52,7 @@ export class NamespaceWatch {
         if (this.#served.has(service) && endpoints.some(({ pod }) => pod?.name === name)) this.#change(service);
     },
     () => {
-      for (const [name, { weights }] of this.#services.items) if (weights) this.#change(name);
+      for (const [name, { weights }] of this.#services.items) if (weights || this.#verifyPods) this.#change(name);
       this.#schedule();
     },
   );
@@ -68,26 +69,30 @@ export class NamespaceWatch {
   isListed = false;
 
   get isForbidden(): boolean {
-    return [this.#services, this.#slices].some(({ failure }) => failure?.status === 403);
+    const needed = [this.#services, this.#slices, ...(this.#verifyPods ? [this.#pods] : [])];
+    return needed.some(({ failure }) => failure?.status === 403);
   }
 
   get isTried(): boolean {
     return !this.#turn && [this.#services, this.#slices, this.#pods].every(({ isTried }) => isTried);
   }
 
-  /** Pods only add releases and weights, so a Role may leave them out. */
+  /** Unless they are verified, pods only add releases and weights, so a Role may leave them out. */
   get arePodsForbidden(): boolean {
-    return this.#pods.failure?.status === 403;
+    return !this.#verifyPods && this.#pods.failure?.status === 403;
   }
 
   /** Watches afresh. What is served stays until the new lists say otherwise. */
-  watch(api: KubernetesApi, labelSelector: string): void {
+  watch(api: KubernetesApi, labelSelector: string, verifyPods: boolean): void {
     this.stop();
+    // The list so far has only the pods with a release.
+    if (verifyPods && !this.#verifyPods) this.#pods.isListed = false;
+    this.#verifyPods = verifyPods;
     this.#watching = new AbortController();
     const [namespace, { signal }] = [this.#namespace, this.#watching];
     void this.#services.follow(api, { kind: 'services', namespace, labelSelector }, signal);
     void this.#slices.follow(api, { kind: 'endpointslices', namespace, labelSelector: SERVICE_NAME }, signal);
-    void this.#pods.follow(api, { kind: 'pods', namespace, labelSelector: RELEASE }, signal);
+    void this.#pods.follow(api, { kind: 'pods', namespace, labelSelector: verifyPods ? '' : RELEASE }, signal);
   }
 
   stop(): void {
@@ -147,6 +152,7 @@ export class NamespaceWatch {
         slices: () => this.#slicesOf.get(name)?.values() ?? [],
         pods: this.#pods.items,
         arePodsForbidden: () => this.arePodsForbidden,
+        verifiesPods: () => this.#verifyPods && this.#pods.isListed,
         isStale: this.#isStale,
       };
       const compile =

@@ -39,6 +39,13 @@ export function sliceOf({ metadata, addressType, ports, endpoints }: V1EndpointS
   };
 }
 
-export function podOf({ metadata }: V1Pod) {
-  return { uid: metadata?.uid, release: metadata?.labels?.[RELEASE], weight: metadata?.annotations?.[WEIGHT] };
+export function podOf({ metadata, status }: V1Pod) {
+  // A pod that has ended still shows its addresses, which may be another's by now.
+  const hasEnded = status?.phase === 'Succeeded' || status?.phase === 'Failed';
+  return {
+    uid: metadata?.uid,
+    release: metadata?.labels?.[RELEASE],
+    weight: metadata?.annotations?.[WEIGHT],
+    addresses: hasEnded ? [] : (status?.podIPs ?? []).map(({ ip }) => ip),
+  };
 }

@@ -24,7 +24,7 @@ export function replicasOf(
   routing: Routing,
   slices: Iterable<Slice>,
   pods: ReadonlyMap<string, Pod>,
-  ownPorts: readonly number[],
+  { ownPorts, verifyPods }: { ownPorts: readonly number[]; verifyPods: boolean },
 ): { replicas: ReplicaSpec[]; warnings: string[] } {
   const warnings = new Set<string>();
   const replicas = new Map<string, ReplicaSpec>();
@@ -41,11 +41,15 @@ export function replicasOf(
         warnings.add(`the endpoint ${address} is ${refusal}, so it is left out; remove it from its EndpointSlice`);
         continue;
       }
+      const named = ref && pods.get(ref.name);
+      const pod = named && (ref.uid ?? named.uid) === named.uid ? named : undefined;
+      if (verifyPods && !pod?.addresses.includes(address)) {
+        warnings.add(`the endpoint ${address} is left out until a running pod of this namespace has that address`);
+        continue;
+      }
       const id = ref
         ? POD_ID + (ref.uid ?? `${routing.namespace}/${ref.name}`)
         : `endpoint:${hostAndPort(address, port)}`;
-      const named = ref && pods.get(ref.name);
-      const pod = named && (ref.uid ?? named.uid) === named.uid ? named : undefined;
       const stated = Number(pod?.weight || 1);
       if (!isWeight(stated))
         warnings.add(`${WEIGHT} of the pod ${ref?.name} counts as 1; set it to a number from 0 to ${MAX_WEIGHT}`);

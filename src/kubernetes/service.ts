@@ -13,6 +13,8 @@ export interface Endpoints {
   slices(): Iterable<Slice>;
   readonly pods: ReadonlyMap<string, Pod>;
   arePodsForbidden(): boolean;
+  /** Whether every endpoint must be one of `pods`. */
+  verifiesPods(): boolean;
   readonly isStale: () => boolean;
 }
 
@@ -45,7 +47,8 @@ export function serviceSource(namespace: string, name: string, service: Service,
     const { content, routing } = checked;
     const agent = content.agents[agentName];
     if (!agent) return content;
-    const { replicas, warnings } = replicasOf(routing, endpoints.slices(), endpoints.pods, ownPorts(main));
+    const rules = { ownPorts: ownPorts(main), verifyPods: endpoints.verifiesPods() };
+    const { replicas, warnings } = replicasOf(routing, endpoints.slices(), endpoints.pods, rules);
     if (routing.shares && endpoints.arePodsForbidden())
       warnings.push(`${WEIGHTS} has no effect, as the pods' releases cannot be read; add pods to the gateway's Role`);
     return {

@@ -153,7 +153,11 @@ describe('the chart', () => {
     writeFileSync(join(folder, 'token'), token);
     writeFileSync(join(folder, 'ca.crt'), cluster.authority.ca);
     await team.service('own', { labels: { tier: 'agent' } });
-    await team.slice('own', [await startPod('own-1')]);
+    const pod = await startPod('own-1');
+    await team.pod(pod);
+    await team.status(pod);
+    await team.slice('own', [pod]);
+    expect(config.discovery.kubernetes.verifyPods).toBe(true);
     // Only this process sees these mounts.
     const account = '/var/run/secrets/kubernetes.io/serviceaccount';
     const script = `mount -t tmpfs none /var/run && mkdir -p ${account} && cp token ca.crt ${account} && exec "$@"`;
@@ -244,6 +248,26 @@ describe('a Service', () => {
     expect(other.requests).toEqual([]);
   });
 
+  test("with verifyPods, reaches only its namespace's running pods, whatever a slice says", async () => {
+    const [real, late, foreign] = [await startPod('real'), await startPod('late'), await startPod('foreign')];
+    for (const pod of [real, late]) await team.pod(pod);
+    await team.status(real);
+    const at = await gateway(configFor());
+    const client = await serve('verified', [real], {}, at);
+    await at.reload(configFor({ verifyPods: true }));
+    expect((await client.send('hello')).text).toBe('real');
+
+    const posing = { ...late, address: foreign.address };
+    await team.slice('verified', [real, late, { address: foreign.address }]);
+    await team.slice('verified', [posing], { name: 'posing' });
+    await expect.poll(async () => (await sourceOf('service:insights/verified', at)).warnings).toHaveLength(2);
+    await follows('verified', [real], [real], at);
+    await team.status(late);
+    await team.status(real, 'Succeeded');
+    await follows('verified', [late], [late], at);
+    expect(await spread(client, 2)).toEqual({ late: 2 });
+  });
+
   test("is reached on its a2a port, once for each pod of a dual stack, and in the Service's first family", async () => {
     const [v4, v6] = [await startPod('over-v4'), await startPod('over-v6', { address: '2001:db8::5' })];
     const ports = [
@@ -312,7 +336,7 @@ describe('pods', () => {
       done.push(task);
     }
     const workers = Array.from({ length: 4 }, async () => {
-      while (isLoaded && done.length + failures.length < 5000) {
+      while (isLoaded && done.length + failures.length < 200_000) {
         const work = oneTask().catch((error) => failures.push(error));
         inFlight.add(work);
         await work;

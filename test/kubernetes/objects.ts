@@ -97,6 +97,9 @@ export function objectsIn({ call }, namespace) {
       const spec = { containers: [{ name: 'agent', image: 'agent' }] };
       pod.uid = (await put(`${core}/pods`, weight === undefined ? { metadata, spec } : { metadata })).metadata.uid;
     },
+    /** Reports the pod's address and phase, as its node would. */
+    status: ({ name, address }, phase = 'Running') =>
+      call('PATCH', `${core}/pods/${name}/status`, { status: { phase, podIP: address, podIPs: [{ ip: address }] } }),
     deleteService: (name) => call('DELETE', `${core}/services/${name}`),
   };
 }

@@ -30,6 +30,7 @@ function compile({ ports = [{ name: 'http' }], weights, config, pods = [] }) {
       slices: () => [slice],
       pods: new Map(pods.map(([address, ...rest]) => [address, podOf({ metadata: metadataOf(...rest) })])),
       arePodsForbidden: () => false,
+      verifiesPods: () => false,
     },
   )(main);
   return { ...agents['echo.team'], warnings };

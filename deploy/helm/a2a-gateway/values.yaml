@@ -37,7 +37,7 @@ discovery:
 
 rbac:
   create: true
-  # Pods are read for their release and weight only.
+  # Pods are read for their release and weight, and to check that each endpoint is at a pod's address.
   readPods: true
 
 serviceAccount:

@@ -78,6 +78,7 @@ metadata:
 {{- end -}}
 {{- if .Values.discovery.enabled -}}
   {{- $kubernetes := dict "namespaces" (include "gateway.namespaces" . | fromJsonArray) -}}
+  {{- $_ = set $kubernetes "verifyPods" (dig "discovery" "kubernetes" "verifyPods" .Values.rbac.readPods $config) -}}
   {{- with .Values.discovery.selector }}{{ $_ = set $kubernetes "selector" . }}{{ end -}}
   {{- $_ = set $set "discovery" (dict "kubernetes" $kubernetes) -}}
 {{- end -}}
