@@ -151,7 +151,7 @@ export class CallbackReceiver {
       // What was held is part of what was denied, and would have every later notification denied too.
       const { held } = webhook;
       if (held && error instanceof Refusal && error.reason === 'GUARDRAIL_DENIED' && !error.cause) {
-        await webhooks.update(webhook.id, (latest) => ({ ...latest, held: { ...held, artifacts: [] } }));
+        await webhooks.update(webhook.id, (latest) => ({ ...latest, held: { ...held, artifacts: [], messages: [] } }));
       }
       throw error;
     });

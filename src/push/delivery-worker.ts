@@ -65,7 +65,7 @@ export class DeliveryWorker {
     const { webhooks } = this.#runtime;
     // First, so that it stops even if the store is down; and again, for an attempt that began in between.
     this.#abort(id);
-    const before = await webhooks.cancel(id, () => ({ withheld: undefined }), problem);
+    const before = await webhooks.cancel(id, () => ({ withheld: undefined, held: undefined }), problem);
     this.#abort(id);
     // Another webhook with the same URL may be waiting for this one's queue to empty.
     const others = taskId !== undefined && before?.queue.length ? await webhooks.ofTask(agent, taskId) : [];

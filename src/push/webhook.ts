@@ -65,6 +65,8 @@ export const EMPTY_QUEUE: Queue = { length: 0, bytes: 0, endings: 0, questions: 
 export interface HeldText {
   /** By artifact id: an update that is not yet queued, as 1.0's JSON. */
   readonly artifacts: readonly (readonly [string, { update: string; follows: boolean }])[];
+  /** Status updates that are not yet queued, in the same form. */
+  readonly messages?: readonly string[];
   /** What has been queued. */
   readonly before: { readonly artifact: string; readonly message: string };
 }

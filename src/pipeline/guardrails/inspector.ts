@@ -13,6 +13,7 @@ import { messageOf } from '../../util/logger.js';
 import { redactedUrl } from '../../util/url.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
 import { type Places, placesOfReply, placesOfRequest, userDataOf } from './places.js';
+import { joinedText } from './text.js';
 import { View, type ViewOptions } from './view.js';
 
 /** A reason that shares this many characters in a row with the message quotes it. */
@@ -61,6 +62,11 @@ export class Inspector {
     if (!checked.card || checked.card === reply.card) return checked;
     // No signature holds for a changed card.
     return { card: { ...(open(checked.card) as JsonObject), signatures: undefined } };
+  }
+
+  async text(text: string): Promise<string> {
+    const { message } = await this.reply({ message: { role: 'ROLE_AGENT', parts: [{ text }] } });
+    return joinedText(message?.parts ?? []);
   }
 
   /** The hook is told of a send's task once the agent has named it. */

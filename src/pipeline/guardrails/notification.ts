@@ -6,6 +6,7 @@ import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { GuardNotification, TranslateNotification } from '../../push/deps.js';
 import type { Notification } from '../../push/store.js';
 import { dialectOf } from '../translation/notification.js';
+import { withoutEnds } from './ends.js';
 import { harmlessHeaders } from './headers.js';
 import { Inspector } from './inspector.js';
 import { Overlap } from './overlap.js';
@@ -36,7 +37,7 @@ export function notificationGuard(translate: TranslateNotification, metrics: Met
       const notifications: Notification[] = [];
       let reason: string | undefined;
       if (!event) inspector.losses.add('unknown_event');
-      for await (const checked of event ? overlap.take(event) : []) {
+      for await (const checked of event ? overlap.take(event, dialectOf(notification.body).version !== '1.0') : []) {
         const own = write(checked);
         reason = readReply(parseReply(own.body), 0, agent).reason;
         const shown = await translate(agent.name, registration, taskId ?? '', own);
@@ -44,7 +45,11 @@ export function notificationGuard(translate: TranslateNotification, metrics: Met
         // A translation may have fetched the whole task.
         const again = shown === own ? undefined : open(shown);
         if (!again) notifications.push(own);
-        else if (again.event) notifications.push(again.write(await inspector.reply(again.event)));
+        else if (again.event) {
+          const checkedAgain = await inspector.reply(again.event);
+          // A Task that was checked here has lost its ends already.
+          notifications.push(again.write(checked.task ? checkedAgain : withoutEnds(checkedAgain, inspector.window)));
+        }
       }
       return { notifications, reason, held: overlap.state };
     } finally {

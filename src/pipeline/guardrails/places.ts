@@ -1,3 +1,4 @@
+import { writeJson } from '../../a2a/json/raw/write.js';
 import type { A2aReply, A2aRequest, Artifact, Message, Part, Task, TaskStatus } from '../../a2a/translate/model.js';
 
 /** Is shown each place of a message that can hold text, and returns what is to be there. */
@@ -72,9 +73,19 @@ function task(source: Task, field: string, visit: PlaceVisitor): Task {
     const group = it.role === 'ROLE_USER' ? `${field} user ${turn++}` : `${field} agent ${turn}`;
     return message(it, `${field}.history[${n}]`, group, visit);
   });
-  const shown = status(source.status, `${field}.status`, `${field} agent ${turn}`, visit);
+  // Shown twice, a message would be joined to itself, and its second copy would keep the end of a secret.
+  const shown = repeatsStatus(source)
+    ? { ...source.status, message: history?.at(-1) }
+    : status(source.status, `${field}.status`, `${field} agent ${turn}`, visit);
   const metadata = visit.data(source.metadata, `${field}.metadata`, true);
   return { ...source, artifacts, history, status: shown, metadata };
+}
+
+/** Whether the history ends with the status message, as the JavaScript SDK has it. */
+export function repeatsStatus({ history, status: { message } }: Task): boolean {
+  const last = history?.at(-1);
+  if (!last || !message || last.role === 'ROLE_USER' || last.messageId !== message.messageId) return false;
+  return last === message || writeJson(last).equals(writeJson(message));
 }
 
 function status(source: TaskStatus, field: string, group: string, visit: PlaceVisitor): TaskStatus {

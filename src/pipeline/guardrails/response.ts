@@ -18,6 +18,7 @@ import type { FilterChain } from '../filter-chain.js';
 import { findStream } from '../find-stream.js';
 import { EventReader } from '../translation/event-reader.js';
 import { only, readWhole } from '../translation/response.js';
+import { withoutEnds } from './ends.js';
 import { harmlessHeaders } from './headers.js';
 import type { Inspector } from './inspector.js';
 import { inspectorOf } from './occasion.js';
@@ -110,7 +111,8 @@ export class ReplyGuard {
     try {
       const reply = await this.read(message, status);
       if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
-      const checked = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
+      const whole = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
+      const checked = share.timed(() => withoutEnds(whole, this.#inspector.window));
       if (message.bytes.length > STEP_BYTES) await codec.writeAhead?.(checked, share);
       // An agent may answer a streaming call with one result, but a client takes only a stream.
       const encoded = share.timed(() =>

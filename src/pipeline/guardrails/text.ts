@@ -44,3 +44,38 @@ export function spread(pieces: readonly string[], changed: string, first = 0): s
     );
   });
 }
+
+/** These parts, with `text` spread over those that are text. */
+export function withText(parts: readonly Part[], text: string): readonly Part[] {
+  if (text === joinedText(parts)) return parts;
+  const pieces = parts.filter(isText).map((part) => joinedText([part]));
+  const texts = spread(pieces, text).values();
+  return parts.map((part) => (isText(part) ? { ...part, text: texts.next().value } : part));
+}
+
+/** Cuts off the last `length` characters. Parts that are no text stay with the start. */
+export function cutEnd(parts: readonly Part[], length: number): [start: Part[], end: Part[]] {
+  const text = joinedText(parts);
+  let cut = wholeCut(text, text.length - length);
+  const [start, end]: [Part[], Part[]] = [[], []];
+  for (const part of parts) {
+    const piece = joinedText([part]);
+    if (cut >= piece.length || piece === '') start.push(part);
+    else {
+      if (cut > 0) start.push({ ...part, text: piece.slice(0, cut) });
+      end.push({ ...part, text: piece.slice(Math.max(cut, 0)) });
+    }
+    cut -= piece.length;
+  }
+  return [start, end];
+}
+
+/** The text parts at the end, which a later chunk may continue. */
+export function trailingText(parts: readonly Part[]): readonly Part[] {
+  return parts.slice(parts.findLastIndex((part) => !isText(part)) + 1);
+}
+
+/** A2A requires a part, and clients refuse a message with none. */
+export function atLeastOne(parts: readonly Part[]): readonly Part[] {
+  return parts.length > 0 ? parts : [{ text: '' }];
+}
