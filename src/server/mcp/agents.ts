@@ -6,7 +6,7 @@ import { Refusal } from '../../model/refusal.js';
 import { admitsAnonymous } from '../../model/security.js';
 import type { ServedAgent } from '../../registry/snapshot.js';
 import { nextTurn } from '../../util/turns.js';
-import type { McpContext } from './context.js';
+import type { McpContext, McpDeps } from './context.js';
 
 const AGENTS_PER_TURN = 100;
 
@@ -19,8 +19,12 @@ export interface UsableAgent {
   readonly streams: boolean;
 }
 
-/** The caller's agents by name. A large fleet is gone through in turns. */
-export async function usableAgents(context: McpContext, most = Infinity): Promise<UsableAgent[]> {
+/** The caller's agents by name, of those that are `wanted`. A large fleet is gone through in turns. */
+export async function usableAgents(
+  context: McpContext,
+  most = Infinity,
+  wanted = (_agent: ServedAgent) => true,
+): Promise<UsableAgent[]> {
   const { deps, share, downstream } = context;
   const all = [...deps.current().agents.values()];
   const usable: UsableAgent[] = [];
@@ -28,7 +32,12 @@ export async function usableAgents(context: McpContext, most = Infinity): Promis
     if (at > 0) await nextTurn();
     await share.turn(downstream.signal);
     const began = performance.now();
-    const judged = await Promise.all(all.slice(at, at + AGENTS_PER_TURN).map((agent) => judge(context, agent)));
+    const judged = await Promise.all(
+      all
+        .slice(at, at + AGENTS_PER_TURN)
+        .filter(wanted)
+        .map((agent) => judge(context, agent)),
+    );
     share.spend(performance.now() - began);
     usable.push(...judged.filter((verdict) => typeof verdict !== 'string'));
   }
@@ -46,18 +55,29 @@ export async function usableAgent(context: McpContext, name: string): Promise<Us
   return undefined;
 }
 
+const warnedOf = new WeakSet<object>();
+
+/** The operator did not ask to hide this agent, and so is told, once for each of its configs. */
+function hiddenFromAll({ services }: McpDeps, { name, settings }: ServedAgent, detail: string): string {
+  if (!warnedOf.has(settings)) services.log.warn({ agent: name, detail }, 'an agent cannot be offered over MCP');
+  warnedOf.add(settings);
+  return detail;
+}
+
 /** The agent, or why it is hidden. The pipeline judges each call again. */
-async function judge({ head, info, credentials }: McpContext, agent: ServedAgent): Promise<UsableAgent | string> {
+async function judge({ head, info, credentials, deps }: McpContext, agent: ServedAgent): Promise<UsableAgent | string> {
   const { name, settings } = agent;
   const card = agent.cards.current;
   if (!settings.listed) return 'It is not listed.';
   if (!card) return 'It has no card yet.';
   if (settings.auth === 'delegate' && !admitsAnonymous(card.security)) {
-    return 'It checks credentials itself, and those of an MCP caller are never passed on.';
+    return hiddenFromAll(deps, agent, 'It checks credentials itself, and those of an MCP caller are never passed on.');
   }
   const { targets, translates } = card.table;
   const target = targets.find(({ binding, generation }) => binding === 'jsonrpc' && generation === 'modern');
-  if (!target && !translates) return 'It lacks A2A 1.0 over JSON-RPC, and is not translated.';
+  if (!target && !translates) {
+    return hiddenFromAll(deps, agent, 'It lacks A2A 1.0 over JSON-RPC. Remove its `translate: false`.');
+  }
   const tenant = (target ?? targets.find(({ generation }) => generation === 'modern'))?.tenant;
   const { address } = info;
   const authenticator = agent.authenticatorFor(card.security);

@@ -45,6 +45,6 @@ function nameOf({ head, caller }: McpContext, requestId: unknown): string | unde
   return session && `mcp-cancel:${hash('sha256', JSON.stringify([caller?.id, session, requestId]), 'base64url')}`;
 }
 
-function inFleet({ deps }: McpContext): boolean {
+export function inFleet({ deps }: McpContext): boolean {
   return deps.current().settings.store.redis !== undefined;
 }

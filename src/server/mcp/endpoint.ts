@@ -12,6 +12,7 @@ import type { McpContext, McpDeps } from './context.js';
 import { Exchange, type McpState } from './exchange.js';
 import { Handles } from './handles.js';
 import { readMessage, withTraceContext } from './message.js';
+import { Answers } from './tools/answers.js';
 import { ToolChanges } from './tools/changes.js';
 
 const TOOLS_CHANGED = Buffer.from('data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n');
@@ -26,7 +27,12 @@ export class McpEndpoint {
   constructor(deps: McpDeps) {
     this.#deps = deps;
     const handles = new Handles(deps.services.keyValues);
-    this.#state = { handles, cancellations: new Cancellations(), changes: new ToolChanges(deps) };
+    this.#state = {
+      handles,
+      cancellations: new Cancellations(),
+      changes: new ToolChanges(deps),
+      answers: new Answers(),
+    };
   }
 
   async serve(request: RequestContext<Route>): Promise<void> {

@@ -10,6 +10,7 @@ import type { Cancellations } from './cancellations.js';
 import type { McpContext } from './context.js';
 import type { Handles } from './handles.js';
 import type { McpMessage } from './message.js';
+import type { Answers } from './tools/answers.js';
 import { callTool } from './tools/call.js';
 import type { ToolChanges } from './tools/changes.js';
 import { listTools } from './tools/definitions.js';
@@ -24,6 +25,7 @@ export interface McpState {
   readonly handles: Handles;
   readonly cancellations: Cancellations;
   readonly changes: ToolChanges;
+  readonly answers: Answers;
 }
 
 /** One message and its response, on an SDK server of its own. */
@@ -77,7 +79,7 @@ export class Exchange {
     const context = this.#context;
     const { handles, cancellations } = this.#state;
     const client = () => (isModern ? server.getClientCapabilities() : undefined);
-    const tasks = new TasksExtension(agentTasks(context, handles, client));
+    const tasks = new TasksExtension(agentTasks(context, this.#state, client));
     const mcp: McpServer = new McpServer({ name: 'a2a-gateway', version: VERSION }, { extensions: [tasks] });
     const { server } = mcp;
     server.registerCapabilities({ tools: { listChanged: true } });

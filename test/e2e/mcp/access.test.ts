@@ -109,6 +109,15 @@ describe('the tools', () => {
     expect(echo.turns.length).toBe(before);
   });
 
+  test('leave out an agent that MCP cannot reach, and the operator is told once', async () => {
+    const { url } = await sdkAgent({ version: '0.3' });
+    await configured({ agents: { old: { url, translate: false } } });
+    await (await fetch(`${site.agentUrl('old')}.well-known/agent-card.json`)).text();
+    for (const name of ['alice', 'bob']) expect(await toolsFor(as(name).headers)).not.toContain('old');
+    const warnings = site.logs.filter((it) => JSON.stringify(it).includes('translate: false'));
+    expect(warnings).toMatchObject([{ agent: 'old' }]);
+  });
+
   test("hold one bounded line of a card's visible text", async () => {
     const { tools } = await (await mcpClient(site, as('alice'))).client.listTools();
     const { description } = tools.at(-1);

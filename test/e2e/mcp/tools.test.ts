@@ -360,6 +360,25 @@ describe('a tool call', () => {
     expect((await tasks.get(task.taskId)).status).toBe('cancelled');
   });
 
+  test('that is a task gives the bare message with which the agent answers a form', async () => {
+    await impatient();
+    const tasks = new TasksClientExtension();
+    await alice({ extensions: [tasks], onQuestion: () => accept('unused') });
+    let now = taskIn('WORKING');
+    script = ({ json: { params }, result }) => {
+      if (params.message?.taskId) return result(message([{ text: 'Noted.' }]));
+      result(params.message ? { task: now } : now);
+    };
+    const { taskId } = (await tasks.callTool({ name: 'unary', arguments: { message: 'go' } })).task;
+    now = taskIn('INPUT_REQUIRED', now.id);
+    const { inputRequests } = await tasks.get(taskId);
+    await tasks.update(taskId, { [Object.keys(inputRequests)[0]]: accept('yes') });
+    expect(await tasks.get(taskId)).toMatchObject({
+      status: 'completed',
+      result: { structuredContent: { text: 'Noted.' } },
+    });
+  });
+
   test("uses its caller's share while it runs, and gives all of it back", async () => {
     const cancel = new AbortController();
     const mcp = await alice();

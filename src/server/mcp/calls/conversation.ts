@@ -50,7 +50,7 @@ export class Conversation {
     const { view, agent } = this;
     // A task that is over takes no message, but its context does.
     if (this.#earlier?.isOver) view.taskId = undefined;
-    view.status = { state: 'TASK_STATE_WORKING' };
+    view.beginTurn();
     const { taskId, contextId } = view;
     const message = { messageId: randomUUID(), role: 'ROLE_USER', taskId, contextId, parts } as const;
     // An immediate answer to a second turn is the task as it was, still asking its question.

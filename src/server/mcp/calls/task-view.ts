@@ -28,6 +28,18 @@ export class TaskView {
     return !this.isRunning && !isWaiting(this.status);
   }
 
+  /** Whether the agent answered with a message, of which its task knows nothing. */
+  get isBareMessage(): boolean {
+    return !this.#hasTask && this.isOver;
+  }
+
+  /** A new message is on its way to the agent. */
+  beginTurn(): void {
+    this.status = { state: 'TASK_STATE_WORKING' };
+    this.#said = undefined;
+    this.#hasTask = false;
+  }
+
   /** Such as `input_required`. */
   get state(): string {
     return this.isRunning ? 'working' : this.status.state.slice('TASK_STATE_'.length).toLowerCase();

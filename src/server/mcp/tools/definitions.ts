@@ -1,6 +1,7 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import type { CardSummary } from '../../../a2a/card/summary.js';
+import type { ServedAgent } from '../../../registry/snapshot.js';
 import { type UsableAgent, usableAgents } from '../agents.js';
 import type { McpContext } from '../context.js';
 
@@ -90,12 +91,15 @@ export async function listTools(context: McpContext): Promise<Tool[]> {
 /** The agents that match the most words come first, and a word in the name counts double. */
 export async function searchAgents(context: McpContext, query: string): Promise<CallToolResult> {
   const words = [...new Set(query.toLowerCase().match(/[\p{L}\p{N}]+/gu))].slice(0, MAX_WORDS);
-  const usable = await usableAgents(context);
-  const scoreOf = ({ name, card }: UsableAgent) => {
+  const scoreOf = ({ name, card }: Pick<UsableAgent, 'name' | 'card'>) => {
     const [ownName, text] = [name.toLowerCase(), card ? textOf(card).searched : ''];
     if (ownName === query.trim().toLowerCase()) return Number.MAX_SAFE_INTEGER;
     return words.reduce((sum, word) => sum + (ownName.includes(word) ? 2 : Number(text.includes(word))), 0);
   };
+  // Judging an agent costs more than matching it. The score is taken again from what the caller may read.
+  const mayMatch = ({ name, cards }: ServedAgent) =>
+    words.length === 0 || scoreOf({ name, card: cards.current?.summary }) > 0;
+  const usable = await usableAgents(context, Infinity, mayMatch);
   const matches = context.share
     .timed(() => usable.map((agent) => ({ agent, score: scoreOf(agent) })))
     .filter(({ score }) => score > 0 || words.length === 0)

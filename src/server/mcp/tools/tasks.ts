@@ -5,6 +5,7 @@ import { CallFailed } from '../calls/agent-call.js';
 import { Conversation, failedFor } from '../calls/conversation.js';
 import type { McpContext } from '../context.js';
 import { HANDLE_LIFE_MS, type Handles } from '../handles.js';
+import type { Answers } from './answers.js';
 import { wordsOf } from './content.js';
 import { failureOf, questionKey, questionOf, resultOf } from './results.js';
 
@@ -30,7 +31,7 @@ export function taskOf({ view, handle }: Conversation, taskId: string): Task {
 /** The tasks extension over the agents' own tasks. Nothing is stored: an MCP task's id is a handle. */
 export function agentTasks(
   context: McpContext,
-  handles: Handles,
+  { handles, answers }: { handles: Handles; answers: Answers },
   client: () => ClientCapabilities | undefined,
 ): TaskStore {
   /** Undefined when the caller has no such task. */
@@ -54,6 +55,8 @@ export function agentTasks(
       await conversation.get();
       const task = taskOf(conversation, taskId);
       const { state } = conversation.view;
+      const result = await answers.of(context, taskId);
+      if (result) return { ...task, status: 'completed', result };
       if (state === 'working') return { ...task, status: 'working' };
       if (state === 'canceled') return { ...task, status: 'cancelled' };
       const inputRequests = questionOf(conversation, client());
@@ -68,7 +71,11 @@ export function agentTasks(
     }
   }
 
-  async function answer(conversation: Conversation, responses: Record<string, unknown>): Promise<boolean> {
+  async function answer(
+    conversation: Conversation,
+    taskId: string,
+    responses: Record<string, unknown>,
+  ): Promise<boolean> {
     await conversation.get();
     const response = inputResponse(responses, questionKey(conversation.view));
     if (conversation.view.state !== 'input_required' || response.kind !== 'elicit') return true;
@@ -77,6 +84,9 @@ export function agentTasks(
     if (typeof text !== 'string')
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Give `answer` as a string.');
     await conversation.send([{ text }], AbortSignal.timeout(TASK_WAIT_MS));
+    if (conversation.view.isBareMessage) {
+      await answers.keep(context, taskId, resultOf(conversation, await handles.sealerFor(context.caller)));
+    }
     return true;
   }
 
@@ -90,7 +100,7 @@ export function agentTasks(
   return {
     create: async (params) => params.context as Task,
     get: (taskId) => about(taskId, (conversation) => describe(conversation, taskId)),
-    update: async (taskId, responses) => (await about(taskId, (it) => answer(it, responses))) ?? false,
+    update: async (taskId, responses) => (await about(taskId, (it) => answer(it, taskId, responses))) ?? false,
     cancel: async (taskId) => (await about(taskId, cancel)) ?? false,
   };
 }
