@@ -2,6 +2,7 @@ import type { Identity } from '../auth/authenticator.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call } from '../model/call.js';
 import type { RequestInfo } from '../model/call-report.js';
+import { isGuarded } from '../model/guardrail.js';
 import { Refusal } from '../model/refusal.js';
 import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
 import { Slab } from '../util/slab.js';
@@ -48,6 +49,11 @@ export class AdmittedCalls extends Slab<AdmittedCall> {
     const snapshot = this.#current();
     // A removed agent's calls run on, under its old rules and today's keys and issuers.
     const agent = snapshot.agents.get(route.agent.name);
+    if (agent && isGuarded(agent.settings, 'reply') && !isGuarded(route.agent.settings, 'reply')) {
+      return downstream.abort(
+        new Refusal('GUARDRAIL_DENIED', 'This agent was given a guardrail while the call was open.'),
+      );
+    }
     const { security } = agent?.cards.current ?? (await agent?.cards.ensure().catch(() => undefined)) ?? card;
     const authenticator = agent
       ? agent.authenticatorFor(security)

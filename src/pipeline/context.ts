@@ -66,6 +66,8 @@ export interface CallContext extends RequestContext, Access {
   readonly share: Share;
   /** The pipeline empties it as its parts stop being needed, because a call can last for hours. */
   request: Envelope<Call>;
+  /** What the caller asked for, where a guardrail has the agent asked for the whole history. */
+  readonly historyLength?: number;
   /** Set by `forward`: the dialect that the agent is asked in, when that is not the caller's. */
   translation?: Dialect;
   /** Set by the lineage filter, for a send. After admission, `lineage.root` is the caller that the send is charged to. */

@@ -6,6 +6,7 @@ import { type Access, type CallContext, payerOfCall, type RequestContext } from 
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
 import { ReplyGuard } from './guardrails/response.js';
+import { askingWholeHistory } from './guardrails/whole-history.js';
 import { refuse } from './refuse.js';
 import { relay } from './relay.js';
 
@@ -22,9 +23,11 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     const access = await authenticate(request);
     share = beginCall(request, access);
     context = await decode(request, access, share);
+    const isReplyGuarded = isGuarded(request.route.agent.settings, 'reply');
+    if (isReplyGuarded) context = askingWholeHistory(context);
     await filters.admit(context);
     const answer = await filters.answer();
-    const guard = isGuarded(request.route.agent.settings, 'reply') ? new ReplyGuard(context, filters) : undefined;
+    const guard = isReplyGuarded ? new ReplyGuard(context, filters) : undefined;
     if (answer) context.downstream.send(guard ? await guard.answer(answer) : answer);
     else if (proxy) {
       filters.requestSent();

@@ -1,10 +1,9 @@
 import { RequestEnvelope } from '../../a2a/translate/envelope.js';
-import type { A2aRequest } from '../../a2a/translate/model.js';
 import { isGuarded } from '../../model/guardrail.js';
 import { Refusal } from '../../model/refusal.js';
-import type { CallContext } from '../context.js';
 import type { FilterFactory } from '../filter.js';
 import { inspectorOf } from '../guardrails/occasion.js';
+import { rewrite } from '../guardrails/request.js';
 
 /** Shows the request to the agent's guardrails. Replies are checked before any filter sees them, in `guardrails/`. */
 export const guardrailsFilter: FilterFactory = (context) => {
@@ -46,15 +45,3 @@ export const guardrailsFilter: FilterFactory = (context) => {
     },
   };
 };
-
-function rewrite(context: CallContext, request: RequestEnvelope, changed: A2aRequest): void {
-  if (request.bytes.length === 0) return;
-  const { codec, head, call, share } = context;
-  const { facts, bytes, value } = share.timed(() => request.with(changed));
-  context.request = { facts, bytes, value };
-  // HTTP+JSON writes a tenant in the path, but the caller's path is kept, and its tenant may have been in the body.
-  const isInBody = call.dialect.binding === 'rest' && bytes.length > 0 && changed.tenant;
-  if (!isInBody || codec.decodeRequest(head, bytes, {}).facts.tenant === changed.tenant) return;
-  const tenant = `{"tenant":${JSON.stringify(changed.tenant)}${bytes.length > 2 ? ',' : ''}`;
-  context.request = codec.decodeRequest(head, Buffer.concat([Buffer.from(tenant), bytes.subarray(1)]), {});
-}

@@ -4,13 +4,14 @@ import { readAhead } from '../../a2a/json/raw/read.js';
 import { parseReply } from '../../a2a/json/reply.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { Part } from '../../a2a/translate/model.js';
-import { ObjectReader } from '../../a2a/translate/read-objects.js';
+import { ObjectReader, readInSteps, STEP_BYTES } from '../../a2a/translate/read-objects.js';
 import type { AgentSettings } from '../../config/settings.js';
 import { keyedLimit } from '../../push/concurrency.js';
 import type { Share } from '../../shares/shares.js';
 import { isConnectionReset } from '../../upstream/failures.js';
 import { ByteList } from '../../util/byte-list.js';
 import { isObject } from '../../util/json.js';
+import { runInTurns } from '../../util/turns.js';
 
 export type Guardrail = AgentSettings['guardrails'][number];
 
@@ -67,7 +68,7 @@ export async function askHook(guardrail: Guardrail, body: Buffer, share?: Share)
     const whole = bytes.take();
     share?.moved(body.length + whole.length);
     await readAhead(whole, share);
-    return readAnswer(parseReply(whole));
+    return await readAnswer(whole, share);
   } catch (error) {
     throw signal.aborted ? new Error(`it did not answer within ${timeout} ms`) : error;
   } finally {
@@ -87,14 +88,16 @@ function post({ url, headers: own }: Guardrail, body: Buffer, signal: AbortSigna
   });
 }
 
-function readAnswer(json: unknown): HookAnswer {
+async function readAnswer(bytes: Buffer, share?: Share): Promise<HookAnswer> {
+  const json = parseReply(bytes);
   const { action, parts, reason } = isObject(json) ? json : ({} as Record<string, unknown>);
   if (action === 'pass') return { action };
   if (action === 'deny') return { action, reason: textOf(reason, MAX_REASON_LENGTH) };
   if (action !== 'replace') throw new Error('its answer is not JSON with the action pass, replace or deny');
   try {
     if (!isList(parts)) throw new Error('no list');
-    return { action, parts: new ObjectReader('1.0', new Losses(), true).message({ parts }).parts };
+    const read = () => new ObjectReader('1.0', new Losses(), true).message({ parts });
+    return { action, parts: (bytes.length <= STEP_BYTES ? read() : await runInTurns(readInSteps(read), share)).parts };
   } catch {
     throw new Error('its `parts` is not a list of parts in the form of A2A 1.0');
   }

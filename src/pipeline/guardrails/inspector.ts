@@ -10,6 +10,7 @@ import { Refusal } from '../../model/refusal.js';
 import type { Share } from '../../shares/shares.js';
 import type { JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
+import { nextTurn } from '../../util/turns.js';
 import { redactedUrl } from '../../util/url.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
 import { type Places, placesOfReply, placesOfRequest, userDataOf } from './places.js';
@@ -18,6 +19,9 @@ import { View, type ViewOptions } from './view.js';
 
 /** A reason that shares this many characters in a row with the message quotes it. */
 const QUOTE_LENGTH = 10;
+
+/** With more parts than this, others get a turn between the steps of a check. */
+const MANY_PARTS = 1000;
 
 /** The call or notification whose messages are checked. */
 export interface Occasion {
@@ -88,7 +92,9 @@ export class Inspector {
     const options = { ...given, isKnown, losses: this.losses };
     let current = subject;
     for (const guardrail of this.#guardrails) {
-      await scanAhead(userDataOf(current, places), share);
+      const userData = userDataOf(current, places);
+      await scanAhead(userData, share);
+      if (userData.length > 2 * MANY_PARTS) await nextTurn();
       for (const joins of [true, false]) {
         const view = share.timed(() => new View(current, places, options, joins));
         const result = view.parts.length > 0 ? await this.#decide(guardrail, view) : undefined;
@@ -110,6 +116,8 @@ export class Inspector {
       metrics.guardrailDecided(agent.name, phase, decision, (performance.now() - began) / 1000);
     };
     const name = `the guardrail at ${redactedUrl(new URL(guardrail.url))}`;
+    const isLarge = view.parts.length > MANY_PARTS;
+    if (isLarge) await nextTurn();
     const body = share.timed(() =>
       writeJson({ phase, agent: agent.name, operation, caller, taskId, parts: view.parts }),
     );
@@ -135,6 +143,7 @@ export class Inspector {
     const { parts, reason } = { parts: undefined, reason: undefined, ...answer };
     const replaced = parts && share.timed(() => view.replaced(parts));
     count(replaced ? 'replace' : 'deny');
+    if (isLarge) await nextTurn();
     if (replaced) return replaced;
     const because = reason && !quotes(reason, body.subarray(body.indexOf('"parts":'))) ? `: ${reason}` : '';
     const detail = `${name} ${parts ? 'changed an id or a push config, which cannot be changed' : 'denied it'}`;

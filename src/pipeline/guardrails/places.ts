@@ -73,10 +73,11 @@ function task(source: Task, field: string, visit: PlaceVisitor): Task {
     const group = it.role === 'ROLE_USER' ? `${field} user ${turn++}` : `${field} agent ${turn}`;
     return message(it, `${field}.history[${n}]`, group, visit);
   });
+  const isAlone = field === 'task' && !history?.length;
   // Shown twice, a message would be joined to itself, and its second copy would keep the end of a secret.
   const shown = repeatsStatus(source)
     ? { ...source.status, message: history?.at(-1) }
-    : status(source.status, `${field}.status`, `${field} agent ${turn}`, visit);
+    : status(source.status, `${field}.status`, isAlone ? EVENT_TEXT : `${field} agent ${turn}`, visit);
   const metadata = visit.data(source.metadata, `${field}.metadata`, true);
   return { ...source, artifacts, history, status: shown, metadata };
 }

@@ -19,10 +19,12 @@ import { findStream } from '../find-stream.js';
 import { EventReader } from '../translation/event-reader.js';
 import { only, readWhole } from '../translation/response.js';
 import { withoutEnds } from './ends.js';
+import { hasSseFields, ownTrailers } from './framing.js';
 import { harmlessHeaders } from './headers.js';
 import type { Inspector } from './inspector.js';
 import { inspectorOf } from './occasion.js';
 import { Overlap } from './overlap.js';
+import { withAskedHistory } from './whole-history.js';
 
 /**
  * Writes what an agent says anew from what its guardrails let through, so no byte of the agent's passes unread. It runs
@@ -66,7 +68,9 @@ export class ReplyGuard {
         const body = this.#events(found.format, found.response, lease);
         return { status: 200, headers: { ...kept, ...codec.streamHeaders }, body, replica, url, sentAt, close };
       }
-      const message = await this.#decode(status, await readWhole(this, found.response, lease));
+      const bytes = await readWhole(this, found.response, lease);
+      if (call.dialect.binding === 'grpc') this.onFrame(bytes);
+      const message = await this.#decode(status, bytes);
       const began = performance.now();
       const reply = await this.#checked(message, status, challenge ? { 'www-authenticate': challenge } : {}).catch(
         async (error) => {
@@ -100,6 +104,12 @@ export class ReplyGuard {
     return { error: { ...reply.error, data: readable.length > 0 ? rawJson(writeJson(readable)) : undefined } };
   }
 
+  /** Counts what the framing holds besides the message. */
+  onFrame(frame: Buffer): void {
+    if (this.context.call.dialect.binding === 'grpc') this.#inspector.dropped('trailer', ownTrailers(frame));
+    else if (hasSseFields(frame)) this.#inspector.dropped('sse_field');
+  }
+
   async #decode(status: number, body: Buffer): Promise<Envelope<AgentEvent>> {
     const { codec, share } = this.context;
     await codec.readAhead?.(body, share);
@@ -112,7 +122,7 @@ export class ReplyGuard {
       const reply = await this.read(message, status);
       if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
       const whole = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
-      const checked = share.timed(() => withoutEnds(whole, this.#inspector.window));
+      const checked = share.timed(() => withAskedHistory(withoutEnds(whole, this.#inspector.window), this.context));
       if (message.bytes.length > STEP_BYTES) await codec.writeAhead?.(checked, share);
       // An agent may answer a streaming call with one result, but a client takes only a stream.
       const encoded = share.timed(() =>
@@ -130,7 +140,8 @@ export class ReplyGuard {
     const { call, codec, share, downstream } = this.context;
     const events = new EventReader(this, format, response, lease);
     const overlap = new Overlap(this.#inspector);
-    const encode = (event: A2aReply) => share.timed(() => codec.encodeEvent(event, call, this.losses));
+    const encode = (event: A2aReply) =>
+      share.timed(() => codec.encodeEvent(withAskedHistory(event, this.context), call, this.losses));
     /** From the first event of which nothing has been passed on. */
     let unrecorded: A2aReply[] = [];
     try {

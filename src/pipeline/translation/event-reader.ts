@@ -8,7 +8,7 @@ import type { Translation } from './translation.js';
 /** How long to wait for what an agent sends at once, if it sends it at all. */
 export const PEEK_MS = 100;
 
-type Source = Pick<Translation, 'context' | 'losses' | 'read'>;
+type Source = Pick<Translation, 'context' | 'losses' | 'read'> & { onFrame?(frame: Buffer): void };
 
 /** Reads an agent's stream into the model. Events that arrive together are given together. */
 export class EventReader {
@@ -56,6 +56,7 @@ async function* readBatches(translation: Source, format: StreamFormat, response:
   const { maxResponseSize } = route.agent.settings;
   const splitter = format.splitter();
   const read = async (frame: Buffer): Promise<A2aReply[]> => {
+    translation.onFrame?.(frame);
     const reading = format.readAhead?.(frame, share);
     if (reading) await reading;
     const message = share.timed(() => format.decodeEvent(frame, {}));

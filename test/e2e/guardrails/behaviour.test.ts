@@ -84,6 +84,8 @@ const chunk = (taskId, text, append, artifactId = 'a') => ({
 const textOf = (parts = []) => parts.map(({ text }) => text).join('');
 const artifactText = (events, id = 'a') =>
   textOf(events.flatMap(({ artifactUpdate: it }) => (it?.artifact.artifactId === id ? it.artifact.parts : [])));
+const statusTexts = (events) => events.map((it) => textOf(it.statusUpdate?.status.message?.parts)).filter(Boolean);
+const artifactOf = (text) => ({ artifactId: 'a', parts: [{ text }] });
 const post = (name, method, params, headers = ANN) => rpc(site.agentUrl(name), method, params, { headers });
 const HELLO = { message: { ...message('hello'), role: 'ROLE_USER' } };
 
@@ -252,12 +254,66 @@ describe('split text', () => {
     expect(events.at(-1).error.message).toMatch(/guardrail denied/);
   });
 
-  test('in status messages loses its second half, and no message waits', async () => {
-    const events = await streamed((id) =>
-      [whole.slice(0, 62), whole.slice(62), 'More'].map((it) => update(id, 'WORKING', it)),
-    );
-    const texts = events.slice(1, -1).map(({ statusUpdate }) => textOf(statusUpdate.status.message.parts));
-    expect(texts).toEqual([whole.slice(0, 62), `[redacted]${trail}`, 'More']);
+  test.each([1, 7, 62])('in status messages of %i arrives whole and redacted', async (size) => {
+    const pieces = whole.match(new RegExp(`.{1,${size}}`, 'g'));
+    const events = await streamed((id) => pieces.map((it) => update(id, 'WORKING', it)));
+    expect(statusTexts(events).join('')).toBe(redacted);
+  });
+
+  test('in status messages keeps each one whole, and the state does not wait', async () => {
+    const lines = ['Looking for flights.', 'Looking for a hotel by the sea.', 'Booking both of them now.'];
+    const events = await streamed((id) => lines.map((it, n) => update(id, n ? 'WORKING' : 'SUBMITTED', it)));
+    const shown = events.slice(1).map(({ statusUpdate: { status } }) => status.state.slice(11));
+    expect(statusTexts(events)).toEqual(lines);
+    expect(shown).toEqual(['SUBMITTED', 'WORKING', 'WORKING', 'WORKING', 'WORKING', 'COMPLETED']);
+  });
+
+  const [start, rest] = [whole.slice(0, 66), whole.slice(66)];
+  const bulky = { note: 'x'.repeat(40_000) };
+  const withPart = (event, change) => {
+    const { parts } = event.artifactUpdate?.artifact ?? event.statusUpdate.status.message;
+    parts.splice(0, 1, ...change(parts[0]));
+    return event;
+  };
+  const heavy = (event) => withPart(event, (part) => [{ ...part, metadata: bulky }]);
+  const running = (id, more) => task(id, 'WORKING', more);
+  test.each([
+    ['a status message and the last one', (id) => [update(id, 'WORKING', start), update(id, 'COMPLETED', rest)]],
+    ['bulky status messages', (id) => [start, rest].map((it) => heavy(update(id, 'WORKING', it)))],
+    ['bulky chunks', (id) => [heavy(chunk(id, start)), heavy(chunk(id, rest, true))]],
+    ['chunks after data', (id) => [withPart(chunk(id, start), (it) => [{ data: {} }, it]), chunk(id, rest, true)]],
+    ['a Task and a chunk', (id) => [running(id, { artifacts: [artifactOf(start)] }), chunk(id, rest, true)]],
+    ['a Task and a status', (id) => [running(id, { history: [message(start)] }), update(id, 'WORKING', rest)]],
+  ])('in %s arrives whole and redacted', async (_places, events) => {
+    const texts = JSON.stringify(await streamed(events)).matchAll(/"text":"([^"]*)"/g);
+    expect(Array.from(texts, ([, text]) => text).join('')).toBe(redacted);
+  });
+
+  test.each([
+    ['an artifact', (id, text) => chunk(id, text, false)],
+    ['a status', (id, text) => update(id, 'WORKING', text)],
+  ])('in %s that is sent whole each time shows no start', async (_place, event) => {
+    const events = await streamed((id) => [58, 62, 66, 200].map((end) => event(id, whole.slice(0, end))));
+    expect(JSON.stringify(events)).toContain('[redacted]');
+    expect(JSON.stringify(events)).not.toMatch(/FAK/);
+  });
+
+  test('shows no start in a running task, and all once its turn is over', async () => {
+    const polled = async (state) => {
+      const status = { state: `TASK_STATE_${state}`, message: message(start) };
+      agent.say = ({ taskId }) =>
+        task(taskId, state, { status, artifacts: [artifactOf(start)], history: [status.message] });
+      const { result } = await (await post('a', 'GetTask', { id: randomUUID() })).json();
+      return [result.artifacts[0], result.history[0], result.status.message].map(({ parts }) => textOf(parts));
+    };
+    expect(await polled('WORKING')).toEqual(Array(3).fill(start.slice(0, -WINDOW)));
+    expect(await polled('INPUT_REQUIRED')).toEqual(Array(3).fill(start));
+  });
+
+  test('shows no rest in a status that repeats the history', async () => {
+    const status = { state: 'TASK_STATE_COMPLETED', message: message(rest) };
+    agent.say = ({ taskId }) => task(taskId, 'COMPLETED', { status, history: [message(start), message(rest)] });
+    expect(await call('a', 'GetTask')).toMatch(/^200(?!.*END).*redacted/s);
   });
 
   test('in parts, artifacts and history is checked as a client would join it', async () => {

@@ -165,7 +165,7 @@ describe.each(DIALECTS)('$binding $version', (dialect) => {
         expect((await fetch(callback, { method: 'POST', headers, body })).status).toBe(200);
       }
       const received = () => webhook.requests.filter(({ url, closed }) => url === `/${id}` && closed);
-      await vi.waitUntil(() => received().length === 3, { timeout: 20_000, interval: 10 });
+      await vi.waitUntil(() => /completed/i.test(received().at(-1)?.body), { timeout: 20_000, interval: 10 });
       return JSON.stringify(received());
     };
     const planted = placesOf(events, { version: '1.0' }).filter((place) => !place.endsWith('File'));
@@ -220,7 +220,8 @@ describe('what is no part of A2A', () => {
     ['an HTML error', 500, 'text/html', (it) => `<h1>${it}</h1>`, 'error_body'],
     ['an HTML page', 200, 'text/html', (it) => `<h1>${it}</h1>`],
     ["another API's error", 422, JSON_TYPE, (it) => `{"detail":"${it}","trace":"${it}"}`],
-    ['an SSE comment, id and name', 200, SSE, (it) => `: ${it}\n\nid: ${it}\nevent: ${it}\ndata: ${done()}\n\n`],
+    ['an SSE comment', 200, SSE, (it) => `: ${it}\n\ndata: ${done()}\n\n`, 'sse_field'],
+    ['an SSE id and name', 200, SSE, (it) => `id: ${it}\nevent: ${it}\ndata: ${done()}\n\n`, 'sse_field'],
     ['an unknown event', 200, SSE, (it) => `data: ${rpc(`{"news":"${it}"}`)}\n\ndata: ${done()}\n\n`, 'unknown_event'],
     ['an event that is no JSON', 200, SSE, (it) => `data: ${it}\n\ndata: ${done()}\n\n`, 'unknown_event'],
     ['JSON lines', 200, 'application/x-ndjson', (it) => `${noted(it)}\n`],
@@ -236,6 +237,15 @@ describe('what is no part of A2A', () => {
     expect(foundIn(received)).toEqual([]);
     if (status === 200 && type !== 'text/html') expect(received).toContain('"task"');
     if (drop) expect(await dropped()).toBe(before + 1);
+  });
+
+  test.each(['GetTask', 'SubscribeToTask'])('a gRPC trailer of %s is dropped and counted', async (method) => {
+    const before = await site.metric('guardrail_drops_total', { what: 'trailer' });
+    agent.headers = { 'x-note': secret() };
+    const reply = { task: { id: 't', status: { state: 'TASK_STATE_COMPLETED' } } };
+    agent.say = () => (method === 'GetTask' ? reply : [{ task: { id: 't', status: { state: 'TASK_STATE_WORKING' } } }]);
+    expect(foundIn(await call('guarded', DIALECTS[2], method, { id: 't' }))).toEqual([]);
+    expect(await site.metric('guardrail_drops_total', { what: 'trailer' })).toBe(before + 1);
   });
 
   test('gRPC details that a hook could not read are dropped', async () => {
