@@ -34,7 +34,10 @@ const UNCONFIRMED_EXPIRY_MS = 3_600_000;
 
 /** Who makes a call, and which replica it is about to go to. */
 export interface PushRequestInfo
-  extends Pick<Registration, 'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope'> {
+  extends Pick<
+    Registration,
+    'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope' | 'position'
+  > {
   /** Whether the gateway can poll the agent for the task. */
   readonly pollable: boolean;
   readonly payer?: Payer;
@@ -90,7 +93,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
   }
 
   return {
-    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership, payer }) {
+    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership, payer, position }) {
       checkAccessSize(access);
       const swapped = swapPushConfig(body, found.path, callbackBase + token);
       if (!caller && Buffer.byteLength(swapped.withheld) > MAX_ANONYMOUS_BYTES) {
@@ -103,6 +106,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       const registration = {
         ...request,
         sentAt,
+        position: sentAt === undefined ? undefined : position,
         payer: payer && { name: payer.name, team: payer.team },
         dialect,
         tenant,

@@ -7,6 +7,7 @@ import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord, Caller } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
+import type { Position } from '../model/lineage.js';
 import type { TaskScope } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
 
@@ -34,6 +35,8 @@ export interface Registration {
   readonly hasOwnership: boolean;
   /** Set when the call was a send that named no task, and so started one. */
   readonly sentAt?: number;
+  /** That send's place in its tree. */
+  readonly position?: Position;
   readonly dialect: Dialect;
   readonly tenant?: string;
   /** Older records lack it. */

@@ -74,6 +74,7 @@ async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Log
   const debug: Logger['debug'] = (fields, message) => log.debug({ ...fields, connection: 'push' }, message);
   const pushConnection = connectRedis(settings, { debug, info: debug, warn: debug, error: debug });
   const limits = new RedisLimitStore(connection, metrics);
+  const links = new RedisLinkStore(connection, metrics);
   const loggedAt = new Map<DataLoss, number>();
   const monitor = new RedisMonitor(pushConnection, settings.maxSize, (cause) => {
     metrics.storeLostData(cause);
@@ -87,11 +88,12 @@ async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Log
     keyValues: redisKeyValueStore(connection),
     operator: redisOrderedStore(connection),
     limits,
-    links: new RedisLinkStore(connection, metrics),
+    links,
     push: new RedisPushStore(pushConnection, log),
     space: () => monitor.measure(),
     async close() {
       limits.close();
+      links.close();
       await Promise.all([connection.close(), pushConnection.close()]);
     },
   };

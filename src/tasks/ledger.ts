@@ -279,7 +279,7 @@ function sourceOf(settings: AgentSettings, origin: EventOrigin): ObservationSour
   const holder = settings.affinity === 'off' ? undefined : replica;
   const source = { via, requestedAt: call?.sentAt ?? requestedAt ?? Date.now(), replica: holder, trace } as const;
   if (!call) return source;
-  const { caller, hasOwnership, askable: pollable, dialect, tenant, scope, sentAt } = call;
+  const { caller, hasOwnership, askable: pollable, dialect, tenant, scope, sentAt, position } = call;
   const agent = { name: settings.name, settings, hasOwnership };
   const newOwner = newOwnerOf(agent, caller, sentAt !== undefined);
   return {
@@ -292,5 +292,6 @@ function sourceOf(settings: AgentSettings, origin: EventOrigin): ObservationSour
     tenant,
     scope,
     callerId: caller?.id,
+    lineage: position && { applyTo: (old) => old ?? { ...position, isIndexed: true } },
   };
 }

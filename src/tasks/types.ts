@@ -2,6 +2,7 @@ import type { AgentEvent } from '../model/agent-event.js';
 import type { Dialect } from '../model/call.js';
 import type { TraceRef } from '../model/call-report.js';
 import type { Caller } from '../model/caller.js';
+import type { Position } from '../model/lineage.js';
 import type { TaskScope } from '../model/task-scope.js';
 import type { TaskState } from '../model/task-state.js';
 import type { Payer } from '../model/usage.js';
@@ -40,6 +41,7 @@ export interface EventOrigin {
     readonly release?: string;
     /** Set when the call was a send that started the task. */
     readonly sentAt?: number;
+    readonly position?: Position;
     /** Who that send was charged to. */
     readonly payer?: Payer;
   };

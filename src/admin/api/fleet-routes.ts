@@ -23,6 +23,18 @@ const fleetSchema = {
   response: replies(fleet),
 };
 
+function delegationsOf(history: AdminSources['history'], agents: readonly { name: string }[], now: number) {
+  const sentBy = new Map(history.parents(now).map(({ caller, calls }) => [caller, calls]));
+  return agents
+    .flatMap(({ name: agent }) => {
+      const parents = history.parents(now, agent);
+      const agentCalls = parents.reduce((sum, { calls }) => sum + calls, 0);
+      return parents.map((use) => ({ ...use, agent, agentCalls, callerCalls: sentBy.get(use.caller) ?? use.calls }));
+    })
+    .sort((a, b) => b.calls - a.calls)
+    .slice(0, MAX_USES);
+}
+
 export function fleetRoutes(api: Api, sources: AdminSources): void {
   const { history } = sources;
 
@@ -62,6 +74,7 @@ export function fleetRoutes(api: Api, sources: AdminSources): void {
         .slice(0, MAX_TROUBLED),
       traffic: history.traffic(now),
       tasks: counts && totalOf([...counts.values()]),
+      delegations: delegationsOf(history, statuses, now),
       uses: uses.slice(0, MAX_USES).map((use) => ({
         ...use,
         callerCalls: callsBy.get(use.caller) ?? use.calls,

@@ -153,6 +153,13 @@ export const fleet = z.object({
     }),
   ).describe('The busiest pairs of caller and agent that this process saw in the last five minutes.'),
   omittedUses: count,
+  delegations: list(
+    callerUse.extend({
+      agent: z.string(),
+      callerCalls: count.describe("All of the calling agent's sends."),
+      agentCalls: count.describe('All the sends that the agent got from agents.'),
+    }),
+  ).describe('The same for agents that call agents. `caller` is the agent whose work made the sends.'),
   page: agentPage.describe('Up to 20 agents, counted at the same moment as the totals.'),
 });
 

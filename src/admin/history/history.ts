@@ -10,7 +10,7 @@ const MAX_CALLS = 2_000;
 const MAX_ERRORS = 1_000;
 const MAX_EVENTS = 5_000;
 
-const newCounts = () => ({ traffic: new Traffic(), callers: new Callers() });
+const newCounts = () => ({ traffic: new Traffic(), callers: new Callers(), parents: new Callers() });
 const NO_CALLS = newCounts();
 
 // Records copy the few fields that are shown. Keeping a report itself could keep its request's body alive.
@@ -101,9 +101,10 @@ export class History {
       agent = newCounts();
       this.#agents.set(report.info.agent, agent);
     }
-    for (const { traffic, callers } of [this.#total, agent]) {
+    for (const { traffic, callers, parents } of [this.#total, agent]) {
       traffic.add(report, now);
       callers.add(report.caller?.name, verdict !== 'ok', now);
+      if (report.parentAgent) parents.add(report.parentAgent, verdict !== 'ok', now);
     }
   }
 
@@ -143,6 +144,11 @@ export class History {
   /** One agent's callers, or all of them. Busiest first. */
   callers(now: number, agent?: string): CallerCounts[] {
     return this.#countsOf(agent).callers.read(now);
+  }
+
+  /** The agents that sent to one agent, or to any, while they worked. Busiest first. */
+  parents(now: number, agent?: string): CallerCounts[] {
+    return this.#countsOf(agent).parents.read(now);
   }
 
   #countsOf(agent: string | undefined) {

@@ -22,6 +22,7 @@ export const pushFilter: FilterFactory = (context) => {
           release,
           trace: context.task?.origin ?? trace,
           caller: identity.caller,
+          position: context.lineage?.position,
           payer: context.lineage?.root,
           access: accessRecord(identity, accessOf(context)),
           pollable: isPollable(context),

@@ -4,6 +4,8 @@ import type { Joined, Link, LinkStore } from '../../tasks/lineage/store.js';
 import type { RedisConnection, RedisScript } from './connection.js';
 
 const MAX_BATCH = 1_000;
+const MAX_RETRIED = 10_000;
+const RETRY_MS = 1_000;
 /** A tree's count lasts as long as the link that last added to it, and at least this long. */
 const MIN_COUNT_MS = 3_600_000;
 
@@ -33,10 +35,12 @@ end`;
 export class RedisLinkStore implements LinkStore {
   readonly #root: string;
   readonly #metrics: MetricsSink;
+  #isClosed = false;
   readonly #write: RedisScript<null>;
   readonly #join: RedisScript<[json: string, sends: number] | null>;
   #keys: string[] = [];
   #changes: string[] = [];
+  #retried = 0;
 
   constructor(connection: RedisConnection, metrics: MetricsSink) {
     this.#root = `${connection.prefix}lineage:{links}:`;
@@ -48,15 +52,15 @@ export class RedisLinkStore implements LinkStore {
   put(id: string, link: Link, keepMs: number): void {
     const { agent, node, ancestors, root } = link;
     const json = JSON.stringify([agent, node, ancestors, root.id, root.name, root.team]);
-    this.#queue(id, `${keepMs} ${treeOf(link)} ${ancestors.length} ${json}`);
+    this.#queue(this.#root + id, `${keepMs} ${treeOf(link)} ${ancestors.length} ${json}`);
   }
 
   renew(id: string, keepMs: number): void {
-    this.#queue(id, String(Math.ceil(keepMs)));
+    this.#queue(this.#root + id, String(Math.ceil(keepMs)));
   }
 
   remove(id: string): void {
-    this.#queue(id, '');
+    this.#queue(this.#root + id, '');
   }
 
   async join(ids: readonly string[], maxDepth: number): Promise<Joined | undefined> {
@@ -69,17 +73,36 @@ export class RedisLinkStore implements LinkStore {
     return { parent: { agent, node, ancestors, root }, sends: found[1] };
   }
 
-  #queue(id: string, change: string): void {
-    if (this.#keys.push(this.#root + id) === 1) process.nextTick(this.#flush);
+  close(): void {
+    this.#isClosed = true;
+    this.#flush();
+  }
+
+  #queue(key: string, change: string): void {
+    if (this.#keys.push(key) === 1) process.nextTick(this.#flush);
     if (this.#changes.push(change) === MAX_BATCH) this.#flush();
   }
 
   readonly #flush = (): void => {
     if (this.#keys.length === 0) return;
-    this.#write(this.#keys, this.#changes).catch(this.#failed);
+    const [keys, changes] = [this.#keys, this.#changes];
+    this.#write(keys, changes).catch(() => this.#retry(keys, changes));
     this.#keys = [];
     this.#changes = [];
   };
 
-  readonly #failed = (): void => this.#metrics.storeError('write');
+  /** A lost removal would leave a link open, and a lost renewal would end one. A send in flight sets its own again. */
+  #retry(keys: string[], changes: string[]): void {
+    this.#metrics.storeError('write');
+    const again = keys
+      .map((key, nth) => [key, changes[nth] ?? ''] as const)
+      .filter(([, change]) => !change.includes(' '))
+      .slice(0, MAX_RETRIED - this.#retried);
+    if (again.length === 0) return;
+    this.#retried += again.length;
+    setTimeout(() => {
+      this.#retried -= again.length;
+      if (!this.#isClosed) for (const [key, change] of again) this.#queue(key, change);
+    }, RETRY_MS).unref();
+  }
 }

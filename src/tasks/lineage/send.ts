@@ -1,5 +1,5 @@
 import type { Caller } from '../../model/caller.js';
-import type { Ancestor, RootCaller, TaskLineage } from '../../model/lineage.js';
+import type { Ancestor, Position, RootCaller, TaskLineage } from '../../model/lineage.js';
 import { Refusal } from '../../model/refusal.js';
 import { isOpen, type TaskRecord } from '../lifecycle/records.js';
 import type { Links, LocalLink, Parentage } from './links.js';
@@ -84,6 +84,13 @@ export class SendLineage {
       hasEnded: false,
     };
     this.#links.open(id, this.#link);
+  }
+
+  /** A copy that can be stored. Unset until the send is opened. */
+  get position(): Position | undefined {
+    if (!this.#link) return undefined;
+    const { node, ancestors, root } = this.#link;
+    return { node, ancestors, root: { id: root.id, name: root.name, team: root.team } };
   }
 
   isShownIn(text: string): boolean {

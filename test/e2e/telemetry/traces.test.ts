@@ -75,7 +75,8 @@ describe.concurrent('spans, as a collector decodes them', () => {
     expect(second).toMatchObject({ name: 'SendMessage', parentSpanId: first.spanId });
     expect(traces.spans.filter((span) => span.traceId === traceId)).toHaveLength(2);
     const { headers } = agents.v03.turns.find(({ text }) => text === 'chain');
-    expect(headers).toMatchObject({ traceparent: `00-${traceId}-${second.spanId}-01`, ...carried });
+    expect(headers).toMatchObject({ traceparent: `00-${traceId}-${second.spanId}-01`, baggage: carried.baggage });
+    expect(headers.tracestate).toBe(`a2agw=${second.spanId},vendor=1`);
   });
 
   it.each(DIALECTS)('describe a $version $binding stream, event by event', async ({ version, binding }) => {

@@ -16,8 +16,8 @@ const ROW_HEIGHT = 48;
 export const callsOf = (caller: string, agent?: string) =>
   caller === OTHERS ? undefined : recentCalls({ agent, caller });
 
-/** Callers on the left, agents on the right, and a line as thick as its traffic for each pair. */
-export function CallerMap({ uses }: { uses: readonly Use[] }) {
+/** Callers on the left, agents on the right, and a line as thick as its traffic for each pair. With `areAgents`, the callers are agents too. */
+export function CallerMap({ uses, areAgents }: { uses: readonly Use[]; areAgents?: boolean }) {
   const [picked, pick] = useState<{ side: Side; name: string } | undefined>(undefined);
   const { agents } = useGateway();
   // Not by traffic, so that nothing jumps about as the counts change. Agents are in the order of the config.
@@ -42,7 +42,7 @@ export function CallerMap({ uses }: { uses: readonly Use[] }) {
         return (
           <li key={name} class={own.length === 0 ? 'dimmed' : undefined}>
             <a
-              href={side === 'agent' ? linkTo(['agents', name]) : callsOf(name)}
+              href={side === 'agent' || (areAgents && name !== OTHERS) ? linkTo(['agents', name]) : callsOf(name)}
               title={own
                 .map(
                   (use) =>

@@ -48,6 +48,11 @@ export function FleetView({ query }: { query: Query }) {
               <CallerMap uses={fleet.uses} />
             </Panel>
           )}
+          {fleet.delegations.length > 0 && (
+            <Panel title="Agents calling agents">
+              <CallerMap uses={fleet.delegations} areAgents />
+            </Panel>
+          )}
         </>
       )}
     </Page>

@@ -9,6 +9,7 @@ import { linkTo } from '../route.js';
 import { BlockAction } from './actions.js';
 import { CancelActions } from './cancel.js';
 import { FailureReason } from './failure-reason.js';
+import { FailureCause, TaskTree } from './task-tree.js';
 import { lifetime } from './tasks.js';
 import { Timeline } from './timeline.js';
 
@@ -66,6 +67,8 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
             </Notice>
           ))}
           <FailureReason task={task} />
+          <FailureCause task={task} />
+          <TaskTree task={task} />
           <div class="columns">
             <Timeline task={task} />
             <div>
