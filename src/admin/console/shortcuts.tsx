@@ -36,7 +36,7 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
     };
     function onKey(event: KeyboardEvent) {
       const target = event.target as HTMLElement;
-      if (event.ctrlKey || event.metaKey || event.altKey || dialog.current?.open) return;
+      if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog[open]')) return;
       if (event.key === 'Escape') {
         // The browser would empty a search field, and tell nobody.
         event.preventDefault();

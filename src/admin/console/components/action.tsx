@@ -53,7 +53,7 @@ function Confirmation<Data>(props: ActionProps<Data> & { onClose: () => void }) 
   }
 
   return (
-    <dialog ref={dialog} class="action" aria-label={title} onClose={onClose} onKeyDown={(key) => key.stopPropagation()}>
+    <dialog ref={dialog} class="action" aria-label={title} onClose={onClose}>
       <h2>{title}</h2>
       <form onSubmit={submit}>
         {data ? (
