@@ -10,7 +10,6 @@ import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { type Call, isSend, MAX_ID_BYTES } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
-import type { Payer } from '../model/usage.js';
 import type { PushDeps } from './deps.js';
 import { storedBytes } from './format.js';
 import { checkAccessSize, type WebhookRepository } from './store.js';
@@ -36,11 +35,10 @@ const UNCONFIRMED_EXPIRY_MS = 3_600_000;
 export interface PushRequestInfo
   extends Pick<
     Registration,
-    'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope' | 'position'
+    'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope' | 'payer' | 'position'
   > {
   /** Whether the gateway can poll the agent for the task. */
   readonly pollable: boolean;
-  readonly payer?: Payer;
 }
 
 /** The hooks for one call that involves relayed webhooks. None throws; a promise may reject with a Refusal. */

@@ -5,7 +5,7 @@ import { hasChromium, openConsole, startBrowser, textsOf } from '../support/brow
 import { answerTo, as, keyOf, saying, sharedStore, taskIn } from '../support/fleet.js';
 import { gateway, gatewayProcess } from '../support/gateway.js';
 import { grpcGateway } from '../support/grpc.js';
-import { rpc, server } from '../support/http.js';
+import { rpc, sendJson, server } from '../support/http.js';
 import { mcpClient } from '../support/mcp.js';
 import { hasRedis, startRedis } from '../support/redis.js';
 
@@ -136,6 +136,15 @@ it("reads tokens from a follow-up and a notification, and charges them to the ta
       { team: '=sales', inputTokens: 100 },
       { team: 'ops', inputTokens: 7 },
     ]);
+});
+
+it('counts the tokens of a reply that a guardrail denies', async () => {
+  const hook = await server((_, response) => sendJson(response, { decision: 'deny' }));
+  const site = await gateway(
+    (await configWith({}, { guardrails: [{ url: hook.url, phases: ['reply'], timeout: '30s' }] }))[0],
+  );
+  for (const text of ['hi', 'direct']) expect((await send(site, 'ann', text)).verdict).toBe('GUARDRAIL_DENIED');
+  expect(await rows(site)).toMatchObject([{ team: 'ops', inputTokens: 200 }]);
 });
 
 it('loses no tokens to kill -9', async () => {

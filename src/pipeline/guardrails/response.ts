@@ -1,4 +1,4 @@
-import type { Envelope, StreamFormat } from '../../a2a/codec.js';
+import type { DecodeOptions, Envelope, StreamFormat } from '../../a2a/codec.js';
 import { isList, itemsOf, memberOf } from '../../a2a/json/raw/open.js';
 import { rawJson, writeJson } from '../../a2a/json/raw/write.js';
 import { asBuffer, ReplyEnvelope } from '../../a2a/translate/envelope.js';
@@ -35,10 +35,13 @@ export class ReplyGuard {
   readonly losses: Losses;
   readonly #filters: FilterChain;
   readonly #inspector: Inspector;
+  /** No text is kept, but a reply that is denied has still used its tokens. */
+  readonly #decoding: DecodeOptions;
 
   constructor(context: CallContext, filters: FilterChain) {
     this.context = context;
     this.#filters = filters;
+    this.#decoding = { usage: context.route.agent.settings.usage };
     this.#inspector = inspectorOf(context, 'reply');
     this.losses = this.#inspector.losses;
   }
@@ -113,7 +116,7 @@ export class ReplyGuard {
   async #decode(status: number, body: Buffer): Promise<Envelope<AgentEvent>> {
     const { codec, share } = this.context;
     await codec.readAhead?.(body, share);
-    return share.timed(() => codec.decodeReply(status, body, {}));
+    return share.timed(() => codec.decodeReply(status, body, this.#decoding));
   }
 
   async #checked(message: Envelope<AgentEvent>, status: number, headers: HeaderMap): Promise<PlainReply> {
@@ -162,7 +165,7 @@ export class ReplyGuard {
     } catch (error) {
       const written = codec.streamFormat(codec.streamHeaders);
       for (const event of unrecorded) {
-        const message = written?.decodeEvent(codec.encodeEvent(event, call, new Losses()), {});
+        const message = written?.decodeEvent(codec.encodeEvent(event, call, new Losses()), this.#decoding);
         if (message) await this.#record(message);
       }
       throw error;
