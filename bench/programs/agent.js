@@ -1,5 +1,6 @@
 // A cheap A2A 1.0 agent: every send is a fresh task. Its streams stay idle until the benchmark gives an order.
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { listen } from '../../examples/servers.js';
 import { atRate, nowMs } from '../clock.js';
 import { takeOrders } from './orders.js';
@@ -29,14 +30,15 @@ const card = (url) => ({
   skills: [],
 });
 
-function answer(response, body) {
+async function answer(request, response, body) {
   const { id, method, params } = JSON.parse(body);
   if (method === 'GetTask') return sendJson(response, envelope(id, { id: params.id, status: status('COMPLETED') }));
   const ids = { taskId: randomUUID(), contextId: randomUUID() };
-  if (method === 'SendStreamingMessage') return openStream(response, id, ids);
+  if (method === 'SendStreamingMessage') return openStream(response, id, ids, params.message);
 
-  const { replyBytes, hang } = params.metadata ?? {};
-  if (hang) return;
+  const { replyBytes, afterMs, delegate, tokens } = params.metadata ?? {};
+  if (afterMs) await sleep(afterMs);
+  if (delegate) await callOn(delegate, request.headers.traceparent);
   const task = {
     id: ids.taskId,
     contextId: ids.contextId,
@@ -44,22 +46,36 @@ function answer(response, body) {
     artifacts: [{ artifactId: 'answer', parts: [{ text: replyBytes ? 'x'.repeat(replyBytes) : ANSWER }] }],
     metadata: { messageId: params.message.messageId, receivedBytes: body.length },
   };
+  if (tokens) task.metadata.adk_usage_metadata = { promptTokenCount: tokens, candidatesTokenCount: tokens };
   sendJson(response, envelope(id, { task }));
 }
 
-function openStream(response, id, ids) {
+async function callOn({ url, authorization, params }, traceparent) {
+  const headers = { authorization, traceparent, 'a2a-version': '1.0', 'content-type': 'application/json' };
+  const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'SendMessage', params });
+  await (await fetch(url, { method: 'POST', headers, body })).text();
+}
+
+function complete(stream) {
+  stream.send({ statusUpdate: { ...stream.ids, status: status('COMPLETED') } });
+  stream.response.end();
+  streams.delete(stream);
+}
+
+function openStream(response, id, ids, message) {
   const stream = { ids, response, sent: 0, send: (result) => response.write(`data: ${envelope(id, result)}\n\n`) };
   streams.add(stream);
   response.on('close', () => streams.delete(stream));
   response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' });
   stream.send({ task: { id: ids.taskId, contextId: ids.contextId, status: status('WORKING') } });
+  if (message.parts[0].text === 'Finish at once') complete(stream);
 }
 
 function serve(request, response) {
   if (request.method === 'GET')
     return sendJson(response, JSON.stringify(request.url === '/keys' ? keys : card(`http://${request.headers.host}`)));
   const chunks = [];
-  request.on('data', (chunk) => chunks.push(chunk)).on('end', () => answer(response, Buffer.concat(chunks)));
+  request.on('data', (chunk) => chunks.push(chunk)).on('end', () => answer(request, response, Buffer.concat(chunks)));
 }
 
 /** To a proxy, each port is a host of its own. */
@@ -91,13 +107,7 @@ takeOrders({
       });
     });
   },
-  complete() {
-    for (const stream of streams) {
-      stream.send({ statusUpdate: { ...stream.ids, status: status('COMPLETED') } });
-      stream.response.end();
-    }
-    streams.clear();
-  },
+  complete: () => streams.forEach(complete),
   openStreams: () => streams.size,
-  closeIdleConnections: () => hosts[0].server.closeIdleConnections(),
+  closeIdleConnections: () => hosts.map(({ server }) => server.closeIdleConnections()),
 });

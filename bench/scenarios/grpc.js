@@ -1,11 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { promisify } from 'node:util';
-import { SendMessageRequest, SendMessageResponse } from '@a2a-js/sdk';
-import { A2AService } from '@a2a-js/sdk/server/grpc';
-import { credentials, Metadata, makeGenericClientConstructor } from '@grpc/grpc-js';
 import { freePort } from '../../examples/servers.js';
 import { Caller } from '../caller.js';
 import { median, number, printTable, progress, spread, verdict } from '../figures.js';
+import { grpcCaller } from '../grpc-caller.js';
 
 const MIB = 2 ** 20;
 const MOST = 1.5;
@@ -30,16 +27,10 @@ export async function grpcTranslation({ options, start, helper, direct, tokens, 
     agents: { json: config.agents['agent-0'], grpc: { url } },
   });
   const { caller: counted, program } = await start(soleGateway, { adapt });
-  const Client = makeGenericClientConstructor(A2AService, 'A2AService');
-  const channel = { 'grpc.enable_http_proxy': 0, 'grpc.max_receive_message_length': -1 };
-  const client = new Client(address, credentials.createInsecure(), channel);
+  const client = grpcCaller(address);
 
   const senders = {
-    async gRPC(tenant, params, authorization) {
-      const request = SendMessageRequest.fromJSON({ tenant, ...params });
-      const metadata = Metadata.fromHttp2Headers({ authorization, 'a2a-version': '1.0' });
-      return SendMessageResponse.toJSON(await promisify(client.sendMessage.bind(client))(request, metadata));
-    },
+    gRPC: client.send,
     async 'JSON-RPC'(agent, params, authorization) {
       const { body } = await counted.pool.request({
         method: 'POST',

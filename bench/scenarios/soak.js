@@ -19,8 +19,11 @@ const defaults = (generation, openTasks = 10_000) => ({
   timeouts: { connect: `${5000 + generation}ms` },
 });
 
-export async function soak({ options, start, soleGateway, agent }) {
-  const gateway = await start(soleGateway, { agents: 10, defaults: defaults(0), probe: true });
+export async function soak(rig) {
+  const { options, start, soleGateway, agent } = rig;
+  // Its libraries would weigh on the load of every other scenario.
+  const { adapt, useEach } = await (await import('../features.js')).everyFeature(rig);
+  const gateway = await start(soleGateway, { agents: 10, defaults: defaults(0), probe: true, adapt });
   const { caller, program } = gateway;
   let cycles = 0;
   let reloads = 0;
@@ -43,6 +46,7 @@ export async function soak({ options, start, soleGateway, agent }) {
       agent.order('emit', { count: 400, rate: 1000, bytes: 100 }),
       sleep(200).then(() => Promise.all(streams.slice(20).map(({ hangUp }) => hangUp()))),
       ...Array.from({ length: 5 }, () => caller.abandonCall(800, { caller: 0 })),
+      ...Array.from({ length: 5 }, (_, nth) => sleep(nth * 150).then(() => useEach(gateway))),
       cycles++ % CYCLES_PER_RELOAD === 0 && reload(),
     ]);
     disconnects += 25;
