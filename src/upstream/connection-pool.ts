@@ -5,9 +5,11 @@ export type OnConnectionError = (error: Error) => void;
 /** An older connection gets no new request, so that a busy agent's name is looked up again. */
 const MAX_AGE_MS = 10_000;
 
+export const retirementTime = () => performance.now() + MAX_AGE_MS * (1 - Math.random() / 4);
+
 class Connection extends Client {
   /** Jitter keeps the connections of one burst from all being replaced at once. */
-  readonly retireAt = performance.now() + MAX_AGE_MS * (1 - Math.random() / 4);
+  readonly retireAt = retirementTime();
 }
 
 /**

@@ -1,5 +1,6 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
 import type { Socket } from 'node:net';
+import { retirementTime } from '../connection-pool.js';
 import type { Connector } from '../connector.js';
 
 const IDLE_MS = 60_000;
@@ -8,13 +9,11 @@ const PING_AFTER_MS = 330_000;
 const PING_TIMEOUT_MS = 20_000;
 /** Each stream has a window of its own, which is what holds an agent back. */
 const CONNECTION_WINDOW_BYTES = 4 * 2 ** 20;
-/** A connection can open 2^30 streams in its life. */
-const MAX_STREAMS_EVER = 2 ** 29;
 
 class Connection {
   readonly session: ClientHttp2Session;
   #open = 0;
-  #opened = 0;
+  #retireAt = retirementTime();
 
   constructor(session: ClientHttp2Session) {
     this.session = session;
@@ -25,16 +24,32 @@ class Connection {
 
   get hasRoom(): boolean {
     const { closed, destroyed, remoteSettings } = this.session;
-    return !closed && !destroyed && this.#open < (remoteSettings.maxConcurrentStreams ?? Number.POSITIVE_INFINITY);
+    return (
+      !closed &&
+      !destroyed &&
+      !this.#isRetired &&
+      this.#open < (remoteSettings.maxConcurrentStreams ?? Number.POSITIVE_INFINITY)
+    );
   }
 
   /** Counts one more stream, until the function returned is called. */
   acquire(): () => void {
     if (this.#open++ === 0) this.#setBusy(true);
     return () => {
-      if (++this.#opened === MAX_STREAMS_EVER) this.session.close();
-      if (--this.#open === 0 && !this.session.destroyed) this.#setBusy(false);
+      if (--this.#open > 0 || this.session.destroyed) return;
+      if (this.#isRetired) this.session.close();
+      else this.#setBusy(false);
     };
+  }
+
+  /** Closes it once its streams are over. Closing it at once would refuse those that are not yet on the wire. */
+  retire(): void {
+    this.#retireAt = 0;
+    if (this.#open === 0) this.session.close();
+  }
+
+  get #isRetired(): boolean {
+    return performance.now() >= this.#retireAt;
   }
 
   #setBusy(isBusy: boolean): void {
@@ -77,7 +92,7 @@ export class SessionPool {
       for (const connection of this.#connections) {
         if (!connection.hasRoom) continue;
         const result = use(connection.session, connection.acquire());
-        if (this.#isClosed) connection.session.close();
+        if (this.#isClosed) connection.retire();
         return result;
       }
       this.#opening ??= this.#open().finally(() => {
@@ -90,7 +105,7 @@ export class SessionPool {
   /** Streams in flight run to their end. */
   close(): void {
     this.#isClosed = true;
-    for (const { session } of this.#connections) session.close();
+    for (const connection of this.#connections) connection.retire();
   }
 
   async #open(): Promise<void> {
