@@ -113,14 +113,13 @@ export class Caller {
     return Promise.all(calls);
   }
 
-  /** Sends a message and hangs up after `ms`. The agent answers later, and the gateway still learns the task. */
+  /** Sends a message and hangs up after `ms`. The agent answers later. */
   async abandonCall(ms, { caller }) {
     const { options } = this.#request('SendMessage', { caller, metadata: { afterMs: 2 * ms } });
     const reply = await this.pool.request({ ...options, signal: AbortSignal.timeout(ms) }).catch((error) => {
       if (error.name !== 'TimeoutError') throw error;
     });
     if (reply) throw new Error(`${this.url} answered ${reply.statusCode} for an agent that had not answered`);
-    this.made.tasks++;
   }
 
   /**

@@ -9,6 +9,7 @@ const ANSWER = 'Sunny and 24 degrees, with a light breeze from the west and no r
 const streams = new Set();
 const hosts = [];
 let keys;
+let slowSends = 0;
 
 const status = (state) => ({ state: `TASK_STATE_${state}`, timestamp: new Date().toISOString() });
 const envelope = (id, result) => JSON.stringify({ jsonrpc: '2.0', id, result });
@@ -37,7 +38,10 @@ async function answer(request, response, body) {
   if (method === 'SendStreamingMessage') return openStream(response, id, ids, params.message);
 
   const { replyBytes, afterMs, delegate, tokens } = params.metadata ?? {};
-  if (afterMs) await sleep(afterMs);
+  if (afterMs) {
+    slowSends++;
+    await sleep(afterMs);
+  }
   if (delegate) await callOn(delegate, request.headers.traceparent);
   const task = {
     id: ids.taskId,
@@ -108,6 +112,7 @@ takeOrders({
     });
   },
   complete: () => streams.forEach(complete),
+  slowSends: () => slowSends,
   openStreams: () => streams.size,
   closeIdleConnections: () => hosts.map(({ server }) => server.closeIdleConnections()),
 });

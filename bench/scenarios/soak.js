@@ -28,6 +28,7 @@ export async function soak(rig) {
   let cycles = 0;
   let reloads = 0;
   let disconnects = 0;
+  let slowSends = 0;
 
   async function reload(openTasks) {
     gateway.configure(defaults(++reloads, openTasks));
@@ -54,6 +55,10 @@ export async function soak(rig) {
   }
 
   async function atRest() {
+    // Only the agent knows which abandoned sends reached it. The gateway must learn the task of each.
+    const reached = await agent.order('slowSends');
+    caller.made.tasks += reached - slowSends;
+    slowSends = reached;
     await eventually(async () => (await gateway.metrics())('tasks_finished_total') >= caller.made.tasks);
     await caller.close();
     await agent.order('closeIdleConnections');
