@@ -16,18 +16,21 @@ const textIn = (update: StatusUpdate) => joinedText(partsOf(update));
 
 /** Status updates that wait, each whole, until a window of text has followed theirs. Many agents stream in them. */
 export class HeldMessages {
-  /** As JSON, which keeps no event's bytes alive. */
-  state: readonly string[];
   readonly #inspector: Inspector;
+  #updates: StatusUpdate[];
 
   constructor(inspector: Inspector, state: readonly string[] = []) {
     this.#inspector = inspector;
-    this.state = state;
+    this.#updates = state.map(read);
+  }
+
+  get state(): string[] {
+    return this.#updates.map(jsonOf);
   }
 
   /** Resolves to the updates that need wait no longer. The hook has seen their text, and nothing else of them. */
   async add(updates: readonly StatusUpdate[]): Promise<StatusUpdate[]> {
-    const all = [...this.#take(), ...updates];
+    const all = [...this.#updates.splice(0), ...updates];
     const given = all.map(textIn);
     const { text, keep } = await checkUnfinished(this.#inspector, given.join(''));
     const held = withChecked(all, text);
@@ -35,7 +38,7 @@ export class HeldMessages {
     // Some agents send all of their text so far each time.
     const added = texts.map((it, n) => it.length - (repeats(given, n) ? (texts[n - 1]?.length ?? 0) : 0));
     let following = sum(added);
-    const sizes = held.map((update) => writeJson(update).length);
+    const sizes = held.map((update) => jsonOf(update).length);
     const ready: StatusUpdate[] = [];
     for (let n = 0; n < all.length; n++) {
       following -= added[n] ?? 0;
@@ -49,30 +52,34 @@ export class HeldMessages {
       if (next) held.unshift(rest ? withParts(next, withText(partsOf(next), rest + textIn(next))) : next);
       else if (rest) held.push(plainUpdate(update, rest));
     }
-    this.state = held.map((update) => writeJson(update).toString());
+    // A copy keeps no event's bytes alive.
+    this.#updates = held.map((update) => (copies.has(update) ? update : read(jsonOf(update))));
     return ready;
   }
 
   /** At the end of the turn: all that is held and then `last`, with their text checked as one. */
   async flush(last?: StatusUpdate): Promise<StatusUpdate[]> {
-    const all = [...this.#take(), ...(last ? [last] : [])];
+    const all = [...this.#updates.splice(0), ...(last ? [last] : [])];
     const texts = all.map(textIn).filter(Boolean);
     return texts.length > 1 ? withChecked(all, await this.#inspector.text(texts.join(''))) : all;
   }
 
   /** Forgets the messages with these ids. */
   drop(ids: ReadonlySet<string | undefined>): void {
-    this.state = this.state.filter((json) => !ids.has(read(json).status.message?.messageId ?? ''));
-  }
-
-  #take(): StatusUpdate[] {
-    const updates = this.state.map(read);
-    this.state = [];
-    return updates;
+    this.#updates = this.#updates.filter(({ status }) => !ids.has(status.message?.messageId ?? ''));
   }
 }
 
-const read = (json: string) => new ObjectReader('1.0', new Losses(), false).statusUpdate(parseReply(Buffer.from(json)));
+/** The JSON that each held update was read from. */
+const copies = new WeakMap<StatusUpdate, string>();
+
+function read(json: string): StatusUpdate {
+  const update = new ObjectReader('1.0', new Losses(), false).statusUpdate(parseReply(Buffer.from(json)));
+  copies.set(update, json);
+  return update;
+}
+
+const jsonOf = (update: StatusUpdate) => copies.get(update) ?? writeJson(update).toString();
 const sum = (numbers: readonly number[]) => numbers.reduce((a, b) => a + b, 0);
 const repeats = (texts: readonly string[], n: number) => n > 0 && texts[n]?.startsWith(texts[n - 1] ?? '') === true;
 

@@ -298,6 +298,30 @@ describe('split text', () => {
     expect(JSON.stringify(events)).not.toMatch(/FAK/);
   });
 
+  test('arrives whole and redacted wherever it is cut', async () => {
+    let seed = 7;
+    const upTo = (most) => {
+      seed = (seed * 48271) % 2147483647;
+      return 1 + (seed % most);
+    };
+    for (let run = 0; run < 24; run++) {
+      const text =
+        Array.from({ length: 3 }, () => `${'so 😀 '.repeat(upTo(12) - 1)}${secret()}`).join('') +
+        ' bye'.repeat(upTo(12) - 1);
+      const [characters, pieces] = [[...text], []];
+      while (characters.length > 0) pieces.push(characters.splice(0, upTo(45)).join(''));
+      const [first, ...later] = pieces;
+      const sometimes = (event) => (upTo(4) === 1 ? heavy(event) : event);
+      const events = await streamed((id) =>
+        run % 2
+          ? [running(id, { artifacts: [artifactOf(first)] }), ...later.map((it) => sometimes(chunk(id, it, true)))]
+          : [running(id, { history: [message(first)] }), ...later.map((it) => sometimes(update(id, 'WORKING', it)))],
+      );
+      const texts = Array.from(JSON.stringify(events).matchAll(/"text":"([^"]*)"/g), ([, it]) => it);
+      expect(texts.join(''), pieces.join('|')).toBe(text.replaceAll(secret(), '[redacted]'));
+    }
+  });
+
   test('shows no start in a running task, and all once its turn is over', async () => {
     const polled = async (state) => {
       const status = { state: `TASK_STATE_${state}`, message: message(start) };
