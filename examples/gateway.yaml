@@ -4,6 +4,7 @@ listen: 0.0.0.0:8080
 admin:
   listen: 0.0.0.0:9464
   token: ${ADMIN_TOKEN}
+  operators: [admin.token]
   traceUrl: ${TRACE_URL}
 store:
   redis: ${REDIS_URL}

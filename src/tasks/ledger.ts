@@ -63,6 +63,8 @@ interface LedgerOptions
 
 /** The record of every task that has passed through: its owner, its replica and its states. */
 export class Ledger {
+  /** The tops of the trees that operators have canceled. No send below one is admitted. */
+  stoppedNodes: ReadonlySet<string> = new Set();
   readonly #store: TaskStore;
   readonly #agents: LedgerOptions['agents'];
   readonly #deps: TrackerDeps;

@@ -10,12 +10,13 @@ const REMEDIES: Partial<Record<Reason, string>> = {
   CREDENTIAL_MISSING: 'Give the client a credential. `a2a-gateway keys new CONSUMER` makes an API key.',
   CREDENTIAL_INVALID: "Compare what the client sends with `consumers` and `issuers`, and with the agent's card.",
   CALLER_REVOKED:
-    'A change of config or card took away its access. If that was not meant, restore it in `consumers`, `issuers`, `allow` or `require`.',
+    'A block, or a change of config or card, took away its access. If that was not meant, unblock it, or restore it in `consumers`, `issuers`, `allow` or `require`.',
   INSUFFICIENT_SCOPE: "Have the client ask its issuer for the scope, or add it to the consumer's `scopes`.",
   CALLER_NOT_ALLOWED:
     "If the caller should be admitted, change the agent's `allow` or `require`, whichever refused it.",
   GUARDRAIL_DENIED: "See the hook's own log. If it failed, `a2a-gateway doctor` tests it.",
-  DELEGATION_LIMIT: 'Look for a loop in the chain that the message names. If there is none, raise `delegation`.',
+  DELEGATION_LIMIT:
+    'Unless an operator canceled its tree, look for a loop in the chain that the message names. If there is none, raise `delegation`.',
   TOO_MANY_FAILURES: 'Find the earlier refusals from this address. Behind a load balancer, set `trustedProxies`.',
   RATE_LIMITED: "Have the client wait for Retry-After, or raise the agent's `limits`.",
   TOO_MANY_STREAMS: 'Have the client close a stream, or raise `maxStreamsPerCaller`.',

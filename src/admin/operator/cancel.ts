@@ -13,7 +13,7 @@ const ENDED: readonly unknown[] = ['completed', 'failed', 'rejected', 'canceled'
 const NEEDS_CALLER =
   "The agent takes only its caller's own credential, which the gateway does not keep. Its owner must cancel it.";
 const UNNAMED =
-  'This is a blocking send, whose task the agent has not named. Blocking its caller or a timeout ends the call.';
+  'This is a blocking send, whose task the agent has not named. In a canceled tree it can start no more tasks.';
 
 interface TaskRef {
   readonly agent: string;
@@ -29,6 +29,10 @@ export async function cancelAll(sources: AdminSources, top: TaskRef, descendants
   const limit = pLimit(AT_ONCE);
   const cancelOne = async (task: TaskRef) => ({ ...task, ...(await cancel(sources, task).catch(failure)) });
   if (!descendants) return { results: [await cancelOne(top)], partial: false };
+
+  // A task that cannot be canceled, as in a loop of blocking sends, must still start no more.
+  const node = (await sources.ledger.record(top.agent, top.id))?.lineage?.node;
+  if (node) await sources.overrides.stop(node);
 
   for (let pass = 0; pass < MAX_PASSES; pass++) {
     // What has been canceled is reported even if the store fails meanwhile.

@@ -2,7 +2,7 @@ import { hash, randomUUID } from 'node:crypto';
 import { keysUnder, type OrderedStore } from '../../model/ordered-store.js';
 import type { Block, Drain } from '../api/action-schemas.js';
 
-/** Of blocks, and again of drains. */
+/** Of each kind. */
 export const MAX_OVERRIDES = 1_000;
 const REVISION = 'revision';
 
@@ -11,10 +11,12 @@ export type StoredBlock = Block & { readonly callerId: string };
 
 const keyOf = (kind: string, ...names: string[]) => `${kind}/${hash('sha256', JSON.stringify(names))}`;
 
-/** Blocks and drains: what operators have put over the config. The store holds them, and each gateway a copy. */
+/** Blocks, drains and stopped trees: what operators have put over the config. The store holds them, and each gateway a copy. */
 export class Overrides {
   blocks: readonly StoredBlock[] = [];
   drains: readonly Drain[] = [];
+  /** The nodes at the top of the latest canceled trees. */
+  stops: readonly { readonly node: string; readonly at: number }[] = [];
   /** Unset until the store has been read. */
   #revision: string | undefined;
   #refreshed: Promise<unknown> = Promise.resolve();
@@ -49,15 +51,25 @@ export class Overrides {
     return this.#set(keyOf('drain', agent, replica), drain);
   }
 
-  async #set(key: string, value: object | undefined): Promise<void> {
-    await this.#store.write({ [key]: value && JSON.stringify(value), [REVISION]: randomUUID() });
+  /** The oldest stops make room, since their trees have long ended. */
+  stop(node: string): Promise<void> {
+    const oldest = this.stops.slice(MAX_OVERRIDES - 1).map((it) => [keyOf('stop', it.node), undefined]);
+    return this.#set(keyOf('stop', node), { node, at: Date.now() }, Object.fromEntries(oldest));
+  }
+
+  async #set(key: string, value: object | undefined, removals?: Record<string, undefined>): Promise<void> {
+    await this.#store.write({ ...removals, [key]: value && JSON.stringify(value), [REVISION]: randomUUID() });
     await this.refresh();
   }
 
   async #read(): Promise<void> {
     const revision = (await this.#store.read(REVISION)) ?? '';
     if (revision === this.#revision) return;
-    [this.blocks, this.drains] = await Promise.all([this.#all<StoredBlock>('block'), this.#all<Drain>('drain')]);
+    [this.blocks, this.drains, this.stops] = await Promise.all([
+      this.#all<StoredBlock>('block'),
+      this.#all<Drain>('drain'),
+      this.#all<Overrides['stops'][number]>('stop'),
+    ]);
     this.#revision = revision;
     this.#onChange();
   }

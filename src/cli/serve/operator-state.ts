@@ -2,6 +2,7 @@ import { AuditLog } from '../../admin/operator/audit.js';
 import { Overrides } from '../../admin/operator/overrides.js';
 import type { OrderedStore } from '../../model/ordered-store.js';
 import type { AgentRegistry } from '../../registry/registry.js';
+import type { Ledger } from '../../tasks/ledger.js';
 import { storeUnavailable } from '../../tasks/ownership.js';
 import type { Upstream } from '../../upstream/upstream.js';
 import type { Logger } from '../../util/logger.js';
@@ -9,7 +10,7 @@ import type { Logger } from '../../util/logger.js';
 const TICK_MS = 1_000;
 const PRUNE_MS = 600_000;
 
-/** Keeps this gateway in step with the fleet's blocks and drains, and tends the audit log. */
+/** Keeps this gateway in step with the fleet's overrides, and tends the audit log. */
 export class OperatorState {
   readonly audit: AuditLog;
   readonly overrides: Overrides;
@@ -21,10 +22,13 @@ export class OperatorState {
   #ticking: Promise<unknown> | undefined;
   #pruneAt = 0;
 
-  constructor(store: OrderedStore, registry: AgentRegistry, log: Logger) {
+  constructor(store: OrderedStore, registry: AgentRegistry, ledger: Ledger, log: Logger) {
     this.#registry = registry;
     this.audit = new AuditLog(store, () => registry.current.settings.admin.auditRetention, log);
-    this.overrides = new Overrides(store, () => this.#changed());
+    this.overrides = new Overrides(store, () => {
+      ledger.stoppedNodes = new Set(this.overrides.stops.map(({ node }) => node));
+      this.#changed();
+    });
   }
 
   /** Await it between the first config and the first call. The store reports its own outage. */

@@ -90,7 +90,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
   const discovery = new Discovery(registry.sources);
   const keyUsage = new KeyUsage(() => registry.keysUsed, stores.keyValues);
   const history = new History();
-  const operator = new OperatorState(stores.operator, registry, log);
+  const operator = new OperatorState(stores.operator, registry, ledger, log);
   registry.probe = probeReplica;
   registry.onChange = () => {
     telemetry.configure(registry.current.settings);

@@ -1,4 +1,5 @@
 import { isSend } from '../../model/call.js';
+import { Refusal } from '../../model/refusal.js';
 import type { SendLineage } from '../../tasks/lineage/send.js';
 import type { CallContext } from '../context.js';
 import type { FilterFactory } from '../filter.js';
@@ -15,8 +16,14 @@ export const lineageFilter: FilterFactory = (context) => {
 };
 
 export async function requireWithinLimits({ route, services, stats }: CallContext, lineage: SendLineage) {
-  await lineage.findAncestors();
+  const ancestors = await lineage.findAncestors();
   stats.delegatedBy(lineage.parentAgent);
+  if (ancestors?.some(([, node]) => services.ledger.stoppedNodes.has(node))) {
+    throw new Refusal(
+      'DELEGATION_LIMIT',
+      'An operator has canceled the request that this send is part of. End its work.',
+    );
+  }
   const limit = lineage.exceeded;
   if (!limit) return;
   services.metrics.delegationRefused(route.agent.name, limit === 'maxDepth' ? 'depth' : 'calls');

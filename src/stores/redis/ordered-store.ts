@@ -1,6 +1,9 @@
 import type { OrderedStore } from '../../model/ordered-store.js';
 import type { RedisConnection } from './connection.js';
 
+/** As with owner records, a block must outlast any pause in the writes. */
+const EXPIRE = `for _, key in ipairs(KEYS) do redis.call('EXPIRE', key, ${3650 * 86_400}) end`;
+
 const LIST = `
 local entries = {}
 for nth, key in ipairs(redis.call('ZREVRANGEBYLEX', KEYS[2], '(' .. ARGV[2], '[' .. ARGV[1], 'LIMIT', 0, ARGV[3])) do
@@ -17,11 +20,14 @@ for at = 1, #ARGV, 2 do
     redis.call('HSET', KEYS[1], ARGV[at], ARGV[at + 1])
     redis.call('ZADD', KEYS[2], 0, ARGV[at])
   end
-end`;
+end
+${EXPIRE}`;
 
 const ADD = `
 redis.call('ZADD', KEYS[2], 0, ARGV[1])
-return redis.call('HINCRBY', KEYS[1], ARGV[1], ARGV[2])`;
+local sum = redis.call('HINCRBY', KEYS[1], ARGV[1], ARGV[2])
+${EXPIRE}
+return sum`;
 
 /** A hash of the texts, and a sorted set of its keys. */
 export function redisOrderedStore(connection: RedisConnection): OrderedStore {

@@ -1,6 +1,7 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import { API_KEY_SECURITY, DIALECTS, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
-import { as, consumersNamed, saying, taskIn } from '../../support/fleet.js';
+import { answerTo, as, consumersNamed, saying, taskIn } from '../../support/fleet.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { rpc, sendJson } from '../../support/http.js';
 import { act, audited } from './support.js';
@@ -23,6 +24,17 @@ async function branch(turn) {
   turn.status('completed');
 }
 
+/** With blocking sends only, `top` calls `middle`, which calls until it is refused. */
+async function keepDelegating({ text, headers, reply }) {
+  if (text === 'leaf') return reply('ok');
+  const call = (next) =>
+    answerTo(site.agentUrl('loop'), 'SendMessage', saying(next), { headers: { traceparent: headers.traceparent } });
+  if (text === 'top') return reply((await call('middle')).result.message.parts[0].text);
+  let verdict = 'ok';
+  while (verdict === 'ok') ({ verdict } = await delay(50).then(() => call('leaf')));
+  reply(verdict);
+}
+
 beforeAll(async () => {
   for (const version of ['1.0', '0.3'])
     agents[version] = await sdkAgent({ version, bindings: ['jsonrpc', 'rest', 'grpc'] });
@@ -30,11 +42,14 @@ beforeAll(async () => {
   agents.scripted = await scriptedAgent((call) =>
     call.json.method === 'CancelTask' ? onCancel(call) : call.result({ task: taskIn('WORKING') }),
   );
+  agents.loop = await sdkAgent({ behave: keepDelegating });
   site = await grpcGateway({
+    delegation: { maxCalls: 100_000 },
     consumers: consumersNamed('ann'),
     agents: {
       '1.0': { url: agents['1.0'].url, security: API_KEY_SECURITY },
       0.3: { url: agents['0.3'].url, security: API_KEY_SECURITY, host: 'localhost' },
+      loop: { url: agents.loop.url, ...PUBLIC },
       tree: { url: agents.tree.url, ...PUBLIC },
       scripted: { url: agents.scripted.url, security: API_KEY_SECURITY },
     },
@@ -120,4 +135,15 @@ test('a tree is canceled from the task down, also below a task that has ended', 
   expect(await audited(site, 'limit=1')).toMatchObject([
     { action: 'cancel_tree', result: '3 canceled, 4 already ended' },
   ]);
+});
+
+test('a canceled tree of blocking sends can delegate no more, and unwinds', async () => {
+  const client = await sdkClient(site.agentUrl('loop'));
+  const answer = client.send('top');
+  const running = async () => (await site.admin('/api/tasks?agent=loop&open=true')).tasks;
+  await expect.poll(async () => (await running()).length, { timeout: 20_000 }).toBeGreaterThan(1);
+  const [top] = (await running()).sort((a, b) => a.startedAt - b.startedAt);
+  expect((await act(site, `/tasks/loop/${top.id}/cancel`, { descendants: true })).status).toBe(200);
+  expect((await answer).text).toBe('DELEGATION_LIMIT');
+  expect((await client.send('leaf')).text).toBe('ok');
 });
