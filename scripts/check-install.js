@@ -34,7 +34,7 @@ async function install(name, source) {
   const has = (path) => existsSync(join(project, 'node_modules', path));
   for (const path of ['config', 'dashboards', 'deploy/prometheus/alerts.yml', 'docs/runbook.md', 'LICENSE'])
     assert.ok(has(`a2a-gateway/${path}`), `${path} is missing`);
-  for (const path of ['a2a-gateway/examples', 'a2a-gateway/test', '@a2a-js'])
+  for (const path of ['a2a-gateway/examples', 'a2a-gateway/test', 'a2a-sdk-v03'])
     assert.ok(!has(path), `${path} was installed`);
   return project;
 }
