@@ -1,5 +1,5 @@
 import { exec } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
 import { startFleet } from '../../examples/fleet.js';
@@ -25,6 +25,10 @@ it.skipIf(!program('curl'))('starts, prints what works, and leaves nothing behin
   expect(await shell(booking.replace(/-H 'X-API-Key[^']*'/, ''))).toContain('CREDENTIAL_MISSING');
 
   const printed = (label) => demo.stdout.match(new RegExp(`${label} +(\\S+)`))[1];
+  const [, readmeCall] = readFileSync('README.md', 'utf8').match(/```sh\n(curl .*?)```/s);
+  const answer = await shell(readmeCall.replace('http://127.0.0.1:8080/agents', printed('Catalog')));
+  expect(answer).toMatch(/TASK_STATE_COMPLETED.*sunny/);
+
   const page = async (label) => (await fetch(printed(label))).text();
   expect(await page('Open the console')).toMatch(/<!doctype html>/i);
   expect(JSON.parse(await page('Catalog')).agents).toHaveLength(3);
