@@ -29,8 +29,8 @@ export const events = {
   status: (ids, state, text, metadata) => ({
     kind: 'status-update',
     ...ids,
-    status: status(state, text, ids),
-    metadata,
+    // On the message, since this SDK does not copy an event's metadata to its task.
+    status: status(state, text, { ...ids, metadata }),
     final: state !== 'submitted' && state !== 'working',
   }),
   artifact: (ids, text, { id, append }) => ({

@@ -59,4 +59,10 @@ test.skipIf(!hasRedis)('a call waits for Redis once before it is forwarded, and 
   const polled = answerTo(gw.agentUrl('a'), 'GetTask', { id: task.id }, as('ann'));
   await gate.turn('limit:');
   expect((await polled).verdict).toBe('ok');
+
+  const headers = { ...as('ann').headers, traceparent: agent.calls()[0].headers.traceparent };
+  void answerTo(gw.agentUrl('a'), 'SendMessage', saying('a child'), { headers }).catch(() => {});
+  await gate.sees('{links}:sends:');
+  await gate.turn('limit:');
+  await expect.poll(() => agent.calls().length).toBe(3);
 });
