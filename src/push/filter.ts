@@ -35,7 +35,7 @@ const UNCONFIRMED_EXPIRY_MS = 3_600_000;
 export interface PushRequestInfo
   extends Pick<
     Registration,
-    'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope' | 'payer' | 'position'
+    'caller' | 'access' | 'trace' | 'replica' | 'release' | 'hasOwnership' | 'scope' | 'position'
   > {
   /** Whether the gateway can poll the agent for the task. */
   readonly pollable: boolean;
@@ -91,7 +91,7 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
   }
 
   return {
-    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership, payer, position }) {
+    async prepare(body, { caller, access, trace, replica, release, pollable, scope, hasOwnership, position }) {
       checkAccessSize(access);
       const swapped = swapPushConfig(body, found.path, callbackBase + token);
       if (!caller && Buffer.byteLength(swapped.withheld) > MAX_ANONYMOUS_BYTES) {
@@ -105,7 +105,6 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
         ...request,
         sentAt,
         position: sentAt === undefined ? undefined : position,
-        payer: payer && { name: payer.name, team: payer.team },
         dialect,
         tenant,
         contextId,

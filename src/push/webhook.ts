@@ -10,7 +10,6 @@ import type { Delivery } from '../model/delivery.js';
 import type { Position } from '../model/lineage.js';
 import type { TaskScope } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../model/task-state.js';
-import type { Payer } from '../model/usage.js';
 
 /** How many settled notifications keep their entry. */
 export const HISTORY_LENGTH = 50;
@@ -36,8 +35,6 @@ export interface Registration {
   readonly hasOwnership: boolean;
   /** Set when the call was a send that named no task, and so started one. */
   readonly sentAt?: number;
-  /** Who that send is charged to. Older records lack it. */
-  readonly payer?: Payer;
   /** That send's place in its tree. */
   readonly position?: Position;
   readonly dialect: Dialect;

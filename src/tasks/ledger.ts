@@ -188,8 +188,7 @@ export class Ledger {
     const settings = this.#agents().get(name);
     if (!settings || event.taskId === undefined || event.kind === 'error') return;
     const source = sourceOf(settings, origin);
-    const starts = origin.call?.sentAt !== undefined;
-    const observation = { ...observationOf(event, source), starts, payer: starts ? origin.call?.payer : undefined };
+    const observation = { ...observationOf(event, source), starts: origin.call?.sentAt !== undefined };
     const transaction = await this.#tryRead(name, event.taskId);
     if (!transaction) return this.#deps.recorder.defer(settings, observation);
     // A webhook gets a task's updates in order, so each follows the state that is known.

@@ -5,7 +5,6 @@ import type { Caller } from '../model/caller.js';
 import type { Position } from '../model/lineage.js';
 import type { TaskScope } from '../model/task-scope.js';
 import type { TaskState } from '../model/task-state.js';
-import type { Payer } from '../model/usage.js';
 import type { TaskAddress } from './address.js';
 import type { Via } from './lifecycle/records.js';
 
@@ -42,8 +41,6 @@ export interface EventOrigin {
     /** Set when the call was a send that started the task. */
     readonly sentAt?: number;
     readonly position?: Position;
-    /** Who that send was charged to. */
-    readonly payer?: Payer;
   };
 }
 

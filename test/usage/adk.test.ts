@@ -8,7 +8,11 @@ it("counts a real ADK agent's tokens as it reported them", async () => {
   const usageMetadata = { promptTokenCount: 11, candidatesTokenCount: 7, thoughtsTokenCount: 3, totalTokenCount: 21 };
   class Canned extends BaseLlm {
     async *generateContentAsync() {
-      yield { content: { role: 'model', parts: [{ text: 'Sun' }] }, partial: true, usageMetadata: { promptTokenCount: 11 } };
+      yield {
+        content: { role: 'model', parts: [{ text: 'Sun' }] },
+        partial: true,
+        usageMetadata: { promptTokenCount: 11 },
+      };
       yield { content: { role: 'model', parts: [{ text: 'Sunny.' }] }, turnComplete: true, usageMetadata };
     }
   }

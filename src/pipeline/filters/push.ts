@@ -23,7 +23,6 @@ export const pushFilter: FilterFactory = (context) => {
           trace: context.task?.origin ?? trace,
           caller: identity.caller,
           position: context.lineage?.position,
-          payer: context.lineage?.root,
           access: accessRecord(identity, accessOf(context)),
           pollable: isPollable(context),
           scope: scopeOf(context),

@@ -4,7 +4,7 @@ import type { Observation } from './observation.js';
 import type { TaskRecord } from './records.js';
 import { addReports, NO_SPEND, plus, spendOf } from './tally.js';
 
-/** `sender` is for a task that a notification shows before the reply to its send does. */
+/** `sender` is for a direct message, and for a task whose record does not say. */
 export function payerOf(task: TaskRecord | undefined, sender?: Payer): Payer {
   return task?.lineage?.root ?? sender ?? { name: task?.ownerName };
 }

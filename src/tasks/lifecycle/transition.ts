@@ -1,5 +1,4 @@
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../../model/task-state.js';
-import type { Payer } from '../../model/usage.js';
 import type { Observation } from './observation.js';
 import { isRunning, type Lifecycle, type Liveness, type Transition, transitionCount } from './records.js';
 import { minWriteInterval, silenceTimeout, stuckTime, type Timing } from './schedule.js';
@@ -17,8 +16,6 @@ export interface TaskMetrics {
   readonly abandoned?: boolean;
   /** Set where the task's record may be gone by the time this is counted. */
   readonly release?: string;
-  /** Set where the record does not say yet. */
-  readonly payer?: Payer;
 }
 
 export interface Advance {

@@ -174,8 +174,7 @@ function updateFor(
 ): Update {
   transaction.select(seen.taskId, contextToWrite(agent, transaction, seen));
   const decide = () => {
-    let decision = applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
-    if (seen.payer && decision.metrics) decision = { ...decision, metrics: { ...decision.metrics, payer: seen.payer } };
+    const decision = applyObservation(transaction, seen, agent.tasks, transaction.hasContext);
     if (!usage || !(seen.usage || decision.task?.tally)) return decision;
     return withTokens(decision, seen, (report) => usage.price(agent.name, report));
   };

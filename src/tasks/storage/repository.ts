@@ -132,7 +132,7 @@ export class TaskRepository {
     const { started, moved, workedMs, finished, abandoned, release = task?.release } = counted;
     const { metrics } = this;
     if (started && task?.lifecycle?.startUnknown && Date.now() < this.lostAt + AFTER_LOSS_MS) return;
-    this.usage?.taskCounted(agent, payerOf(task, counted.payer), counted);
+    this.usage?.taskCounted(agent, payerOf(task), counted);
     if (started) metrics.taskStarted(agent, release);
     if (moved) metrics.taskMoved(agent, moved.from, moved.to, moved.ms / 1000, release);
     if (workedMs !== undefined) metrics.taskWorked(agent, workedMs / 1000, release);
