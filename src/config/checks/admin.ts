@@ -16,6 +16,12 @@ export function checkAdmin(config: unknown, report: Report): void {
     }
     if (isObject(entry) && Object.keys(entry).length === 0)
       return 'would admit every token; name an issuer, group or team';
+    return undefined;
+  }
+
+  /** Only a warning, since an error would stop the reload that removes an issuer. */
+  function unknownIssuer(entry: unknown): string | undefined {
+    if (entry === ADMIN_TOKEN) return undefined;
     if (issuers.length === 0) return 'no token can match this; add its issuer under `issuers`';
     const issuer = typeof entry === 'string' ? entry.split(':')[0] : at(entry, 'issuer');
     if (typeof issuer !== 'string' || issuers.includes(issuer)) return undefined;
@@ -26,7 +32,8 @@ export function checkAdmin(config: unknown, report: Report): void {
     const list = at(config, 'admin', key);
     for (const [index, entry] of Array.isArray(list) ? list.entries() : []) {
       const problem = problemOf(entry);
-      if (problem) report(['admin', key, index], problem);
+      const message = problem ?? unknownIssuer(entry);
+      if (message) report(['admin', key, index], message, problem ? 'error' : 'warning');
     }
   }
 }

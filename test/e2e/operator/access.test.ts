@@ -64,10 +64,16 @@ test("issuers' tokens read and act as the lists say", async () => {
   ]);
 });
 
-test.each([['billing'], [{}], ['admin.token'], ['nowhere:alice'], [{ issuer: 'nowhere' }]])(
-  'the operator %j is a mistake in the config',
-  async (entry) => expect(await site.reload({ ...base, admin: { operators: [entry] } })).toBe(false),
+test.each([['billing'], [{}], ['admin.token']])('the operator %j is a mistake in the config', async (entry) =>
+  expect(await site.reload({ ...base, admin: { operators: [entry] } })).toBe(false),
 );
+
+test("removing an operator's issuer is only warned of, and opens nothing", async () => {
+  const headers = bearer(await real.token('alice'));
+  expect(await site.reload({ ...base, issuers: {}, admin: { operators: ['real:alice'] } })).toBe(true);
+  expect(site.logs.some(({ level, problem }) => /admin.operators/.test(problem) && /warn|40/.test(level))).toBe(true);
+  expect([await rightsOf(headers), await rightsOf()].flat()).toEqual([401, 401, 401, 401]);
+});
 
 test('an action from another origin, or with anything but a JSON object, is refused', async () => {
   await withAdmin({});
