@@ -1,15 +1,5 @@
 import { type Command, Option } from 'commander';
-
-export interface SendOptions {
-  readonly token?: string;
-  readonly apiKey?: string;
-  readonly header?: readonly string[];
-  readonly task?: string;
-  readonly context?: string;
-  readonly binding?: 'jsonrpc' | 'rest' | 'grpc';
-  readonly stream: boolean;
-  readonly json?: boolean;
-}
+import type { SendOptions } from './options.js';
 
 const HELP = `
 Other users of a machine can see a command's arguments. To keep a secret out of them, use its variable, or write @FILE.

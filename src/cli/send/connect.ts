@@ -10,7 +10,7 @@ import {
 import { fetch as undiciFetch } from 'undici';
 import { messageOf } from '../../util/logger.js';
 import { outboundDispatcher } from '../../util/outbound-proxy.js';
-import type { SendOptions } from './command.js';
+import type { SendOptions } from './options.js';
 
 const BINDINGS = { jsonrpc: 'JSONRPC', rest: 'HTTP+JSON', grpc: 'GRPC' };
 const CARD_PATHS = ['.well-known/agent-card.json', '.well-known/agent.json'];

@@ -3,8 +3,8 @@ import { text as readAll } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { SendMessageRequest } from '@a2a-js/sdk';
 import { messageOf } from '../../util/logger.js';
-import type { SendOptions } from './command.js';
 import { CREDENTIAL_HINT, connect } from './connect.js';
+import type { SendOptions } from './options.js';
 import { harmless, Printer } from './printer.js';
 
 const POLL_MS = 1_000;
