@@ -23,7 +23,7 @@ describe.skipIf(!hasChromium)('the console in a browser', () => {
   beforeAll(async () => {
     browser = await startBrowser();
     // The demo's travel agent, which here works until the test lets it go on.
-    const demo = await sdkAgent(travel({ pause: () => once(work, 'done'), askWeather: async () => 'Sunny.' }));
+    const demo = await sdkAgent(travel({ pause: () => once(work, 'done'), ask: async () => ({ text: 'Sunny.' }) }));
     echo = await sdkAgent();
     const marked = await scriptedAgent(
       ({ result }) => result({ task: { id: MARKUP, contextId: MARKUP, status: { state: 'TASK_STATE_COMPLETED' } } }),
