@@ -33,7 +33,7 @@ export async function reload({ options, start, soleGateway, finishAll }) {
         { ...agent, card: { ...QUIET.card }, ...(nth === 0 && CHANGES[changed](agent, 100 + version)) },
       ]);
       const main = { ...config, defaults: { ...config.defaults, health: QUIET.health } };
-      if (cluster) return { ...main, agents: {}, discovery: cluster.serve(agents) };
+      if (cluster) return { ...main, agents: {}, discovery: cluster.serve(Object.entries(config.agents)) };
       if (source === 'main') return { ...main, agents: Object.fromEntries(agents) };
       for (let first = 0; first < agents.length; first += AGENTS_PER_FILE)
         saved.set(first, stringify({ agents: Object.fromEntries(agents.slice(first, first + AGENTS_PER_FILE)) }));
