@@ -59,7 +59,7 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       traces = await collector();
       const guardrail = await startGuardrail();
       cleanUp(guardrail.stop);
-      const store = sharedStore(await startRedis());
+      const store = { ...sharedStore(await startRedis()), maxSize: '1GiB' };
       const include = [`${folderWith({ 'team.yaml': '' })}/*.yaml`];
       function config({ url }) {
         const { consumers, agents } = fleet.config(url);
