@@ -55,7 +55,7 @@ async function signIn(sources: AdminSources, request: FastifyRequest, reply: Fas
   }
   if (token === undefined && !allow && !operators?.length) {
     // Whoever comes through a proxy is not on this machine.
-    const isOperator = !operators && !PROXY_HEADERS.some((name) => name in request.headers);
+    const isOperator = !operators && !isProxied(request, listen.host);
     if (onLoopback) return { name: '(local)', address, isOperator };
     throw new Denied(
       'The admin listener is not on loopback, so the API and console are off. Set admin.token or admin.allow.',
@@ -84,6 +84,13 @@ function isFromAnotherOrigin({ headers }: FastifyRequest): boolean {
   const { origin, host, 'sec-fetch-site': site } = headers;
   if (site !== undefined) return site !== 'same-origin' && site !== 'none';
   return origin !== undefined && !(URL.canParse(origin) && new URL(origin).host === host?.toLowerCase());
+}
+
+/** A proxy may add no header. nginx then speaks HTTP/1.0 by default, and a browser names the proxy in Origin. */
+function isProxied({ headers, raw }: FastifyRequest, listenHost: string): boolean {
+  const page = URL.parse(headers.origin ?? '');
+  if (page && !isLocalName(page.hostname, listenHost)) return true;
+  return raw.httpVersion === '1.0' || PROXY_HEADERS.some((name) => name in headers);
 }
 
 function isLoopback(address: string): boolean {

@@ -1,3 +1,5 @@
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { beforeAll, expect, test } from 'vitest';
 import { sdkAgent, sdkClient } from '../../support/agents.js';
 import { consumersNamed, keyOf } from '../../support/fleet.js';
@@ -31,6 +33,15 @@ test('an open loopback listener may act, but not through a proxy, nor with an em
   await withAdmin({});
   expect(await rightsOf()).toEqual([200, 200]);
   expect(await rightsOf({ 'x-forwarded-for': '192.0.2.1' })).toEqual([200, 403]);
+  // Behind a proxy that adds no header, a browser still names the page that it is on.
+  const onPage = (origin) => rightsOf({ origin, 'sec-fetch-site': 'same-origin' });
+  expect(await onPage('https://console.example')).toEqual([200, 403]);
+  expect(await onPage('http://localhost:1234')).toEqual([200, 200]);
+  // nginx adds none by default, but speaks HTTP/1.0.
+  const socket = connect(new URL(site.adminUrl).port, '127.0.0.1');
+  const head = 'Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: 2';
+  socket.write(`POST /api/callers/billing/block HTTP/1.0\r\n${head}\r\n\r\n{}`);
+  expect(await text(socket)).toMatch(/^HTTP\/1\.1 403/);
   await withAdmin({ operators: [] });
   expect(await rightsOf()).toEqual([200, 403]);
 });
