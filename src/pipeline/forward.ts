@@ -40,8 +40,10 @@ export async function forward(context: CallContext, filters: FilterChain): Promi
         trace,
       });
       const request = bytes === context.request.bytes ? context.request : await checkedAgain(context, bytes);
-      if (target instanceof Translation) return target.upstreamRequest(request, replica);
-      return { method: head.method, origin: target.origin, path: target.path, headers, body: bytes };
+      // A send's span id would let its caller add to its tree.
+      const secret = context.lineage && trace?.spanId;
+      if (target instanceof Translation) return { ...(await target.upstreamRequest(request, replica)), secret };
+      return { method: head.method, origin: target.origin, path: target.path, headers, body: bytes, secret };
     },
     onSent: () => filters.requestSent(),
   });

@@ -6,8 +6,6 @@ import { connectionOptions, HOP_BY_HOP } from './request-headers.js';
 import { targetOf } from './targets.js';
 
 const NEVER_RETURNED = new Set([...HOP_BY_HOP, 'alt-svc', 'content-length']);
-/** A send's span id would let its caller add to its tree, and tracing middleware echoes it in these. */
-const MAY_ECHO_SPAN = /trace|^server-timing$|b3|^request-(?:id|context)$/;
 const LISTS = ['vary', 'ratelimit', 'ratelimit-policy'];
 const INTERNAL_NAME = /^[^.]*$|\.(?:local|localhost|internal|svc|lan)\.?$/;
 
@@ -18,7 +16,8 @@ export function callerHeaders(context: CallContext, response: AgentResponse): Re
   const returned: ReplyHeaders = {};
   for (const name in headers) {
     if (NEVER_RETURNED.has(name) || hopOnly?.includes(name) || name.startsWith('access-control-')) continue;
-    if (MAY_ECHO_SPAN.test(name) && context.lineage?.isShownIn(String(headers[name]))) continue;
+    // A send's span id would let its caller add to its tree, and middleware echoes it under many names.
+    if (context.lineage?.isShownIn(String(headers[name]))) continue;
     const isLocation = name === 'location' || name === 'content-location';
     const value = isLocation ? publicLocation(String(headers[name]), context, response) : headers[name];
     if (value !== undefined) returned[name] = value;

@@ -52,7 +52,7 @@ export async function upstreamHeaders(context: CallContext) {
 
 /** Whether the caller's span id may be that of its own parent, which the next agent must not learn. */
 function showsLink({ head, services }: CallContext): boolean {
-  return hasToken(head.headers) || parentIdsOf(head.headers)?.some((id) => services.ledger.holdsLink(id)) === true;
+  return hasToken(head.headers) || parentIdsOf(head.headers)?.some((id) => services.ledger.mayBeLink(id)) === true;
 }
 
 /** Whether the agent is sent this header of the caller's. `hopOnly` is the call's `connectionOptions`. */

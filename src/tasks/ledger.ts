@@ -145,9 +145,9 @@ export class Ledger {
     return new SendLineage(this.#links, agent, caller, limits, parentIds);
   }
 
-  /** Whether the span id is that of a link which this gateway holds. */
-  holdsLink(id: string): boolean {
-    return this.#links.isLocal(id);
+  /** Whether the span id may be that of a link. On a shared store any may, since asking would cost a round trip. */
+  mayBeLink(id: string): boolean {
+    return this.#links.isShared || this.#links.isLocal(id);
   }
 
   /** Writes nothing. Rejects with TASK_NOT_FOUND or STORE_UNAVAILABLE. */

@@ -12,6 +12,8 @@ export interface UpstreamRequest {
   readonly timeoutMs?: number;
   /** Sent on a new connection, which is not kept. */
   readonly ownConnection?: boolean;
+  /** A trailer of the reply that repeats this text is dropped, unless it is part of the status. */
+  readonly secret?: string;
 }
 
 /**

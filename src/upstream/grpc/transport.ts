@@ -37,6 +37,7 @@ export class GrpcTransport implements Transport {
       signal,
       timeouts,
       /^(\d{1,8})m$/.exec(String(request.headers['grpc-timeout']))?.[1],
+      request.secret,
     );
     const start = this.#pool.withSession((session, release) => {
       try {
@@ -96,6 +97,7 @@ class GrpcResponse implements TransportResponse {
   readonly head: Promise<TransportResponse>;
   readonly #signal: AbortSignal;
   readonly #timeouts: Timeouts;
+  readonly #secret: string | undefined;
   readonly #unread = new ByteList();
   readonly #cursor = new FrameCursor();
   readonly #deadline: NodeJS.Timeout | undefined;
@@ -107,10 +109,11 @@ class GrpcResponse implements TransportResponse {
   #wake: (() => void) | undefined;
 
   /** The agent ends the call too after `deadlineMs`, and that must not count as its failure. */
-  constructor(signal: AbortSignal, timeouts: Timeouts, deadlineMs: string | undefined) {
+  constructor(signal: AbortSignal, timeouts: Timeouts, deadlineMs: string | undefined, secret: string | undefined) {
     if (deadlineMs) this.#deadline = setTimeout(() => this.fail(deadlineExceeded()), Number(deadlineMs));
     this.#signal = signal;
     this.#timeouts = timeouts;
+    this.#secret = secret;
     this.head = this.#changed().then(() => (this.status === 0 ? Promise.reject(this.#end?.error) : this));
     signal.addEventListener('abort', this.#onAbort);
   }
@@ -194,7 +197,7 @@ class GrpcResponse implements TransportResponse {
       return;
     }
     this.status ||= statusOf(trailers).httpStatus;
-    this.#unread.add(trailerFrame(trailers));
+    this.#unread.add(trailerFrame(withoutSecret(trailers, this.#secret)));
     this.#finish();
   }
 
@@ -232,4 +235,12 @@ class GrpcResponse implements TransportResponse {
 
 function withoutPseudoHeaders(headers: HeaderMap): HeaderMap {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !name.startsWith(':')));
+}
+
+function withoutSecret(trailers: HeaderMap, secret: string | undefined): HeaderMap {
+  if (secret === undefined) return trailers;
+  const kept = Object.entries(trailers).filter(
+    ([name, value]) => name.startsWith('grpc-') || !String(value).includes(secret),
+  );
+  return Object.fromEntries(kept);
 }

@@ -81,6 +81,25 @@ describe('a call in the dialect of its agent', () => {
     await expect.poll(() => gw.metric('requests_total', labels)).toBe(1);
   });
 
+  it.each(['after a message', 'alone'])("loses the trailers that echo a send's span id, %s", async (place) => {
+    script = ({ headers, start, stream, end }) => {
+      const spanId = headers.traceparent.split('-')[2];
+      if (place !== 'alone') {
+        start({ 'x-span': spanId });
+        stream.write(framed(field(1, task(`t${++count}`))));
+      }
+      end({
+        'grpc-status': place === 'alone' ? 9 : 0,
+        traceparent: headers.traceparent,
+        'x-id': spanId,
+        'x-late': 'a',
+      });
+    };
+    const { headers } = await client.call(`${V1}SendMessage`, framed(send('plain')), ALICE);
+    expect(headers).toMatchObject({ 'grpc-status': place === 'alone' ? '9' : '0', 'x-late': 'a' });
+    expect(JSON.stringify(headers)).not.toContain(agent.calls[0].headers.traceparent.split('-')[2]);
+  });
+
   it("is given the agent's own tenant, and no other", async () => {
     expect((await client.call(`${V1}SendMessage`, framed(send('shared/acme')), ALICE)).status).toBe('OK');
     const other = await client.call(`${V1}SendMessage`, framed(send('shared/other')), ALICE);

@@ -29,6 +29,7 @@ export async function puppet() {
     if (!message) return result(tasks.get(id));
     function answer(text) {
       response.setHeader('traceresponse', request.headers.traceparent);
+      response.setHeader('x-correlation-id', spanOf(request.headers.traceparent));
       if (text === 'message') return result({ message: { messageId: 'm', role: 'ROLE_AGENT', parts: [{ text }] } });
       const task = { ...taskIn(text, message.taskId), metadata: { usage: { inputTokens: 10, outputTokens: 1 } } };
       tasks.set(task.id, task);

@@ -117,19 +117,17 @@ describe.each(Object.keys(SETUPS))('with %s', (setup) => {
     for (const { headers } of [first, second]) expect(await parentOfSend(copied(headers))).toBeUndefined();
   });
 
-  it("does not give a child's agent the link of its parent", async () => {
-    const root = await begin(one, 'a', as('alice').headers);
-    const { traceparent, tracestate } = root.headers;
-    const { result } = await send(other.agentUrl('b'), 'COMPLETED', asBot({ traceparent, tracestate }));
-    await answerTo(
-      other.agentUrl('b'),
-      'GetTask',
-      { id: result.task.id },
-      { headers: asBot({ traceparent, tracestate }) },
-    );
-    expect(JSON.stringify(agent.calls().slice(-2))).not.toContain(spanOf(traceparent));
-    await root.end('COMPLETED');
-  });
+  it.each(Object.keys(STYLES))(
+    "does not give a child's agent the link of a parent that passes on %s",
+    async (style) => {
+      const root = await begin(one, 'a', as('alice').headers);
+      const headers = asBot(STYLES[style](root.headers));
+      const { result } = await send(other.agentUrl('b'), 'COMPLETED', headers);
+      await answerTo(other.agentUrl('b'), 'GetTask', { id: result.task.id }, { headers });
+      await root.end('COMPLETED');
+      expect(JSON.stringify(agent.calls().slice(-2))).not.toContain(spanOf(root.headers.traceparent));
+    },
+  );
 });
 
 it('links over every dialect, gRPC and MCP', async () => {
