@@ -1,6 +1,8 @@
 import pLimit from 'p-limit';
 import { Refusal } from '../../model/refusal.js';
 import { addressOf } from '../../tasks/address.js';
+import { isOpen } from '../../tasks/lifecycle/records.js';
+import { sendsOf } from '../../tasks/lineage/links.js';
 import { subtreeOf } from '../../tasks/lineage/tree.js';
 import { messageOf } from '../../util/logger.js';
 import type { Cancellation, CancelResult } from '../api/action-schemas.js';
@@ -47,12 +49,24 @@ export async function cancelAll(sources: AdminSources, top: TaskRef, descendants
       levels[depth].push({ agent: task.agent, id: task.id });
     }
     if (levels.length === 0) return { results: [...results.values()], partial: tree.isPartial };
+    if (node) {
+      // A canceled task's link ends, so an agent that works on would start a new tree. The cancels go out regardless.
+      const found = await Promise.all(levels.flat().map((task) => limit(openSendsOf, sources, task)));
+      await sources.overrides.stop(node, found.flat()).catch((error) => {
+        sources.log.warn({ problem: messageOf(error) }, "a canceled tree's sends were not stored");
+      });
+    }
     for (const level of Object.values(levels)) {
       for (const result of await Promise.all(level.map((task) => limit(cancelOne, task))))
         results.set(keyOf(result), result);
     }
   }
   return { results: [...results.values()], partial: true };
+}
+
+async function openSendsOf({ ledger }: AdminSources, { agent, id }: TaskRef): Promise<string[]> {
+  const task = await ledger.record(agent, id).catch(() => undefined);
+  return task?.lineage && isOpen(task.lifecycle) ? sendsOf(task.lineage) : [];
 }
 
 async function cancel({ ledger, cancelTask }: AdminSources, { agent, id }: TaskRef): Promise<Outcome> {

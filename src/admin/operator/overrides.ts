@@ -4,6 +4,8 @@ import type { Block, Drain } from '../api/action-schemas.js';
 
 /** Of each kind. */
 export const MAX_OVERRIDES = 1_000;
+/** Of one canceled tree. Each gateway holds them all in memory. */
+const MAX_STOPPED_SENDS = 200;
 const REVISION = 'revision';
 
 /** `callerId` is the stored id, which outlasts the renaming of an issuer. */
@@ -15,8 +17,8 @@ const keyOf = (kind: string, ...names: string[]) => `${kind}/${hash('sha256', JS
 export class Overrides {
   blocks: readonly StoredBlock[] = [];
   drains: readonly Drain[] = [];
-  /** The nodes at the top of the latest canceled trees. */
-  stops: readonly { readonly node: string; readonly at: number }[] = [];
+  /** The nodes at the top of the latest canceled trees, and the sends that were open in each. */
+  stops: readonly { readonly node: string; readonly at: number; readonly sends?: readonly string[] }[] = [];
   /** Unset until the store has been read. */
   #revision: string | undefined;
   #refreshed: Promise<unknown> = Promise.resolve();
@@ -52,9 +54,12 @@ export class Overrides {
   }
 
   /** The oldest stops make room, since their trees have long ended. */
-  stop(node: string): Promise<void> {
-    const oldest = this.stops.slice(MAX_OVERRIDES - 1).map((it) => [keyOf('stop', it.node), undefined]);
-    return this.#set(keyOf('stop', node), { node, at: Date.now() }, Object.fromEntries(oldest));
+  stop(node: string, added: readonly string[] = []): Promise<void> {
+    const others = this.stops.filter((it) => it.node !== node);
+    const oldest = others.slice(MAX_OVERRIDES - 1).map((it) => [keyOf('stop', it.node), undefined]);
+    const known = this.stops.find((it) => it.node === node)?.sends ?? [];
+    const sends = [...new Set([...known, ...added])].slice(-MAX_STOPPED_SENDS);
+    return this.#set(keyOf('stop', node), { node, at: Date.now(), sends }, Object.fromEntries(oldest));
   }
 
   async #set(key: string, value: object | undefined, removals?: Record<string, undefined>): Promise<void> {

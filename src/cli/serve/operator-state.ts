@@ -26,7 +26,7 @@ export class OperatorState {
     this.#registry = registry;
     this.audit = new AuditLog(store, () => registry.current.settings.admin.auditRetention, log);
     this.overrides = new Overrides(store, () => {
-      ledger.stoppedNodes = new Set(this.overrides.stops.map(({ node }) => node));
+      ledger.stoppedNodes = new Set(this.overrides.stops.flatMap(({ node, sends = [] }) => [node, ...sends]));
       this.#changed();
     });
   }

@@ -15,10 +15,16 @@ export const lineageFilter: FilterFactory = (context) => {
   return parentIds && { onAdmit: () => requireWithinLimits(context, lineage) };
 };
 
-export async function requireWithinLimits({ route, services, stats }: CallContext, lineage: SendLineage) {
+export async function requireWithinLimits({ head, route, services, stats }: CallContext, lineage: SendLineage) {
   const ancestors = await lineage.findAncestors();
   stats.delegatedBy(lineage.parentAgent);
-  if (ancestors?.some(([, node]) => services.ledger.stoppedNodes.has(node))) {
+  const { stoppedNodes } = services.ledger;
+  const isStopped = (id: string) => stoppedNodes.has(id);
+  // The link of a canceled parent has ended, so it is known only by the id that the send shows.
+  if (
+    stoppedNodes.size > 0 &&
+    (ancestors?.some(([, node]) => isStopped(node)) || parentIdsOf(head.headers)?.some(isStopped))
+  ) {
     throw new Refusal(
       'DELEGATION_LIMIT',
       'An operator has canceled the request that this send is part of. End its work.',

@@ -5,7 +5,8 @@ import { as, consumersNamed, saying, sharedStore, sumOver, taskIn, times } from 
 import { gateway } from '../../support/gateway.js';
 import { rpc } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
-import { PUBLIC, puppet, send } from './agents.js';
+import { act } from '../operator/support.js';
+import { PUBLIC, puppet, STYLES, send } from './agents.js';
 
 /** Agents ping and pong call each other, `fanOut` times for each send, through gateways taken in turn. */
 async function loop(fanOut, config = {}, count = 1) {
@@ -60,6 +61,24 @@ it('refuses a send at once that would wait for the slots of its own ancestors', 
   expect((await send(gw.agentUrl('a'), 'COMPLETED', { ...as('bot').headers, traceparent })).verdict).toBe('OVERLOADED');
   for (const turn of agent.turns) turn.answer('COMPLETED');
   await roots;
+});
+
+it('refuses the late sends of agents that work on in a canceled tree', async () => {
+  const agent = await puppet();
+  const gw = await gateway({ agents: { a: { url: agent.url, ...PUBLIC } } });
+  const below = (nth, text, style = 'only traceparent') =>
+    send(gw.agentUrl('a'), text, STYLES[style](agent.turns[nth].headers));
+  const root = (await send(gw.agentUrl('a'), 'WORKING')).result.task.id;
+  await below(0, 'WORKING');
+  for (const id of agent.tasks.keys()) agent.tasks.set(id, taskIn('CANCELED', id));
+  await send(gw.agentUrl('a'), 'WORKING');
+  const cancel = async () => (await act(gw, `/tasks/a/${root}/cancel`, { descendants: true })).results;
+  expect(await cancel()).toMatchObject([{ result: 'canceled' }, { result: 'canceled' }]);
+  expect(await cancel()).toMatchObject([{ result: 'already_ended' }, { result: 'already_ended' }]);
+  await gw.restart();
+  expect((await below(0, 'COMPLETED')).verdict).toBe('DELEGATION_LIMIT');
+  expect((await below(1, 'COMPLETED', 'its own span')).verdict).toBe('DELEGATION_LIMIT');
+  expect((await below(2, 'COMPLETED')).verdict).toBe('ok');
 });
 
 it('drops the links of whoever keeps the most, when there are too many', () => {
