@@ -30,7 +30,8 @@ export function withTokens(
   if (!tally || !isNew)
     return { ...decision, task: task && tally !== old ? { ...task, tally } : task, ignored: reasons };
 
-  const payer = payerOf(task, observation.payer);
+  // A later send may be part of another tree than its task, and it was that tree's budget that admitted it.
+  const payer = (source.isSend && observation.payer) || payerOf(task, observation.payer);
   const charge = { ...plus(spend, charged ?? NO_SPEND, -1), id: writeId, at, payer, isFirst: !charged };
   return { ...decision, task: task && { ...task, tally: { ...tally, charged: spend } }, charge, ignored: reasons };
 }

@@ -118,9 +118,14 @@ export class SendLineage {
     this.#links.close(id, link, isKept ? keepMs : undefined);
   }
 
-  /** A send that continues its caller's own task stands where that task does. Anyone else's starts a tree. */
+  /**
+   * A send that continues its caller's own task stands where that task does. Anyone else's starts a tree, and so does
+   * one to a child that has ended, or its owner could spend the root's budget for as long as the record is kept.
+   */
   get #inherited(): TaskLineage | undefined {
     const { task } = this;
-    return task && (task.owner || undefined) === this.#caller?.id ? task.lineage : undefined;
+    const callerId = this.#caller?.id;
+    if (!task || (task.owner || undefined) !== callerId) return undefined;
+    return isOpen(task.lifecycle) || task.lineage?.root.id === callerId ? task.lineage : undefined;
   }
 }

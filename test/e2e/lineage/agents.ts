@@ -27,11 +27,11 @@ export async function puppet() {
   const agent = await scriptedAgent(({ json, request, response, result }) => {
     const { message, id } = json.params;
     if (!message) return result(tasks.get(id));
-    function answer(text) {
+    function answer(text, inputTokens = 10) {
       response.setHeader('traceresponse', request.headers.traceparent);
       response.setHeader('x-correlation-id', spanOf(request.headers.traceparent));
       if (text === 'message') return result({ message: { messageId: 'm', role: 'ROLE_AGENT', parts: [{ text }] } });
-      const task = { ...taskIn(text, message.taskId), metadata: { usage: { inputTokens: 10, outputTokens: 1 } } };
+      const task = { ...taskIn(text, message.taskId), metadata: { usage: { inputTokens, outputTokens: 1 } } };
       tasks.set(task.id, task);
       result({ task });
     }

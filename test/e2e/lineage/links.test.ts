@@ -156,6 +156,33 @@ it("charges a child to the root's team and budget, after a restart too", async (
   expect((await send(gw.agentUrl('b'), 'COMPLETED', asBot({}))).verdict).toBe('ok');
 });
 
+it('charges a send that continues a task to the tree that it is in, and to none that is over', async () => {
+  const agent = await puppet();
+  const gw = await gateway({
+    consumers: { ...consumers, bob: { apiKeys: [keyOf('bob')] } },
+    agents: agentsAt(agent.url),
+  });
+  await send(gw.agentUrl('a'), 'WORKING', as('alice').headers);
+  await send(gw.agentUrl('a'), 'WORKING', as('bob').headers);
+  const [alices, bobs] = agent.turns.map(({ headers }) => asBot(copied(headers)));
+  const taskId = (await send(gw.agentUrl('b'), 'INPUT_REQUIRED', alices)).result.task.id;
+  async function resume(headers, state, inputTokens) {
+    const nth = agent.turns.length;
+    const reply = send(gw.agentUrl('b'), 'wait', headers, { taskId });
+    (await vi.waitUntil(() => agent.turns[nth], { timeout: 20_000 })).answer(state, inputTokens);
+    expect((await reply).verdict).toBe('ok');
+  }
+  await resume(asBot({}), 'INPUT_REQUIRED', 110);
+  await resume(bobs, 'COMPLETED', 1110);
+  await resume(asBot({}), 'COMPLETED', 11_110);
+  const { rows } = await gw.admin('/api/usage?by=caller&agent=b');
+  expect(Object.fromEntries(rows.map((row) => [row.caller, row.inputTokens]))).toEqual({
+    alice: 110,
+    bob: 1000,
+    bot: 10_000,
+  });
+});
+
 it("keeps a send's span id from its caller's webhook", async () => {
   const [agent, webhook] = [await sdkAgent(), await server((_request, response) => response.end())];
   const gw = await gateway(({ url }) => ({
