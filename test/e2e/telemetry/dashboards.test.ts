@@ -72,7 +72,9 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
         agents.research.card = { refresh: '1s' };
         const defaults = { tasks: { followUp: '1s', stuckAfter: '1s' } };
         const overload = { maxBufferedBytes: '2MiB', maxEventLoopDelay: '0s' };
-        return { include, consumers, agents, defaults, store, overload, tracing: { endpoint: traces.url } };
+        // A field trip to two places makes three sends, so its last is refused.
+        const delegation = { maxCalls: 2 };
+        return { include, consumers, agents, defaults, store, overload, delegation, tracing: { endpoint: traces.url } };
       }
       gateways = [await gateway(config), await gateway(config)];
       server = await prometheus(gateways);
@@ -162,12 +164,12 @@ describe.skipIf(!program('prometheus') || !program('promtool') || !hasRedis)(
       expect(await server.api('label/__name__/values')).toEqual(expect.arrayContaining(used));
     });
 
-    it('raises one alert for the stuck tasks and one for the rejected config', async () => {
+    it('raises one alert for each agent with stuck tasks and one for the rejected config', async () => {
       const raised = async (name) =>
         (await server.api('alerts')).alerts.map(({ labels }) => labels).filter(({ alertname }) => alertname === name);
       await expect
-        .poll(() => raised('A2ATasksStuck'), PATIENCE)
-        .toMatchObject([{ agent: 'research', maintainer: 'insights' }]);
+        .poll(async () => (await raised('A2ATasksStuck')).sort((a, b) => a.agent.localeCompare(b.agent)), PATIENCE)
+        .toMatchObject([{ agent: 'research', maintainer: 'insights' }, { agent: 'travel' }, { agent: 'weather' }]);
       await expect
         .poll(() => raised('A2AReloadFailed'), PATIENCE)
         .toMatchObject([{ instance: new URL(gateways[1].adminUrl).host }]);
