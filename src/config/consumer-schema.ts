@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { filePath, scopes, secret, text, textAs } from './values.js';
 
-const MIN_KEY_LENGTH = 16;
+export const MIN_KEY_LENGTH = 16;
 
 export const apiKey = secret
   .refine(

@@ -1,5 +1,6 @@
 import { ADMIN_TOKEN } from '../../model/caller.js';
 import { isObject } from '../../util/json.js';
+import { MIN_KEY_LENGTH } from '../consumer-schema.js';
 import type { Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
 
@@ -9,7 +10,11 @@ export function checkAdmin(config: unknown, report: Report): void {
 
   function problemOf(entry: unknown): string | undefined {
     if (entry === ADMIN_TOKEN) {
-      return at(config, 'admin', 'token') === undefined ? 'admin.token is not set; set it, or remove this' : undefined;
+      const token = at(config, 'admin', 'token');
+      if (token === undefined) return 'admin.token is not set; set it, or remove this';
+      return [...String(token)].length < MIN_KEY_LENGTH
+        ? `admin.token has under ${MIN_KEY_LENGTH} characters, so it can be guessed; set a longer one`
+        : undefined;
     }
     if (typeof entry === 'string' && !entry.includes(':')) {
       return `write "issuer:subject", ${ADMIN_TOKEN}, or a mapping such as { group: sre }; a consumer cannot sign in`;

@@ -79,6 +79,11 @@ test.each([['billing'], [{}], ['admin.token']])('the operator %j is a mistake in
   expect(await site.reload({ ...base, admin: { operators: [entry] } })).toBe(false),
 );
 
+test('a token that can be guessed may read, but cannot be an operator', async () => {
+  expect(await site.reload({ ...base, admin: { token: 'short', operators: ['admin.token'] } })).toBe(false);
+  expect(await site.reload({ ...base, admin: { token: 'short' } })).toBe(true);
+});
+
 test("removing an operator's issuer is only warned of, and opens nothing", async () => {
   const headers = bearer(await real.token('alice'));
   expect(await site.reload({ ...base, issuers: {}, admin: { operators: ['real:alice'] } })).toBe(true);
