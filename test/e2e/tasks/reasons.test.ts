@@ -51,7 +51,7 @@ describe("a failed task's reason", () => {
     async (state) => {
       const [id, reason] = [`plain-${state}`, `Quota of ${state} is used up`];
       await run('plain', id, state, reason);
-      expect(await gw.admin(`/api/tasks/plain/${id}?reason=stored`)).not.toHaveProperty('reason');
+      expect(await gw.admin(`/api/tasks/plain/${id}?reason=none`)).not.toHaveProperty('reason');
       expect(questions(id)).toBe(0);
       expect(await gw.admin(`/api/tasks/plain/${id}`)).toMatchObject({ reason });
       expect(everythingKept()).not.toContain(reason);
@@ -73,7 +73,7 @@ describe("a failed task's reason", () => {
   it('is kept from a follow-up too, cut to size', async () => {
     await send('keeps', { ...saying('silent'), ...AT_ONCE });
     agent.finish('silent', 'FAILED', 'x'.repeat(5000));
-    await eventually(async () => (await gw.admin('/api/tasks/keeps/silent?reason=stored')).reason).toBe(
+    await eventually(async () => (await gw.admin('/api/tasks/keeps/silent?reason=none')).reason).toBe(
       'x'.repeat(1024),
     );
   });
@@ -104,7 +104,7 @@ it.skipIf(!hasChromium)(
     agent.isFailing = false;
     await page.getByRole('button', { name: 'Ask again' }).click();
     await textsOf(page, '.notice .reason').toEqual([reason]);
-    for (const _ of [1, 2]) await page.waitForResponse(/reason=stored/);
+    for (const _ of [1, 2]) await page.waitForResponse(/reason=none/);
     expect(questions('watched')).toBe(2);
   },
   180_000,
