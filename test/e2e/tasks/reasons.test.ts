@@ -51,7 +51,7 @@ describe("a failed task's reason", () => {
     async (state) => {
       const [id, reason] = [`plain-${state}`, `Quota of ${state} is used up`];
       await run('plain', id, state, reason);
-      expect(await gw.admin(`/api/tasks/plain/${id}?reason=none`)).not.toHaveProperty('reason');
+      expect(await gw.admin(`/api/tasks/plain/${id}?reason=stored`)).not.toHaveProperty('reason');
       expect(questions(id)).toBe(0);
       expect(await gw.admin(`/api/tasks/plain/${id}`)).toMatchObject({ reason });
       expect(everythingKept()).not.toContain(reason);
@@ -73,7 +73,7 @@ describe("a failed task's reason", () => {
   it('is kept from a follow-up too, cut to size', async () => {
     await send('keeps', { ...saying('silent'), ...AT_ONCE });
     agent.finish('silent', 'FAILED', 'x'.repeat(5000));
-    await eventually(async () => (await gw.admin('/api/tasks/keeps/silent?reason=none')).reason).toBe(
+    await eventually(async () => (await gw.admin('/api/tasks/keeps/silent?reason=stored')).reason).toBe(
       'x'.repeat(1024),
     );
   });
