@@ -86,7 +86,14 @@ export async function scriptedAgent(handler, card = {}, options = {}) {
     if (!body) return;
     const json = await new Response(body).json().catch(() => undefined);
     const result = (value) => sendJson(response, { jsonrpc: '2.0', id: json.id, result: value });
-    await handler({ request, response, body, json, result });
+    try {
+      await handler({ request, response, body, json, result });
+    } catch (error) {
+      // A probe can come at any time, and most scripts expect only their test's own calls.
+      if (!isProbe(request)) throw error;
+      if (response.headersSent) response.destroy();
+      else sendJson(response, { jsonrpc: '2.0', id: json?.id, error: { code: -32001, message: 'Task not found' } });
+    }
   }, options);
   return { ...running, calls: () => callsTo(running) };
 }

@@ -9,6 +9,7 @@ const MARK = 'invented';
 
 /** Answers with a state, a kind of event and an error code that no version of A2A has. */
 function inventive({ json, response, result }) {
+  if (json.method === 'GetTask') return result({ id: json.params.id, status: { state: MARK } });
   const word = json.params.message.parts[0].text;
   const task = { id: `${json.method}-${word}`, contextId: word, status: { state: word } };
   if (json.method !== 'SendStreamingMessage') return result({ task });
