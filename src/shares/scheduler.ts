@@ -88,7 +88,8 @@ export class Scheduler {
       signal?.addEventListener('abort', resume);
       const queue = this.#queues.get(usage) ?? [];
       this.#queues.set(usage, queue);
-      queue.push({ since: now, laterMs, resume });
+      // The many equal callers of a busy agent would fall behind if a turn started only one of their calls.
+      queue.push({ since: now, laterMs: usage.caller.load(now) > HEAVY_LOAD ? laterMs : 0, resume });
       if (!this.#isRunning) void this.#run();
     });
   }
