@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=./gateway.schema.json
 #
-# An example config for a2a-gateway. Only `agents` is required; docs/configuration.md lists every key.
+# An example config for a2a-gateway. Only `agents` is required; docs/reference/configuration.md lists every key.
 #   a2a-gateway check --config example.yaml     finds mistakes, offline
 #   a2a-gateway doctor --config example.yaml    contacts what the file names
 # ${NAME} and ${NAME:-default} are read from the environment. Relative paths start at this file's folder.

@@ -5,7 +5,7 @@ import { DIALECTS } from '../../src/a2a/dialects.js';
 import { REASONS, Refusal } from '../../src/model/refusal.js';
 
 it('documents every refusal with the status and code that callers get', () => {
-  const rows = readFileSync('docs/proxy.md', 'utf8').matchAll(/^\| `([A-Z_]+)` \| (\d+) \| (-\d+)? ?\|/gm);
+  const rows = readFileSync('docs/reference/proxy.md', 'utf8').matchAll(/^\| `([A-Z_]+)` \| (\d+) \| (-\d+)? ?\|/gm);
   const documented = [...rows].map(([, reason, status, code = -32000]) => [reason, [Number(status), Number(code)]]);
   const actual = Object.keys(REASONS).map((reason) => {
     const replyTo = (dialect) =>

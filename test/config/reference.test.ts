@@ -52,7 +52,7 @@ const manualName = (key) =>
     .replace(/.*(GRANT|introspection)\.(?=client|assertion)/, 'CLIENT.')
     .replace(/^(allow|seeAllTasks|admin\.allow|admin\.operators)\[\]\./, 'allow.');
 
-test('docs/configuration.md lists every key with its default, and no other', () => {
+test('docs/reference/configuration.md lists every key with its default, and no other', () => {
   const { consumers, issuers, agents, defaults: _sameAsAgents, ...top } = jsonSchema.properties;
   const expected = [
     ...leaves({ properties: top }),
@@ -61,7 +61,9 @@ test('docs/configuration.md lists every key with its default, and no other', () 
     ...leaves(agents.additionalProperties),
   ].map(([key, fallback]) => `${manualName(key)}: ${fallback}`);
 
-  const tables = readFileSync('docs/configuration.md', 'utf8').match(/^\| Key \| Default \|.*\n(?:\|.*\n)+/gm);
+  const tables = readFileSync('docs/reference/configuration.md', 'utf8').match(
+    /^\| Key \| Default \|.*\n(?:\|.*\n)+/gm,
+  );
   const documented = [...tables.join('').matchAll(/^\| `(.+?)` \| (.+?) \|/gm)].map(
     ([, key, fallback]) => `${key}: ${fallback}`,
   );

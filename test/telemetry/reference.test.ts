@@ -16,7 +16,7 @@ import { ATTRIBUTE } from '../../src/telemetry/tracing/attributes.js';
 import { ALERTS, DASHBOARDS } from '../support/dashboards.js';
 import { arrivalAt } from './harness.js';
 
-const PAGE = readFileSync('docs/observability.md', 'utf8');
+const PAGE = readFileSync('docs/reference/observability.md', 'utf8');
 
 /** The rows of every table whose first column has this heading, as lists of cells. */
 function rowsUnder(heading) {
@@ -48,7 +48,7 @@ function logFields() {
   return fields;
 }
 
-describe('docs/observability.md', () => {
+describe('docs/reference/observability.md', () => {
   it('lists every metric, with its type and labels', () => {
     const defined = [...metricRows(AGENT_METRICS, 'agent'), ...metricRows(GATEWAY_METRICS)];
     expect(
