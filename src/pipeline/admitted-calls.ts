@@ -57,7 +57,7 @@ export class AdmittedCalls extends Slab<AdmittedCall> {
     const { security } = agent?.cards.current ?? (await agent?.cards.ensure().catch(() => undefined)) ?? card;
     const authenticator = agent
       ? agent.authenticatorFor(security)
-      : snapshot.authenticatorOfRemoved(route.agent.settings, security);
+      : snapshot.authenticatorOf(route.agent.settings, security);
     const detail = await authenticator.revocation(identity, accessOf(admitted));
     if (detail)
       downstream.abort(new Refusal('CALLER_REVOKED', 'This caller is no longer admitted to this agent.', { detail }));

@@ -1,15 +1,10 @@
-import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import proxyAddress from '@fastify/proxy-addr';
 import pLimit from 'p-limit';
-import { statedDeclaration } from '../a2a/card/declaration.js';
-import { resolveSecurity } from '../a2a/card/security.js';
 import { type Authenticator, compileAuthenticator } from '../auth/authenticator.js';
-import { type CredentialLocations, credentialLocations, withKeysFound } from '../auth/forwarding.js';
+import { withKeysFound } from '../auth/forwarding.js';
 import { Verifiers } from '../auth/verifiers/verifiers.js';
-import { AgentCards } from '../cards/agent-cards.js';
-import { DEFAULT_DECLARATION, type DefaultSecurity, defaultSecurityOf } from '../cards/downgrade-guard.js';
+import { type DefaultSecurity, defaultSecurityOf } from '../cards/downgrade-guard.js';
 import { loadSigner } from '../cards/signer.js';
 import type { AgentSettings, Settings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
@@ -17,31 +12,23 @@ import { compileLimits } from '../limits/limits.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
-import { specOf } from '../model/replica-spec.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Shares } from '../shares/shares.js';
-import { upstreamCredentials } from '../upstream/credentials.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
-import { Hosts } from '../upstream/hosts.js';
-import { type Replica, Upstream } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/upstream.js';
 import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { describeChanges } from './changes.js';
+import { type FleetLocations, fleetLocations } from './credential-locations.js';
+import { KeyExpiry } from './key-expiry.js';
+import { PublicAgentLog } from './public-agents.js';
+import { type AgentRuntime, RuntimeFactory, retire } from './runtime.js';
 import type { ServedAgent, Snapshot } from './snapshot.js';
 import { MAIN_FILE } from './sources/claims.js';
 import { type Served, Sources } from './sources/sources.js';
 
 const CONCURRENT_FIRST_FETCHES = 128;
-/** A timer does not follow the wall clock, so a far expiry is approached in steps. */
-const MAX_EXPIRY_WAIT_MS = 60_000;
 
 type Stores = { readonly limits: LimitStore; readonly keyValues: KeyValueStore };
-
-/** An agent's connections and card, which a reload keeps for as long as their `fingerprint` is the same. */
-type AgentRuntime = Pick<ServedAgent, 'upstream' | 'credentials' | 'cards'> & {
-  readonly fingerprint: string;
-  /** What the credentials were made from. Their tokens outlive any other change. */
-  readonly grant: string;
-};
 
 interface RegistrySnapshot extends Snapshot {
   /** The main file alone. `settings` also holds every source's agents and consumers. */
@@ -57,13 +44,17 @@ export class AgentRegistry {
   readonly sources: Sources;
   readonly #inTurn = pLimit(CONCURRENT_FIRST_FETCHES);
   readonly #starting = new Set<Promise<unknown>>();
-  readonly #agentHosts = new Hosts();
+  readonly #keyExpiry = new KeyExpiry(
+    () => this.#snapshot?.verifiers.apiKeys.nextExpiry ?? Infinity,
+    () => {
+      // A call that is still being read is reviewed when it finds that its snapshot is not the current one.
+      this.#snapshot &&= { ...this.#snapshot };
+      this.onAccessChange();
+    },
+  );
   #snapshot: RegistrySnapshot | undefined;
-  /** `ofTeams` is unset unless a team's agent takes a key where no other does. */
-  #places: { readonly certain: CredentialLocations; readonly ofTeams?: CredentialLocations } | undefined;
-  #publicAgents = new Set<string>();
+  #locations: FleetLocations | undefined;
   #applying = 0;
-  #expiryTimer: NodeJS.Timeout | undefined;
   #stopped = false;
   /** Called when the agents or consumers that are served have changed. */
   onChange: () => void = () => {};
@@ -75,17 +66,25 @@ export class AgentRegistry {
   /** Asks a replica whose calls fail or hang whether it works. */
   probe: ((agent: ServedAgent, replica: Replica) => Promise<ProbeFailure | undefined>) | undefined;
 
-  readonly #stores: Stores;
-  readonly #shares: Shares;
-  readonly #metrics: MetricsSink;
+  readonly #limits: LimitStore;
   readonly #log: Logger;
+  readonly #runtimes: RuntimeFactory;
+  readonly #publicAgents: PublicAgentLog;
 
-  constructor(stores: Stores, shares: Shares, metrics: MetricsSink, log: Logger) {
-    this.#stores = stores;
-    this.#shares = shares;
-    this.#metrics = metrics;
+  constructor({ limits, keyValues }: Stores, shares: Shares, metrics: MetricsSink, log: Logger) {
+    this.#limits = limits;
     this.#log = log;
-    this.sources = new Sources(stores.keyValues, log, (...change) => this.#applySource(...change));
+    this.#publicAgents = new PublicAgentLog(log);
+    this.#runtimes = new RuntimeFactory({
+      keyValues,
+      shares,
+      metrics,
+      log,
+      signer: () => this.#snapshot?.signer,
+      boundGrpcPort: () => this.grpcPort,
+      onSecurityChange: (agent) => this.#securityChanged(agent),
+    });
+    this.sources = new Sources(keyValues, log, (...change) => this.#applySource(...change));
   }
 
   get current(): Snapshot {
@@ -115,10 +114,10 @@ export class AgentRegistry {
       signer,
       publicUrl: publicUrl === undefined ? undefined : new URL(publicUrl),
       trustsProxy: trustedProxies.length > 0 ? proxyAddress.compile(trustedProxies) : undefined,
-      authenticatorOfRemoved: this.#authenticators(verifiers),
+      authenticatorOf: cachedAuthenticators(verifiers, this.#log),
       credentialLocations: (request) => {
-        this.#places ??= this.#findPlaces();
-        const { certain, ofTeams } = this.#places;
+        this.#locations ??= this.#findLocations();
+        const { certain, ofTeams } = this.#locations;
         return ofTeams ? withKeysFound(certain, ofTeams, request, (key) => verifiers.apiKeys.has(key)) : certain;
       },
     };
@@ -147,10 +146,10 @@ export class AgentRegistry {
     const started = this.#swap({ ...next, settings }, [...(before?.runtimes.keys() ?? []), ...next.runtimes.keys()]);
     for (const warning of settings.warnings)
       this.#log.warn({ problem: warning }, 'the config has a name that matches nobody');
-    this.#watchExpiry();
+    this.#keyExpiry.watch();
     this.onAccessChange();
     await started.finally(() => this.#applying--);
-    this.#announcePublicAgents();
+    this.#publicAgents.logNew(this.current.agents.values());
   }
 
   /** Resolves once the card of every agent added so far has been tried. */
@@ -196,7 +195,7 @@ export class AgentRegistry {
     void runLogged(this.#log, 'starting agents', () => this.#swap(next, changed));
     const accessOf = (agent?: AgentSettings) => agent && { ...agent, url: undefined };
     if (!sameConsumers) {
-      this.#watchExpiry();
+      this.#keyExpiry.watch();
       this.onAccessChange();
     } else {
       for (const name of changed)
@@ -205,20 +204,22 @@ export class AgentRegistry {
   }
 
   #add(to: RegistrySnapshot, agent: AgentSettings): void {
-    const runtime = this.#runtimeOf(agent, to.main, to.defaultSecurity);
-    const authenticatorOf = to.authenticatorOfRemoved;
+    const { name } = agent;
+    const now = this.#snapshot;
+    const runtime = this.#runtimes.runtimeOf(agent, to, now?.runtimes.get(name), now?.agents.get(name)?.settings);
+    const { authenticatorOf } = to;
     const served: ServedAgent = {
-      name: agent.name,
+      name,
       settings: agent,
       upstream: runtime.upstream,
       credentials: runtime.credentials,
       cards: runtime.cards,
-      limits: compileLimits(agent, this.#stores.limits),
+      limits: compileLimits(agent, this.#limits),
       passthrough: compilePassthrough(agent.passthrough),
       authenticatorFor: (security) => authenticatorOf(agent, security),
     };
-    to.runtimes.set(agent.name, runtime);
-    to.agents.set(agent.name, served);
+    to.runtimes.set(name, runtime);
+    to.agents.set(name, served);
     if (agent.host) to.hosts.set(agent.host.toLowerCase(), served);
   }
 
@@ -226,11 +227,11 @@ export class AgentRegistry {
   #swap(next: RegistrySnapshot, touched: readonly string[]): Promise<unknown> {
     const before = this.#snapshot?.runtimes;
     this.#snapshot = next;
-    this.#places = undefined;
+    this.#locations = undefined;
     const starts = Array.from(new Set(touched), (name) => {
       const [old, runtime] = [before?.get(name), next.runtimes.get(name)];
       if (old && old !== runtime) retire(old);
-      this.#announceAuthenticator(name);
+      this.#publicAgents.noteChange(next.agents.get(name));
       if (!runtime) return undefined;
       if (runtime !== old) return this.#inTurn(() => this.#start(name, runtime));
       const { replicas } = runtime.upstream;
@@ -248,24 +249,6 @@ export class AgentRegistry {
     if (changes.length > 0) this.#log.info({ source, changes }, 'the config changed');
   }
 
-  /** A key's expiry ends its calls and webhooks, as its removal would. */
-  #watchExpiry(): void {
-    clearTimeout(this.#expiryTimer);
-    const at = this.#snapshot?.verifiers.apiKeys.nextExpiry ?? Infinity;
-    if (at === Infinity) return;
-    const check = () => {
-      if (Date.now() < at) {
-        this.#expiryTimer = setTimeout(check, Math.min(at - Date.now(), MAX_EXPIRY_WAIT_MS)).unref();
-        return;
-      }
-      // A call that is still being read is reviewed when it finds that its snapshot is not the current one.
-      this.#snapshot &&= { ...this.#snapshot };
-      this.#watchExpiry();
-      this.onAccessChange();
-    };
-    check();
-  }
-
   /** Whether the caller of an earlier call would be admitted now. Rejects while the agent's requirements are unknown. */
   async stillAdmits(name: string, record: AccessRecord): Promise<boolean> {
     const agent = this.#snapshot?.agents.get(name);
@@ -278,7 +261,7 @@ export class AgentRegistry {
 
   stop(): void {
     this.#stopped = true;
-    clearTimeout(this.#expiryTimer);
+    this.#keyExpiry.stop();
     if (!this.#snapshot) return;
     for (const runtime of this.#snapshot.runtimes.values()) retire(runtime);
     this.#snapshot = { ...this.#snapshot, runtimes: new Map() };
@@ -293,122 +276,31 @@ export class AgentRegistry {
     await runtime.cards.start();
   }
 
-  #runtimeOf(agent: AgentSettings, settings: Settings, defaultSecurity: DefaultSecurity): AgentRuntime {
-    const previous = this.#snapshot?.runtimes.get(agent.name);
-    const before = this.#snapshot?.agents.get(agent.name)?.settings;
-    // A load gives the very same object only while nothing that the agent depends on has changed.
-    if (previous && before === agent && !agent.source) return previous;
-    const fingerprint = defaultSecurity + fingerprintOf(agent, settings);
-    if (previous?.fingerprint === fingerprint && !hasMoved(before, agent)) return previous;
-    const [metrics, log] = [this.#metrics, this.#log];
-    const upstream = new Upstream(agent, this.#agentHosts, log, previous?.upstream);
-    const grant = JSON.stringify([
-      agent.auth,
-      agent.upstreamAuth,
-      typeof agent.upstreamAuth === 'object' && settings.issuers,
-    ]);
-    const credentials =
-      previous?.grant === grant ? previous.credentials : upstreamCredentials(agent, settings.issuers, log);
-    const cards = new AgentCards({
-      settings: agent,
-      defaultSecurity,
-      upstream,
-      credentials,
-      keyValues: this.#stores.keyValues,
-      share: this.#shares.own(agent.name),
-      metrics,
-      log,
-      publicUrl: settings.publicUrl,
-      grpcAddress:
-        settings.grpc && (() => settings.grpc?.publicAddress ?? { port: settings.grpc?.listen.port || this.grpcPort }),
-      grpcPort: () => settings.grpc?.listen.port || this.grpcPort,
-      previous: previous?.cards,
-      signer: () => this.#snapshot?.signer,
-      onSecurityChange: () => {
-        this.#places = undefined;
-        this.#announceAuthenticator(agent.name);
-        if (this.#applying === 0 && !agent.source) this.#announcePublicAgents();
-        this.onAccessChange(agent.name);
-      },
-    });
-    return { upstream, credentials, cards, fingerprint, grant };
+  #securityChanged({ name, source }: AgentSettings): void {
+    this.#locations = undefined;
+    this.#publicAgents.noteChange(this.#snapshot?.agents.get(name));
+    if (this.#applying === 0 && !source) this.#publicAgents.logNew(this.current.agents.values());
+    this.onAccessChange(name);
   }
 
-  /** Compiling an authenticator logs what is wrong with it, which should not wait for the first call. */
-  #announceAuthenticator(name: string): void {
-    const agent = this.#snapshot?.agents.get(name);
-    if (agent?.cards.current && !agent.authenticatorFor(agent.cards.current.security).isPublic)
-      this.#publicAgents.delete(name);
-  }
-
-  #announcePublicAgents(): void {
-    const isPublic = ({ cards, authenticatorFor }: ServedAgent) =>
-      cards.current && authenticatorFor(cards.current.security).isPublic;
-    const names = [...this.current.agents.values()].filter(isPublic).map(({ name }) => name);
-    const agents = names.filter((name) => !this.#publicAgents.has(name));
-    this.#publicAgents = new Set(names);
-    if (agents.length > 0) this.#log.info({ agents }, 'these agents are public: anyone may call them');
-  }
-
-  #authenticators(verifiers: Verifiers): Snapshot['authenticatorOfRemoved'] {
-    type Compiled = { security: DeclaredSecurity; hasKeys: boolean; authenticator: Authenticator };
-    const compiled = new WeakMap<AgentSettings, Compiled>();
-    return (agent, security) => {
-      const known = compiled.get(agent);
-      const hasKeys = verifiers.apiKeys.configured;
-      if (known?.security === security && known.hasKeys === hasKeys) return known.authenticator;
-      const authenticator = compileAuthenticator(agent, security, verifiers, this.#log);
-      compiled.set(agent, { security, hasKeys, authenticator });
-      return authenticator;
-    };
-  }
-
-  #findPlaces() {
-    const declaredBy = (isTeams: boolean) =>
-      [...this.current.agents.values()].flatMap(
-        (it) => (Boolean(it.settings.source) === isTeams && securityOf(it)) || [],
-      );
-    const declared = declaredBy(false);
-    // Consumers send their keys there whether or not any card has been read.
-    if (this.#snapshot?.defaultSecurity === 'always' || this.#snapshot?.verifiers.apiKeys.configured)
-      declared.push(resolveSecurity(DEFAULT_DECLARATION));
-    const [certain, ofTeams] = [credentialLocations(declared), credentialLocations(declaredBy(true))];
-    const hasMore = (where: keyof CredentialLocations) => [...ofTeams[where]].some((name) => !certain[where].has(name));
-    return { certain, ofTeams: hasMore('header') || hasMore('query') || hasMore('cookie') ? ofTeams : undefined };
+  #findLocations(): FleetLocations {
+    const { agents, verifiers } = this.current;
+    const usesDefault = this.#snapshot?.defaultSecurity === 'always' || verifiers.apiKeys.configured;
+    return fleetLocations([...agents.values()], usesDefault);
   }
 }
 
-/** The config can say where an agent's credentials go before its card has arrived. */
-function securityOf({ cards, settings }: ServedAgent): DeclaredSecurity | undefined {
-  return cards.current?.security ?? (settings.security && resolveSecurity(statedDeclaration(settings.security)));
-}
-
-/** Calls in flight keep their connections until they end. */
-function retire({ cards, upstream }: AgentRuntime): void {
-  cards.stop();
-  upstream.close().catch(() => {});
-}
-
-/** Whether a config names none of the URLs of before. That may be another program, for which the old card must not stand. */
-function hasMoved(before: AgentSettings | undefined, now: AgentSettings): boolean {
-  const [was, is] = [before?.url.map(specOf) ?? [], now.url.map(specOf)];
-  const isConfigured = is.length > 0 && is.every(({ id }) => id === undefined);
-  return isConfigured && !is.some(({ url }) => was.some((it) => it.url === url));
-}
-
-/** It leaves out the replicas, which change without a new runtime. */
-function fingerprintOf(agent: AgentSettings, { publicUrl, grpc, issuers }: Settings): string {
-  const usesIssuers = typeof agent.upstreamAuth === 'object';
-  const hash = createHash('sha256').update(
-    JSON.stringify([{ ...agent, url: undefined }, publicUrl, grpc, usesIssuers && issuers]),
-  );
-  for (const file of filesOfAgent(agent)) hash.update(readFileSync(file));
-  return hash.digest('base64');
-}
-
-function filesOfAgent({ tls, card }: AgentSettings): string[] {
-  const keysFile = card.trustedKeys !== undefined && /^https?:/i.test(card.trustedKeys) ? undefined : card.trustedKeys;
-  return [tls.ca, tls.cert, tls.key, card.file, keysFile].filter((file) => file !== undefined);
+function cachedAuthenticators(verifiers: Verifiers, log: Logger): Snapshot['authenticatorOf'] {
+  type Compiled = { security: DeclaredSecurity; hasKeys: boolean; authenticator: Authenticator };
+  const compiled = new WeakMap<AgentSettings, Compiled>();
+  return (agent, security) => {
+    const known = compiled.get(agent);
+    const hasKeys = verifiers.apiKeys.configured;
+    if (known?.security === security && known.hasKeys === hasKeys) return known.authenticator;
+    const authenticator = compileAuthenticator(agent, security, verifiers, log);
+    compiled.set(agent, { security, hasKeys, authenticator });
+    return authenticator;
+  };
 }
 
 /** Matches the paths that `passthrough` lists, in which `*` stands for anything. */

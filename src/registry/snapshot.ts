@@ -33,7 +33,8 @@ export interface Snapshot {
   readonly signer: CardSigner | undefined;
   /** Unset when no proxy is trusted. */
   readonly trustsProxy: ((address: string, hop: number) => boolean) | undefined;
-  authenticatorOfRemoved(agent: AgentSettings, security: DeclaredSecurity): Authenticator;
+  /** Also for an agent that this snapshot no longer has, whose calls may still be open. */
+  authenticatorOf(agent: AgentSettings, security: DeclaredSecurity): Authenticator;
   /** Where this request may hold a credential. */
   credentialLocations(request: Pick<RequestCredentials, 'headers' | 'query'>): CredentialLocations;
 }
