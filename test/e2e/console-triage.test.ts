@@ -188,9 +188,12 @@ describe.skipIf(!hasChromium)('finding what is wrong in the console', () => {
     const urlOf = async (starting) => (await starting).url;
     const agents = {
       sound: { url: config.agents.busy.url },
-      erring: { url: await urlOf(scriptedAgent((call) => answer(call, -32603))) },
-      modelless: { url: await urlOf(scriptedAgent((call) => answer(call, call.json.params.id ? -32001 : -32603))) },
-      hanging: { url: await urlOf(scriptedAgent(() => {})), timeouts: { connect: '1s', response: '300ms' } },
+      erring: { url: await urlOf(scriptedAgent((call) => answer(call, -32603), {}, { takesProbes: true })) },
+      modelless: { url: await urlOf(scriptedAgent((call) => answer(call, -32603))) },
+      hanging: {
+        url: await urlOf(scriptedAgent(() => {}, {}, { takesProbes: true })),
+        timeouts: { connect: '1s', response: '300ms' },
+      },
       cardless: { url: await urlOf(server((_request, response) => sendJson(response, {}, 404))) },
     };
     const own = await gatewayProcess({ agents });

@@ -48,7 +48,7 @@ export async function sdkAgent({ port, tls, behave, ...options } = {}) {
     turn.status('completed');
   }
 
-  const running = await server((request, response) => app(request, response), { port, tls });
+  const running = await server((request, response) => app(request, response), { port, tls, takesProbes: true });
   const grpc = options.bindings?.includes('grpc')
     ? await (await import('./grpc.js')).sdkGrpcServer(options.version, tls)
     : undefined;
@@ -73,6 +73,7 @@ export async function sdkAgent({ port, tls, behave, ...options } = {}) {
  * An agent on bare node:http. `handler({ request, response, body, json, result })` gets every request but those for
  * the card; `result(value)` answers a JSON-RPC call. `card` adds to a card that offers JSON-RPC at /rpc and HTTP+JSON
  * at /rest in 0.3 and 1.0, or is a function from the agent's URL to the whole card, called for each fetch.
+ * `options` are those of `server`.
  */
 export async function scriptedAgent(handler, card = {}, options = {}) {
   const running = await server(async (request, response) => {
@@ -86,14 +87,7 @@ export async function scriptedAgent(handler, card = {}, options = {}) {
     if (!body) return;
     const json = await new Response(body).json().catch(() => undefined);
     const result = (value) => sendJson(response, { jsonrpc: '2.0', id: json.id, result: value });
-    try {
-      await handler({ request, response, body, json, result });
-    } catch (error) {
-      // A probe can come at any time, and most scripts expect only their test's own calls.
-      if (!isProbe(request)) throw error;
-      if (response.headersSent) response.destroy();
-      else sendJson(response, { jsonrpc: '2.0', id: json?.id, error: { code: -32001, message: 'Task not found' } });
-    }
+    await handler({ request, response, body, json, result });
   }, options);
   return { ...running, calls: () => callsTo(running) };
 }
@@ -116,7 +110,4 @@ export function plainCard(url) {
 
 const isCardFetch = ({ method, url }) => method === 'GET' && url.startsWith('/.well-known/agent');
 
-export const isProbe = ({ headers }) => headers['user-agent'] === 'a2a-gateway probe';
-
-/** Without probes, which come whenever a busy machine delays an answer. */
-const callsTo = ({ requests }) => requests.filter((request) => !isCardFetch(request) && !isProbe(request));
+const callsTo = ({ requests }) => requests.filter((request) => !isCardFetch(request));

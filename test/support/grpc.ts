@@ -8,10 +8,9 @@ import * as server10 from '@a2a-js/sdk/server/grpc';
 import * as grpc from '@grpc/grpc-js';
 import * as client03 from 'a2a-sdk-v03/client/grpc';
 import * as server03 from 'a2a-sdk-v03/server/grpc';
-import { isProbe } from './agents.js';
 import { cleanUp } from './cleanup.js';
 import { gateway } from './gateway.js';
-import { freePort } from './http.js';
+import { freePort, isProbe } from './http.js';
 
 const SDKS = { '1.0': { ...client10, ...server10 }, 0.3: { ...client03, ...server03 } };
 
@@ -64,8 +63,9 @@ export async function sdkGrpcServer(version = '1.0', tls) {
   cleanUp(() => server.forceShutdown());
   const calls = [];
   const userBuilder = async (call) => {
-    calls.push(call);
-    return { isAuthenticated: false, userName: '', headers: call.metadata.getMap() };
+    const headers = call.metadata.getMap();
+    if (!isProbe({ headers })) calls.push(call);
+    return { isAuthenticated: false, userName: '', headers };
   };
   const { A2AService, grpcService } = SDKS[version];
   const serve = (requestHandler) => server.addService(A2AService, grpcService({ requestHandler, userBuilder }));
@@ -111,9 +111,10 @@ export function rawClient(port) {
 
 /**
  * A gRPC server on bare HTTP/2. `handler({ stream, headers, message, start, end })` gets each call but health checks,
- * which `health` answers with a serving status. `end(trailers)` follows `start(headers)` and any writes. `calls` leaves out probes.
+ * which `health` answers with a serving status. `end(trailers)` follows `start(headers)` and any writes.
+ * Probes are answered as by `server`, unless `takesProbes` is set. Other options are HTTP/2 settings.
  */
-export async function rawGrpcServer(handler, settings) {
+export async function rawGrpcServer(handler, { takesProbes = false, ...settings } = {}) {
   const calls = [];
   const sessions = [];
   const running = { calls, sessions, health: undefined };
@@ -133,8 +134,9 @@ export async function rawGrpcServer(handler, settings) {
     }
     if (stream.closed) return;
     const call = { stream, headers, message: Buffer.concat(chunks).subarray(5), start, end };
+    if (isProbe(call)) return takesProbes ? handler(call) : end({ 'grpc-status': grpc.status.NOT_FOUND });
     if (!headers[':path'].includes('Health')) {
-      if (!isProbe(call)) calls.push(call);
+      calls.push(call);
       return handler(call);
     }
     if (running.health === undefined) return end({ 'grpc-status': grpc.status.UNIMPLEMENTED });

@@ -1,3 +1,4 @@
+import { json } from 'node:stream/consumers';
 import { createParser } from 'eventsource-parser';
 import { listen } from '../../examples/servers.js';
 import { cleanUp } from './cleanup.js';
@@ -6,16 +7,29 @@ export { freePort } from '../../examples/servers.js';
 
 /**
  * A loopback server that ends with the test. `requests` holds `{ method, url, headers, rawHeaders, body, closed }` for
- * each request, where `body` is the text received so far. Options: `port`, `tls`.
+ * each request, where `body` is the text received so far. Options: `port`, `tls`, `takesProbes`.
+ *
+ * A gateway probes an agent whenever a busy machine delays an answer, so its probes are kept apart, in `probes`. They
+ * are answered as a sound agent would, and reach `handler` only with `takesProbes`.
  */
-export async function server(handler, options = {}) {
-  const requests = [];
+export async function server(handler, { takesProbes = false, ...options } = {}) {
+  const [requests, probes] = [[], []];
   const running = await listen((request, response) => {
-    requests.push(record(request, response));
-    handler(request, response);
+    (isProbe(request) ? probes : requests).push(record(request, response));
+    if (isProbe(request) && !takesProbes) void answerProbe(request, response);
+    else handler(request, response);
   }, options);
   cleanUp(running.stop);
-  return { ...running, requests };
+  return { ...running, requests, probes };
+}
+
+export const isProbe = ({ headers }) => headers['user-agent'] === 'a2a-gateway probe';
+
+async function answerProbe(request, response) {
+  const call = await json(request).catch(() => undefined);
+  const message = 'Task not found';
+  if (call) sendJson(response, { jsonrpc: '2.0', id: call.id, error: { code: -32001, message } });
+  else sendJson(response, { error: { code: 404, message } }, 404);
 }
 
 function record(request, response) {
@@ -43,8 +57,8 @@ function record(request, response) {
   return entry;
 }
 
-export function sendJson(response, json, status = 200) {
-  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(json));
+export function sendJson(response, value, status = 200) {
+  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
 }
 
 /** Sends a JSON-RPC request and resolves to the Response. A 1.0 method gets its version header. */

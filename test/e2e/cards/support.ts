@@ -1,6 +1,5 @@
 import { text } from 'node:stream/consumers';
 import { request } from 'undici';
-import { isProbe } from '../../support/agents.js';
 import { rpc, sendJson, server } from '../../support/http.js';
 
 export const API_KEY = 'billing-key-0123456789';
@@ -36,7 +35,6 @@ export async function agentWith(card, { path = '/.well-known/agent-card.json', .
     if (typeof answer === 'number') sendJson(response, {}, answer);
     else sendJson(response, answer);
   }, options);
-  const calls = () =>
-    agent.requests.filter((it) => !isForCard(it) && !isProbe(it)).map(({ method, url }) => `${method} ${url}`);
+  const calls = () => agent.requests.filter((it) => !isForCard(it)).map(({ method, url }) => `${method} ${url}`);
   return Object.assign(agent, { card, calls });
 }

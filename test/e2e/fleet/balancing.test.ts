@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { API_KEY_SECURITY, isProbe, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
+import { API_KEY_SECURITY, plainCard, scriptedAgent, sdkAgent } from '../../support/agents.js';
 import { answerTo, as, consumersNamed, saying, tally, taskIn, times } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { sendJson, server } from '../../support/http.js';
@@ -12,8 +12,8 @@ const sound = (call) =>
   call.json?.method.match(/send/i) ? call.result({ task: taskIn('COMPLETED') }) : rpcError(call, -32001);
 
 /** A replica that does as its `behave` says, which a test may replace. */
-async function replica(behave = sound, card?) {
-  const agent = await scriptedAgent((call) => agent.behave(call), card);
+async function replica(behave = sound, card?, takesProbes = true) {
+  const agent = await scriptedAgent((call) => agent.behave(call), card, { takesProbes });
   return Object.assign(agent, { behave });
 }
 
@@ -33,7 +33,6 @@ async function front(replicas, settings = {}, config = {}) {
 }
 
 const sendsTo = (agent) => agent.calls().filter(({ body }) => /"(SendMessage|message\/send)"/.test(body)).length;
-const probesOf = (agent) => agent.requests.filter(isProbe);
 const PATIENCE = { timeout: 20_000 };
 
 async function inTurn(count, act) {
@@ -70,7 +69,7 @@ test('one caller cannot eject a replica of an agent that answers unknown tasks w
   const { contextId } = (await answerTo(gw.agentUrl('a'), 'SendMessage', saying('hi'))).result.task;
   await send();
   await inTurn(3, () => call('SendMessage', saying('crash', { contextId })));
-  await expect.poll(() => replicas.every((it) => probesOf(it).length > 0)).toBe(true);
+  await expect.poll(() => replicas.every((it) => it.probes.length > 0)).toBe(true);
   const before = replicas.map(sendsTo);
   await expect.poll(async () => (await send()) && replicas.every((it, nth) => sendsTo(it) > before[nth])).toBe(true);
   expect(await ups()).toEqual([1, 1]);
@@ -99,7 +98,7 @@ test('an ejected replica gets probes and no calls, but the last one still gets c
   await inTurn(8, send);
   await expect.poll(ups).toEqual([0, 1]);
   const sent = sendsTo(first);
-  await expect.poll(() => probesOf(first).length, PATIENCE).toBeGreaterThan(1);
+  await expect.poll(() => first.probes.length, PATIENCE).toBeGreaterThan(1);
   expect(tally(await inTurn(6, send))).toEqual({ ok: 6 });
   expect(sendsTo(first)).toBe(sent);
 
@@ -135,7 +134,7 @@ test('a caller who makes replicas crash, drop connections or time out has none e
   const replicas = await times(2, () => replica(fragile));
   const { gw, send, ups } = await front(replicas, { timeouts: { response: '1s' } });
   for (const text of ['crash', 'drop', 'stall']) expect(await times(12, () => send(text))).not.toContain('ok');
-  await expect.poll(() => replicas.every((it) => probesOf(it).length > 0)).toBe(true);
+  await expect.poll(() => replicas.every((it) => it.probes.length > 0)).toBe(true);
   const before = replicas.map(sendsTo);
   await expect.poll(async () => (await send()) && replicas.every((it, nth) => sendsTo(it) > before[nth])).toBe(true);
   expect(await ups()).toEqual([1, 1]);
@@ -159,7 +158,7 @@ test('an agent that fails every send of its only caller is down, though it passe
   const agent = await replica((call) => (call.json.method === 'GetTask' ? sound(call) : rpcError(call, -32603)));
   const { gw, send, ups } = await front([agent]);
   expect(tally(await inTurn(8, send))).toEqual({ '-32603': 8 });
-  await expect.poll(() => probesOf(agent).length).toBeGreaterThan(0);
+  await expect.poll(() => agent.probes.length).toBeGreaterThan(0);
   await expect.poll(ups).toEqual([0]);
   const problems = [{ message: expect.stringContaining('sends in a row, the last with error -32603') }];
   expect(await gw.admin('/api/agents/a')).toMatchObject({ health: 'down', problems });
@@ -171,11 +170,15 @@ test('an agent that fails every send of its only caller is down, though it passe
 test('a read is sent again once when its connection was closed, and a send never is', async () => {
   const used = new WeakSet();
   // As when an idle timeout crosses a request on the wire.
-  const agent = await replica((call) => {
-    if (used.has(call.request.socket)) return call.request.socket.destroy();
-    used.add(call.request.socket);
-    call.result(call.json.method === 'GetTask' ? taskIn('COMPLETED', 't') : { task: taskIn('COMPLETED') });
-  });
+  const agent = await replica(
+    (call) => {
+      if (used.has(call.request.socket)) return call.request.socket.destroy();
+      used.add(call.request.socket);
+      call.result(call.json.method === 'GetTask' ? taskIn('COMPLETED', 't') : { task: taskIn('COMPLETED') });
+    },
+    {},
+    false,
+  );
   const { call, send } = await front([agent], { timeouts: { keepAlive: '1m' } });
   expect(tally(await inTurn(8, () => call('GetTask', { id: 't' })))).toEqual({ ok: 8 });
   expect(agent.calls().length).toBeGreaterThan(8);
@@ -190,13 +193,17 @@ test('a read is sent again once when its connection was closed, and a send never
 test('by default no connection is used after 2 s of rest, and timeouts.keepAlive keeps it longer', async () => {
   const agents = await times(2, async () => {
     const seen = new WeakSet();
-    const agent = await replica((call) => {
-      // With no hint of its timeout, as many servers give none.
-      call.response.setHeader('connection', 'keep-alive');
-      agent.reused = seen.has(call.request.socket);
-      seen.add(call.request.socket);
-      sound(call);
-    });
+    const agent = await replica(
+      (call) => {
+        // With no hint of its timeout, as many servers give none.
+        call.response.setHeader('connection', 'keep-alive');
+        agent.reused = seen.has(call.request.socket);
+        seen.add(call.request.socket);
+        sound(call);
+      },
+      {},
+      false,
+    );
     return agent;
   });
   const fronts = [await front([agents[0]]), await front([agents[1]], { timeouts: { keepAlive: '1m' } })];

@@ -34,7 +34,10 @@ it('reaches a gRPC agent through the outbound proxy', async () => {
 });
 
 it('ejects a replica whose gRPC calls fail, though it passes its health check', async () => {
-  const [bad, good] = [await rawGrpcServer(({ end }) => end({ 'grpc-status': 14 })), await rawGrpcServer(answer)];
+  const [bad, good] = [
+    await rawGrpcServer(({ end }) => end({ 'grpc-status': 14 }), { takesProbes: true }),
+    await rawGrpcServer(answer),
+  ];
   const gw = await grpcGateway({ agents: { echo: { url: [await replicaOf(bad), await replicaOf(good)] } } });
   const raw = rawClient(gw.grpcPort);
   async function tenInARow() {

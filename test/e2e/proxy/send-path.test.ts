@@ -40,6 +40,7 @@ test("passthrough requests and a list's fetches count against a replica's health
     ({ json, request, result }) =>
       json?.method === 'SendMessage' ? result({ task: task('TASK_STATE_COMPLETED') }) : request.socket.destroy(),
     { ...OWNED, passthrough: ['/files/*'], health: { interval: '1h' } },
+    { takesProbes: true },
   );
   const isHealthy = async () => (await gw.admin('/api/agents/a')).replicas[0].healthy;
   await rpc(url, 'SendMessage', HELLO, { headers: KEY });

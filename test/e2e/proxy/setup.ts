@@ -19,8 +19,8 @@ export const event = (result, end = '\n\n') => `data: ${JSON.stringify({ jsonrpc
 export const openStream = (response) => response.writeHead(200, { 'content-type': 'text/event-stream' });
 
 /** A gateway before one scripted agent, which it serves at `url`. */
-export async function proxied(handler, settings = {}, { card, ...config } = {}) {
-  const agent = await scriptedAgent(handler, card);
+export async function proxied(handler, settings = {}, { card, takesProbes, ...config } = {}) {
+  const agent = await scriptedAgent(handler, card, { takesProbes });
   const gw = await gateway({
     consumers: { app: { apiKeys: [KEY['x-api-key']] } },
     ...config,

@@ -13,14 +13,11 @@ test.skipIf(!program('prometheus'))(
   { timeout: 100_000 },
   async () => {
     const internalError = { jsonrpc: '2.0', id: 1, error: { code: -32603, message: 'Internal error' } };
-    const notFound = { ...internalError, error: { code: -32001, message: 'Task not found' } };
     const agents = {
-      erring: await scriptedAgent(({ response }) => sendJson(response, internalError)),
+      erring: await scriptedAgent(({ response }) => sendJson(response, internalError), {}, { takesProbes: true }),
       // As with a model provider that is down: its task store answers the gateway's probes.
-      modelless: await scriptedAgent(({ json, response }) =>
-        sendJson(response, json.method === 'GetTask' ? notFound : internalError),
-      ),
-      hanging: await scriptedAgent(() => {}),
+      modelless: await scriptedAgent(({ response }) => sendJson(response, internalError)),
+      hanging: await scriptedAgent(() => {}, {}, { takesProbes: true }),
       cardless: await server((_request, response) => sendJson(response, {}, 404)),
       sound: await sdkAgent(),
     };
