@@ -76,7 +76,7 @@ export interface StreamFormat {
 }
 
 /**
- * A binding to and from the 1.0 model. What does not fit is added to `losses`. `translate/forms.ts` maps the messages
+ * A binding to and from the 1.0 model. What does not fit is added to `losses`. `translate/` maps the messages
  * themselves, so a binding adds only its routes, envelopes and errors.
  */
 export interface ModelCodec {
@@ -99,6 +99,18 @@ export interface JsonView {
   read(bytes: Buffer): Buffer;
   /** `original` with the changes in `json`. */
   write(json: Buffer, original: Buffer): Buffer;
+}
+
+/** Runs an edit that knows only JSON on a message of any binding. Without a view, the message is JSON already. */
+export async function editAsJson(
+  view: JsonView | undefined,
+  bytes: Buffer,
+  edit: (json: Buffer) => Buffer | undefined | Promise<Buffer | undefined>,
+): Promise<Buffer | undefined> {
+  if (!view) return edit(bytes);
+  const json = view.read(bytes);
+  const edited = await edit(json);
+  return !edited || edited.equals(json) ? undefined : view.write(edited, bytes);
 }
 
 /** One binding, in all its versions. Every method is pure, and refuses by throwing a Refusal. */

@@ -26,10 +26,14 @@ export function namedVersion(named: unknown): Version {
   return named.startsWith('0.2') ? '0.2' : '0.3';
 }
 
+/** Clients that cannot set a header name the version in the query. */
+export function versionInQuery(query: string): string | undefined {
+  return [...new URLSearchParams(query)].find(([name]) => name.toLowerCase() === 'a2a-version')?.[1];
+}
+
 /** For a call that the gateway may answer itself. In any other, the agent decides. A new minor version only adds. */
 export function requireKnownVersion({ headers, query }: RequestHead): void {
-  const inQuery = [...new URLSearchParams(query)].find(([name]) => name.toLowerCase() === 'a2a-version')?.[1];
-  const named = String(headers['a2a-version'] ?? inQuery ?? '').trim();
+  const named = String(headers['a2a-version'] ?? versionInQuery(query) ?? '').trim();
   if (named === '' || /^[01](?:\.|$)/.test(named)) return;
   throw new Refusal('VERSION_NOT_SUPPORTED', 'Tasks are listed in A2A 0.x and 1.x only. Send A2A-Version: 1.0.');
 }

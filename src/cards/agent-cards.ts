@@ -1,34 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
-import { openExtendedReply } from '../a2a/card/extended.js';
 import { admitSameCallers, strictestDeclaration } from '../a2a/card/security.js';
-import { assertCard, type Generation, requestedGeneration } from '../a2a/card/shape.js';
-import { shapeFor } from '../a2a/card/translate.js';
 import { loadGrpc } from '../a2a/codecs.js';
-import { writeJson } from '../a2a/json/raw/write.js';
-import type { Losses } from '../a2a/translate/losses.js';
 import type { AgentSettings } from '../config/settings.js';
-import type { Dialect } from '../model/call.js';
-import type { PlainReply, RequestHeaders } from '../model/http.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { Refusal } from '../model/refusal.js';
 import type { Share } from '../shares/shares.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
 import type { Replica, Upstream } from '../upstream/upstream.js';
-import type { JsonObject } from '../util/json.js';
 import { messageOf, runLogged } from '../util/logger.js';
 import { type Advice, CardError, NO_CARD } from './advice.js';
 import { type CardReader, cardReader } from './discovery.js';
-import { type CardDocument, decodeText, MAX_CARD_BYTES } from './document.js';
+import type { CardDocument } from './document.js';
 import { DowngradeGuard, type DowngradeGuardOptions, type EffectiveSecurity } from './downgrade-guard.js';
 import type { AgentLocation } from './endpoint-table.js';
-import { cardReply, Publisher } from './publisher.js';
+import { Publisher } from './publisher.js';
 import { Schedule } from './schedule.js';
 import type { CardSigner } from './signer.js';
 import { CardSnapshot } from './snapshot.js';
 import { CardVerifier } from './verifier.js';
 import { warningsFor } from './warnings.js';
-
-type Publish = (...card: Parameters<CardSnapshot['publish']>) => Promise<JsonObject>;
 
 interface AgentCardsOptions extends DowngradeGuardOptions {
   readonly upstream: Upstream;
@@ -68,16 +58,16 @@ function fetchesAlike(before: AgentLocation, now: AgentLocation): boolean {
   return isAnswered && !card.file && !card.trustedKeys && isDeepStrictEqual(basisOf(before), basisOf(now));
 }
 
-/** One agent's card over time: fetched, checked, refreshed and published. */
+/** One agent's card over time: fetched, checked and refreshed. */
 export class AgentCards {
   readonly settings: AgentSettings;
+  readonly publisher: Publisher;
   readonly #options: Omit<AgentCardsOptions, 'previous'>;
   readonly #location: AgentLocation;
   readonly #read: CardReader;
   readonly #verifier: CardVerifier | undefined;
   readonly #downgradeGuard: DowngradeGuard;
   readonly #schedule: Schedule;
-  readonly #publisher: Publisher;
   #inherited: CardSnapshot | undefined;
   #inheriting: Promise<void> | undefined;
   #snapshot: CardSnapshot | undefined;
@@ -110,7 +100,10 @@ export class AgentCards {
     this.#downgradeGuard = new DowngradeGuard(options, previous ? previous.#downgradeGuard : undefined);
     const job = async () => (await runLogged(log, 'a card refresh', () => this.#refresh())) ?? false;
     this.#schedule = new Schedule(job, refresh);
-    this.#publisher = previous ? previous.#publisher : new Publisher();
+    this.publisher = new Publisher(
+      { cards: this, verifier: this.#verifier, signer: options.signer },
+      previous?.publisher,
+    );
     if (previous && readsSameCard(previous.#location, this.#location)) {
       this.#inherited = previous.#snapshot ?? previous.#inherited;
       this.#fetchedAt = previous.#fetchedAt;
@@ -167,58 +160,6 @@ export class AgentCards {
       headers: { 'retry-after': '1' },
       detail: this.#error?.message,
     });
-  }
-
-  /** Answers a GET of the card. Throws a Refusal while there is none. */
-  async serve(publicBase: string, headers: RequestHeaders, query: string): Promise<PlainReply> {
-    return cardReply(await this.#publish(publicBase, requestedGeneration(headers, query)), this.settings, headers);
-  }
-
-  /** The card as clients get it, or undefined while there is none. */
-  async published(publicBase: string, generation: Generation = 'modern'): Promise<JsonObject | undefined> {
-    return this.#snapshot && JSON.parse((await this.#publish(publicBase, generation)).body);
-  }
-
-  /** Rewrites the card in a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
-  rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
-    return this.#withExtended(reply, async (text, publish) => {
-      const opened = openExtendedReply(text, dialect);
-      return opened ? Buffer.from(opened.wrap(await publish(opened.card, publicBase, shapeFor(dialect)))) : reply;
-    });
-  }
-
-  /** The same for an extended card that came in another dialect than the caller's. */
-  translateExtended(card: JsonObject, dialect: Dialect, publicBase: string, losses: Losses): Promise<JsonObject> {
-    return this.#withExtended(writeJson(card), (text, publish) => {
-      const whole: unknown = JSON.parse(text);
-      assertCard(whole);
-      return publish(whole, publicBase, shapeFor(dialect), losses);
-    });
-  }
-
-  async #withExtended<Result>(
-    bytes: Buffer,
-    use: (text: string, publish: Publish) => Promise<Result>,
-  ): Promise<Result> {
-    const snapshot = await this.ensure();
-    try {
-      if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
-      return await use(decodeText(bytes), async (own, ...target) => {
-        await this.#verifier?.verify(own);
-        const card = snapshot.publish(own, ...target);
-        return (await this.#options.signer()?.sign(card)) ?? card;
-      });
-    } catch (error) {
-      const why =
-        error instanceof CardError ? `${error.summary}. For the operator: ${error.remedy}` : 'It is not an Agent Card.';
-      throw new Refusal('AGENT_REPLY_UNUSABLE', `The agent's extended card was refused. ${why}`, {
-        detail: messageOf(error),
-      });
-    }
-  }
-
-  async #publish(publicBase: string, generation: Generation) {
-    return this.#publisher.get(this.#snapshot ?? (await this.ensure()), generation, publicBase, this.#options.signer());
   }
 
   #inherit(): Promise<void> | undefined {

@@ -1,11 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import type { Dispatcher } from 'undici';
-import { parseCardJson } from '../a2a/card/parse.js';
-import { assertCard, type Generation } from '../a2a/card/shape.js';
+import { assertCard, parseCardJson } from '../a2a/card/parse.js';
+import type { Generation } from '../a2a/card/shape.js';
 import { ByteList } from '../util/byte-list.js';
 import type { JsonObject } from '../util/json.js';
 
-export const MAX_CARD_BYTES = 2 ** 20;
+const MAX_CARD_BYTES = 2 ** 20;
 const TIMEOUT_MS = 10_000;
 const MAX_REDIRECTS = 3;
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -32,6 +32,11 @@ export function decodeText(bytes: Uint8Array): string {
   }
 }
 
+export function cardText(bytes: Uint8Array): string {
+  if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
+  return decodeText(bytes);
+}
+
 export async function readTextFile(file: string): Promise<string> {
   return decodeText(await readFile(file));
 }
@@ -42,8 +47,7 @@ export function toDocument(
   origin: Pick<CardDocument, 'generation' | 'source' | 'replica'>,
   known: readonly CardDocument[],
 ): CardDocument {
-  if (bytes.length > MAX_CARD_BYTES) throw new Error('it is larger than 1 MiB');
-  const text = decodeText(bytes);
+  const text = cardText(bytes);
   const sameText = known.filter((document) => document.text === text);
   const same = sameText.find(({ generation, source }) => generation === origin.generation && source === origin.source);
   if (same) return same;

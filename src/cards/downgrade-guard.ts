@@ -50,10 +50,10 @@ const OPTIONAL = 1;
 const REQUIRED = 2;
 
 /** An optional credential is protection too, because it gives tasks an owner. */
-function protectionOf({ requirements }: Declaration): number {
-  const named = requirements.filter((requirement) => Object.keys(requirement).length > 0);
+function protectionOf(declaration: Declaration): number {
+  const named = withoutAnonymous(declaration).requirements;
   if (named.length === 0) return OPEN;
-  return named.length < requirements.length ? OPTIONAL : REQUIRED;
+  return named.length < declaration.requirements.length ? OPTIONAL : REQUIRED;
 }
 
 function withoutAnonymous({ schemes, requirements }: Declaration): Declaration {

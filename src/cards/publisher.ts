@@ -1,11 +1,22 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Generation } from '../a2a/card/shape.js';
+import { openExtendedReply } from '../a2a/card/extended.js';
+import { assertCard } from '../a2a/card/parse.js';
+import { type Generation, requestedGeneration } from '../a2a/card/shape.js';
+import { shapeFor } from '../a2a/card/translate.js';
+import { writeJson } from '../a2a/json/raw/write.js';
+import type { Losses } from '../a2a/translate/losses.js';
 import type { AgentSettings } from '../config/settings.js';
+import type { Dialect } from '../model/call.js';
 import type { PlainReply, RequestHeaders } from '../model/http.js';
+import { Refusal } from '../model/refusal.js';
 import type { JsonObject } from '../util/json.js';
+import { messageOf } from '../util/logger.js';
+import { CardError } from './advice.js';
+import { cardText } from './document.js';
 import type { CardSigner } from './signer.js';
 import type { CardSnapshot } from './snapshot.js';
+import type { CardVerifier } from './verifier.js';
 
 /** Without `publicUrl` the base comes from the Host header, which callers choose. */
 const MAX_PUBLICATIONS = 8;
@@ -35,16 +46,84 @@ async function publish(card: JsonObject, signer: CardSigner | undefined, before:
   return { body: signer ? JSON.stringify(await signer.sign(card)) : unsigned, etag, modifiedAt };
 }
 
-/** Rewrites and signs an agent's card when it is first asked for, and keeps the result. */
+type Publish = (...card: Parameters<CardSnapshot['publish']>) => Promise<JsonObject>;
+
+interface PublisherOptions {
+  readonly cards: {
+    readonly settings: AgentSettings;
+    readonly current: CardSnapshot | undefined;
+    ensure(): Promise<CardSnapshot>;
+  };
+  readonly verifier: CardVerifier | undefined;
+  readonly signer: () => CardSigner | undefined;
+}
+
+/** Gives clients an agent's cards, rewritten and signed. The public one is made when first asked for, and kept. */
 export class Publisher {
+  readonly #options: PublisherOptions;
   #entries: LRUCache<string, Entry> | undefined;
 
-  get(
-    snapshot: CardSnapshot,
-    generation: Generation,
-    publicBase: string,
-    signer: CardSigner | undefined,
-  ): Promise<Publication> {
+  /** `previous` is the agent's before a reload. A card that has not changed keeps its Last-Modified. */
+  constructor(options: PublisherOptions, previous?: Publisher) {
+    this.#options = options;
+    if (previous) this.#entries = previous.#entries;
+  }
+
+  /** Answers a GET of the card. Throws a Refusal while there is none. */
+  async serve(publicBase: string, headers: RequestHeaders, query: string): Promise<PlainReply> {
+    return cardReply(
+      await this.#publication(publicBase, requestedGeneration(headers, query)),
+      this.#options.cards.settings,
+      headers,
+    );
+  }
+
+  /** The card as clients get it, or undefined while there is none. */
+  async published(publicBase: string, generation: Generation = 'modern'): Promise<JsonObject | undefined> {
+    return this.#options.cards.current && JSON.parse((await this.#publication(publicBase, generation)).body);
+  }
+
+  /** Rewrites the card in a whole reply to GetExtendedAgentCard. The agent's own JSON-RPC error passes as it is. */
+  rewriteExtended(reply: Buffer, dialect: Dialect, publicBase: string): Promise<Buffer> {
+    return this.#withExtended(reply, async (text, publish) => {
+      const opened = openExtendedReply(text, dialect);
+      return opened ? Buffer.from(opened.wrap(await publish(opened.card, publicBase, shapeFor(dialect)))) : reply;
+    });
+  }
+
+  /** The same for an extended card that came in another dialect than the caller's. */
+  translateExtended(card: JsonObject, dialect: Dialect, publicBase: string, losses: Losses): Promise<JsonObject> {
+    return this.#withExtended(writeJson(card), (text, publish) => {
+      const whole: unknown = JSON.parse(text);
+      assertCard(whole);
+      return publish(whole, publicBase, shapeFor(dialect), losses);
+    });
+  }
+
+  async #withExtended<Result>(
+    bytes: Buffer,
+    use: (text: string, publish: Publish) => Promise<Result>,
+  ): Promise<Result> {
+    const snapshot = await this.#options.cards.ensure();
+    try {
+      return await use(cardText(bytes), async (own, ...target) => {
+        await this.#options.verifier?.verify(own);
+        const card = snapshot.publish(own, ...target);
+        return (await this.#options.signer()?.sign(card)) ?? card;
+      });
+    } catch (error) {
+      const why =
+        error instanceof CardError ? `${error.summary}. For the operator: ${error.remedy}` : 'It is not an Agent Card.';
+      throw new Refusal('AGENT_REPLY_UNUSABLE', `The agent's extended card was refused. ${why}`, {
+        detail: messageOf(error),
+      });
+    }
+  }
+
+  async #publication(publicBase: string, generation: Generation): Promise<Publication> {
+    const { cards } = this.#options;
+    const snapshot = cards.current ?? (await cards.ensure());
+    const signer = this.#options.signer();
     this.#entries ??= new LRUCache({ max: MAX_PUBLICATIONS });
     const key = `${generation} ${publicBase}`;
     const entry = this.#entries.get(key);
@@ -70,7 +149,7 @@ function isFresh({ etag, modifiedAt }: Publication, headers: RequestHeaders): bo
 }
 
 /** The answer to a GET of a card, which may be conditional. */
-export function cardReply(publication: Publication, { card }: AgentSettings, request: RequestHeaders): PlainReply {
+function cardReply(publication: Publication, { card }: AgentSettings, request: RequestHeaders): PlainReply {
   const maxAge = Math.min(Math.floor(card.refresh / 1000), LONGEST_MAX_AGE_S);
   const headers = {
     etag: publication.etag,

@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 const HASHED = 'sha256:';
 
 /** An entry of a consumer's `apiKeys`. The loader has put a file's content in `key`. */
-export type KeyEntry = string | { readonly key?: string; readonly expires?: number; readonly disabled?: boolean };
+type KeyEntry = string | { readonly key?: string; readonly expires?: number; readonly disabled?: boolean };
 
 interface KeyHolder {
   readonly apiKeys: readonly KeyEntry[];

@@ -9,7 +9,7 @@ export interface PushSpanStart {
   readonly parent?: TraceRef;
 }
 
-export interface PushSpanEnd {
+interface PushSpanEnd {
   /** The HTTP status sent or received. */
   readonly status?: number;
   /** Marks the span as failed. A short, stable word such as a refusal's reason; never a URL or a secret. */

@@ -1,4 +1,4 @@
-export interface Tokens {
+interface Tokens {
   readonly input: number;
   readonly output: number;
 }

@@ -55,6 +55,6 @@ async function pageOf(context: RequestContext<Route>): Promise<PlainReply> {
         const { authenticator, identity } = await authenticate({ ...context, route });
         authenticator.authorize(identity, { operation: GET_CARD, address: info.address });
       }
-      return route.agent.cards.serve(route.publicBase, head.headers, head.query);
+      return route.agent.cards.publisher.serve(route.publicBase, head.headers, head.query);
   }
 }

@@ -8,3 +8,6 @@ export function commaList(names: readonly string[], most = 5): string {
   const more = distinct.length - most;
   return distinct.slice(0, most).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
+
+/** How protobuf and Python spell a camelCase name. */
+export const snakeCase = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);

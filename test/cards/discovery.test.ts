@@ -120,7 +120,7 @@ describe('refreshing', () => {
     const cards = await startCards({ url: agent.url, card: OFTEN });
     agent.card = ({ headers }) => (headers['a2a-version'] ? modernCard({ version: '2' }) : 500);
     await expect.poll(() => cards.report.card.version).toBe('2');
-    expect((await cards.published(BASE, 'legacy')).protocolVersion).toBe('0.3.0');
+    expect((await cards.publisher.published(BASE, 'legacy')).protocolVersion).toBe('0.3.0');
   });
 
   test('the security object stays the same while other fields change', async () => {
@@ -138,7 +138,7 @@ describe('refreshing', () => {
     const previous = await startCards({ url: agent.url });
     agent.card = 503;
     const cards = await startCards({ url: agent.url, push: { mode: 'off' } }, { previous });
-    expect((await cards.published(BASE)).capabilities.pushNotifications).toBe(false);
+    expect((await cards.publisher.published(BASE)).capabilities.pushNotifications).toBe(false);
     expect((await startCards({ url: `${agent.url}/other` }, { previous })).current).toBeUndefined();
   });
 });
@@ -148,7 +148,7 @@ describe('one set of requirements', () => {
     const agent = await cardServer(({ headers }) => (headers['a2a-version'] ? modernCard() : legacyCard(NEEDS_KEY)));
     const cards = await startCards({ url: agent.url });
     expect(enforced(cards)).toEqual([['key']]);
-    expect((await cards.published(BASE)).securityRequirements).toEqual([{ schemes: { key: { list: [] } } }]);
+    expect((await cards.publisher.published(BASE)).securityRequirements).toEqual([{ schemes: { key: { list: [] } } }]);
     expect(cards.report.warnings[0].message).toContain('different requirements');
   });
 
@@ -159,7 +159,7 @@ describe('one set of requirements', () => {
     await replicas[0].stop();
     const cards = await startCards({ url: replicas.map(({ url }) => url) });
     expect(enforced(cards)).toEqual([['key']]);
-    expect((await cards.published(BASE, 'legacy')).security).toEqual([{ key: [] }]);
+    expect((await cards.publisher.published(BASE, 'legacy')).security).toEqual([{ key: [] }]);
   });
 });
 

@@ -28,7 +28,7 @@ test.each([
   await start(PROTECTED);
   const cards = await start(card);
   expect(enforced(cards)).toEqual([['key']]);
-  expect(await cards.published(BASE, 'legacy')).toMatchObject(NEEDS_KEY);
+  expect(await cards.publisher.published(BASE, 'legacy')).toMatchObject(NEEDS_KEY);
   expect(cards.seen.changes).toEqual(['held_back']);
   expect(cards.report.warnings[0].remedy).toContain('`requirements: []`');
   expect(enforced(await start(card))).toEqual([['key']]);

@@ -32,7 +32,7 @@ describe('card.trustedKeys', () => {
   ])('accepts the signature of %s, and does not publish it', async (_name, signed) => {
     const cards = await check(await signed());
     expect(cards.report).toMatchObject({ error: undefined, warnings: [] });
-    expect(await cards.published(BASE)).not.toHaveProperty('signatures');
+    expect(await cards.publisher.published(BASE)).not.toHaveProperty('signatures');
   });
 
   test.each([
@@ -96,7 +96,7 @@ describe('card.trustedKeys', () => {
     const signed = await signWhole(modernCard());
     const agent = await cardServer(({ headers }) => (headers['a2a-version'] ? signed : legacyCard({ name: 'Forged' })));
     const cards = await startCards({ url: agent.url, card: { trustedKeys: fileOf(key.jwks) } });
-    expect((await cards.published(BASE, 'legacy')).name).toBe('Maps');
+    expect((await cards.publisher.published(BASE, 'legacy')).name).toBe('Maps');
     expect(cards.report.warnings[0].message).toContain('for older clients is not used');
   });
 
@@ -110,7 +110,7 @@ describe('card.trustedKeys', () => {
   test('the extended card is verified too', async () => {
     const cards = await check(await signWhole(modernCard()));
     const rewrite = (card) =>
-      cards.rewriteExtended(Buffer.from(JSON.stringify(card)), { binding: 'rest', version: '1.0' }, BASE);
+      cards.publisher.rewriteExtended(Buffer.from(JSON.stringify(card)), { binding: 'rest', version: '1.0' }, BASE);
     expect(JSON.parse(await rewrite(await signWhole(modernCard({ name: 'More' })))).name).toBe('More');
     await expect(rewrite(modernCard())).rejects.toMatchObject({ reason: 'AGENT_REPLY_UNUSABLE' });
   });
@@ -118,7 +118,7 @@ describe('card.trustedKeys', () => {
 
 test("an agent's signature is kept when its card already names the gateway", async () => {
   const card = await signWhole(legacyCard({ url: BASE }));
-  expect(await (await startCards({ card: { file: fileOf(card) } })).published(BASE)).toEqual(card);
+  expect(await (await startCards({ card: { file: fileOf(card) } })).publisher.published(BASE)).toEqual(card);
 });
 
 describe('cardSigning.key', () => {

@@ -1,13 +1,12 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import { type Call, isStreaming } from '../../model/call.js';
 import type { PlainReply } from '../../model/http.js';
-import { type Reason, Refusal } from '../../model/refusal.js';
+import { Refusal } from '../../model/refusal.js';
 import {
   frame,
   frameSize,
   PREFIX_BYTES,
   readTrailerFrame,
-  type StatusName,
   statusOf,
   TRAILERS,
   trailerFrame,
@@ -19,42 +18,25 @@ import type { Codec, DecodeOptions, EncodedRequest, Envelope, JsonView, StreamFo
 import { DIALECTS } from '../dialects.js';
 import { type Encoded, type Outline, writeAhead } from '../grpc/content.js';
 import { withEdit } from '../grpc/edit.js';
+import { errorFrame, errorOf, refusalFrame } from '../grpc/errors.js';
 import { type Decoded, type Rpc, rpcFor } from '../grpc/services.js';
 import { GrpcSplitter } from '../grpc/splitter.js';
-import { readStatus, retryInfo, type StatusJson, statusTrailers } from '../grpc/status.js';
+import { readStatus, statusTrailers } from '../grpc/status.js';
 import { readCall } from '../json/call-params.js';
-import { RPC_CODES, statusError } from '../json/errors.js';
-import { plain } from '../json/raw/open.js';
+import { TASK_NOT_FOUND } from '../json/error-kinds.js';
 import { readJson } from '../json/raw/read.js';
 import { writeJson } from '../json/raw/write.js';
 import { readError, readReply } from '../json/reply.js';
-import { errorDetails, kindOf, readA2aError } from '../translate/errors.js';
-import { readParams, readResult, writeParams, writeResult } from '../translate/forms.js';
+import { kindOf } from '../translate/errors.js';
 import { inexpressible, Losses } from '../translate/losses.js';
-import type { A2aError, A2aReply } from '../translate/model.js';
+import type { A2aReply } from '../translate/model.js';
+import { readParams, readResult } from '../translate/read-operations.js';
+import { writeParams, writeResult } from '../translate/write-operations.js';
 import { NO_TASK_LIST } from '../translate/write-v03.js';
 
 // A request's bytes are its one message. A reply's are frames, the last of them its trailers.
 
 const HEADERS = { 'content-type': 'application/grpc' };
-const TASK_NOT_FOUND = -32001;
-/** What a bare status means in answer to these operations. */
-const UNNAMED_ERRORS: readonly (readonly [StatusName, operations: RegExp, code: number])[] = [
-  ['NOT_FOUND', /Task$/, TASK_NOT_FOUND],
-  ['FAILED_PRECONDITION', /^Cancel/, -32002],
-  ['FAILED_PRECONDITION', /Card$/, -32007],
-  ['UNIMPLEMENTED', /Push/, -32003],
-  ['INVALID_ARGUMENT', /./, -32602],
-];
-/** Where gRPC has a closer status than the one that the HTTP status gives. */
-const REFUSAL_STATUSES: Partial<Record<Reason, StatusName>> = {
-  UNSUPPORTED_ENCODING: 'UNIMPLEMENTED',
-  BODY_TOO_LARGE: 'RESOURCE_EXHAUSTED',
-  AGENT_REPLY_UNUSABLE: 'INTERNAL',
-  UPSTREAM_AUTH_FAILED: 'INTERNAL',
-  OWNER_CONFLICT: 'INTERNAL',
-  DEADLINE_EXCEEDED: 'DEADLINE_EXCEEDED',
-};
 
 /** How many fields of a decoded message's bytes are not in its ProtoJSON. Most have none. */
 const unreadFields = new WeakMap<object, number>();
@@ -141,14 +123,14 @@ class GrpcCodec implements Codec {
     readAhead: (bytes, meter) => this.readAhead(bytes, meter),
     decodeEvent: (bytes, options) =>
       bytes[0] === TRAILERS && isOk(bytes) ? undefined : this.decodeReply(200, bytes, options),
-    encodeRefusal: (refusal, call) => refusalFrame(refusal, call),
+    encodeRefusal: refusalFrame,
   };
 
   decodeReply(_status: number, bytes: Buffer, options: DecodeOptions): Envelope<AgentEvent> {
     const { message, trailers } = framesOf(bytes);
     if (trailers && !isOk(trailers)) {
       const value = { error: readStatus(readTrailerFrame(trailers)) };
-      const { code, status } = this.#errorOf(value.error);
+      const { code, status } = errorOf(value.error, this.#rpc.operation);
       const facts = {
         ...readError(value, bytes.length, value.error.code),
         errorCode: status ?? code,
@@ -198,7 +180,7 @@ class GrpcCodec implements Codec {
   };
 
   readReply: Codec['readReply'] = ({ facts, value }, call, _status, losses) => {
-    if (facts.kind === 'error') return { error: this.#errorOf(Object(value).error) };
+    if (facts.kind === 'error') return { error: errorOf(Object(value).error, this.#rpc.operation) };
     countUnread(value, losses);
     if (!isObject(value)) return undefined;
     // Protobuf leaves out a 0, where a JSON agent that leaves out a size has said nothing.
@@ -211,17 +193,8 @@ class GrpcCodec implements Codec {
   }
 
   encodeEvent(event: A2aReply, call: Call, losses: Losses): Buffer {
-    if (!event.error) return this.#encodeResult(writeResult(event, call, losses), losses);
-    const { code, rpcStatus, httpStatus } = kindOf(event.error);
-    const details = [plain(errorDetails(event.error))].flat();
-    if (!details.every(isObject)) losses.add('error_details');
-    const status = {
-      code: httpStatus,
-      status: isUnimplemented(code, call) ? 'UNIMPLEMENTED' : rpcStatus,
-      message: named(event.error, call),
-      details: details.filter(isObject),
-    };
-    return trailerFrame(statusTrailers(status, () => losses.add('error_details')));
+    if (event.error) return errorFrame(event.error, call, losses);
+    return this.#encodeResult(writeResult(event, call, losses), losses);
   }
 
   readonly requestJson: JsonView = {
@@ -261,21 +234,6 @@ class GrpcCodec implements Codec {
       throw new Refusal('AGENT_REPLY_UNUSABLE', message, { detail: messageOf(error) });
     }
   }
-
-  /** 0.3's JS agents give only a status and a message. Unlike HTTP's 404, NOT_FOUND never comes from a proxy. */
-  #errorOf(status: StatusJson): A2aError {
-    const error = readA2aError(
-      { error: { ...status, details: status.details.length > 0 ? status.details : undefined } },
-      status.code,
-    );
-    const prefix = `${kindOf(error).type}: `;
-    if (error.message.startsWith(prefix)) return { ...error, message: error.message.slice(prefix.length) };
-    if (status.details.some(({ reason }) => reason !== undefined)) return error;
-    const code = UNNAMED_ERRORS.find(
-      ([name, operations]) => name === status.status && operations.test(this.#rpc.operation),
-    )?.[2];
-    return code === undefined ? error : { ...error, code, status: undefined };
-  }
 }
 
 const ANY_CALL = { method: 'GetTask', dialect: DIALECTS.grpc['1.0'] } as const;
@@ -306,30 +264,4 @@ function framesOf(body: Buffer): { message?: Buffer; trailers?: Buffer } {
 
 function countUnread(value: unknown, losses: Losses): void {
   if (isObject(value) && unreadFields.has(value)) losses.add('unknown_field');
-}
-
-/** An unknown method is, and before 1.0 so were an unsupported operation and unsupported push. */
-function isUnimplemented(code: number | undefined, { dialect }: Call): boolean {
-  return code === -32601 || (dialect.version !== '1.0' && (code === -32003 || code === -32004));
-}
-
-/** Python's 0.3 client tells an error by the start of its message. */
-function named(error: A2aError, { dialect }: Call): string {
-  const { type, reason } = kindOf(error);
-  const needsName = dialect.version !== '1.0' && reason !== 'AGENT_ERROR' && !error.message.startsWith(`${type}:`);
-  return needsName ? `${type}: ${error.message}` : error.message;
-}
-
-function refusalFrame(refusal: Refusal, call: Call): Buffer {
-  const { error } = statusError(refusal);
-  const code = RPC_CODES[refusal.reason];
-  const seconds = Math.ceil(Number(refusal.headers?.['retry-after']));
-  return trailerFrame(
-    statusTrailers({
-      code: error.code,
-      status: isUnimplemented(code, call) ? 'UNIMPLEMENTED' : (REFUSAL_STATUSES[refusal.reason] ?? error.status),
-      message: code === undefined ? error.message : named({ code, message: error.message }, call),
-      details: seconds > 0 ? [...error.details, retryInfo(seconds)] : error.details,
-    }),
-  );
 }

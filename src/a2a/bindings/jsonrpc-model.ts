@@ -7,9 +7,10 @@ import { RPC_METHODS } from '../json/methods.js';
 import { rawJson, writeJson } from '../json/raw/write.js';
 import { resultOf } from '../json/reply.js';
 import { readA2aError, writeRpcError } from '../translate/errors.js';
-import { readParams, readResult, writeParams, writeResult } from '../translate/forms.js';
 import type { Losses } from '../translate/losses.js';
 import type { A2aReply } from '../translate/model.js';
+import { readParams, readResult } from '../translate/read-operations.js';
+import { writeParams, writeResult } from '../translate/write-operations.js';
 import { errorEvent, oneLine, SSE_HEADERS } from './sse.js';
 import { dataEvent } from './sse-frame.js';
 

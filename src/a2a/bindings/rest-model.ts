@@ -6,8 +6,9 @@ import { jsonReply } from '../json/errors.js';
 import { writeJson } from '../json/raw/write.js';
 import { resultOf } from '../json/reply.js';
 import { readA2aError, writeRestError } from '../translate/errors.js';
-import { readParams, readResult, writeParams, writeResult } from '../translate/forms.js';
 import type { A2aRequest } from '../translate/model.js';
+import { readParams, readResult } from '../translate/read-operations.js';
+import { writeParams, writeResult } from '../translate/write-operations.js';
 import { errorEvent, oneLine, SSE_HEADERS } from './sse.js';
 import { dataEvent } from './sse-frame.js';
 

@@ -1,7 +1,8 @@
 import canonicalize from 'canonicalize';
-import { isObject, type JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject, mapValues } from '../../util/json.js';
+import { snakeCase } from '../../util/text.js';
 import { hasModernShape } from './shape.js';
-import { keysFor, mapValues, without } from './spelling.js';
+import { keysFor, without } from './spelling.js';
 
 /** A field of the 1.0 card's protobuf definition. Its `empty` value is omitted unless it is required or optional. */
 interface Field {
@@ -113,7 +114,7 @@ function coerce(value: unknown, { empty, message }: Field): unknown {
 function keepKnown(object: unknown, message: Message): JsonObject {
   if (!isObject(object)) return {};
   return mapValues(message, (field, name) => {
-    const given = object[name] ?? object[name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)] ?? undefined;
+    const given = object[name] ?? object[snakeCase(name)] ?? undefined;
     const value = given === undefined ? undefined : coerce(given, field);
     return isDefault(value, field) ? undefined : value;
   });

@@ -1,7 +1,7 @@
-import { asText, isObject, type JsonObject } from '../../util/json.js';
+import { asText, isObject, type JsonObject, mapValues } from '../../util/json.js';
 import { parseCardJson } from './parse.js';
 import { flattenScheme, readSchemes } from './schemes.js';
-import { entriesFor, fold, mapValues, textFor, valuesFor, without } from './spelling.js';
+import { entriesFor, fold, textFor, valuesFor, without } from './spelling.js';
 
 /** Scopes by scheme name. A caller must meet every entry. */
 type Requirement = Readonly<Record<string, readonly string[]>>;
@@ -40,6 +40,11 @@ function readRequirement(entry: unknown, schemes: Declaration['schemes']): Requi
   const namesScheme =
     isWrapper && Object.hasOwn(schemes, 'schemes') && Object.keys(inner).every((key) => key === 'list');
   return mapValues(isWrapper && !namesScheme ? inner : entry, readScopes);
+}
+
+/** A requirement as protobuf spells it. */
+export function wrapRequirement(requirement: Requirement): JsonObject {
+  return { schemes: mapValues(requirement, (list) => ({ list })) };
 }
 
 function readSchemeMaps(card: JsonObject): Record<string, JsonObject> {

@@ -1,8 +1,7 @@
 import type { Dialect } from '../../model/call.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { readJson } from '../json/raw/read.js';
-import { parseCardJson } from './parse.js';
-import { assertCard } from './shape.js';
+import { assertCard, parseCardJson } from './parse.js';
 
 interface ExtendedReply {
   readonly card: JsonObject;

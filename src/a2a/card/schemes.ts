@@ -1,6 +1,6 @@
 import type { Scheme } from '../../model/security.js';
-import { isObject, type JsonObject } from '../../util/json.js';
-import { fold, mapValues, textFor, valuesFor, without } from './spelling.js';
+import { isObject, type JsonObject, mapValues } from '../../util/json.js';
+import { fold, textFor, valuesFor, without } from './spelling.js';
 
 /** The 0.3 name of each type of scheme, and the key that wraps it in 1.0. */
 const WRAPPERS = new Map([

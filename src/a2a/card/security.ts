@@ -1,9 +1,9 @@
 import { admitsAnonymous, type DeclaredSecurity, formOf, type SchemeDemand } from '../../model/security.js';
-import type { JsonObject } from '../../util/json.js';
-import { type Declaration, readDeclarations, statedDeclaration } from './declaration.js';
+import { type JsonObject, mapValues } from '../../util/json.js';
+import { type Declaration, readDeclarations, statedDeclaration, wrapRequirement } from './declaration.js';
 import { readSchemes, wrapScheme } from './schemes.js';
 import { hasLegacyShape, hasModernShape } from './shape.js';
-import { keysFor, mapValues, without } from './spelling.js';
+import { keysFor, without } from './spelling.js';
 
 const CARD_REMEDY = "Mend the card, state the agent's requirements in `security`, or set `auth: delegate`.";
 
@@ -83,7 +83,7 @@ export function writeSecurity(card: JsonObject, { schemes, requirements }: Decla
   if (requirements.length === 0) return result;
   const modern = hasModernShape(card);
   const legacy = hasLegacyShape(card);
-  const wrapped = requirements.map((requirement) => ({ schemes: mapValues(requirement, (list) => ({ list })) }));
+  const wrapped = requirements.map(wrapRequirement);
 
   result.securitySchemes = mapValues(schemes, (scheme) => ({
     ...(modern || protobuf ? wrapScheme(scheme) : {}),

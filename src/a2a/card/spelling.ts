@@ -41,10 +41,3 @@ export function withValue(object: JsonObject, name: string, value: unknown): Jso
   const keys = keysFor(object, name);
   return { ...object, ...Object.fromEntries((keys.length > 0 ? keys : [name]).map((key) => [key, value])) };
 }
-
-export function mapValues<From, To>(
-  object: Readonly<Record<string, From>>,
-  change: (value: From, key: string) => To,
-): Record<string, To> {
-  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
-}

@@ -1,11 +1,11 @@
 import type { Dialect } from '../../model/call.js';
-import { isObject, type JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject, mapValues } from '../../util/json.js';
 import type { Losses } from '../translate/losses.js';
-import { readDeclarations } from './declaration.js';
+import { readDeclarations, wrapRequirement } from './declaration.js';
 import { BINDING_LABELS, readInterfaces } from './interfaces.js';
 import { writeSecurity } from './security.js';
 import { generationOf, hasLegacyShape, hasModernShape } from './shape.js';
-import { entriesFor, mapValues, textFor, valuesFor, without, withValue } from './spelling.js';
+import { entriesFor, textFor, valuesFor, without, withValue } from './spelling.js';
 
 /** `both` is for a request that names no version, which clients of either may send. `protobuf` is 0.3's. */
 export type CardShape = 'modern' | 'legacy' | 'both' | 'protobuf';
@@ -120,7 +120,7 @@ function reshapeSkill(skill: JsonObject, card: JsonObject, shape: CardShape): Js
   const [declaration] = security.length > 0 ? readDeclarations({ ...card, securityRequirements: security }) : [];
   if (!declaration || declaration.fault) return result;
   const plain = [...new Map(declaration.requirements.map((it) => [JSON.stringify(it), it])).values()];
-  const wrapped = plain.map((requirement) => ({ schemes: mapValues(requirement, (list) => ({ list })) }));
+  const wrapped = plain.map(wrapRequirement);
   return {
     ...without(result, 'securityRequirements', 'security'),
     ...((shape === 'modern' || shape === 'both') && { securityRequirements: wrapped }),

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject, mapValues } from '../../util/json.js';
 
 // The SDK exports 0.3's binary codecs but not its ProtoJSON ones. Its message objects differ from ProtoJSON in a few
 // regular ways, and a field's name tells which.
@@ -42,10 +42,6 @@ const UNSET = Object.fromEntries<unknown>([
 
 function holdsMap(key: string, value: unknown): value is JsonObject {
   return (key === 'securitySchemes' || key === 'schemes') && isObject(value);
-}
-
-function mapValues(map: JsonObject, convert: (value: unknown) => unknown): JsonObject {
-  return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, convert(value)]));
 }
 
 /** `holder` is the name of the field that holds the message. */

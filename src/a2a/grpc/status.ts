@@ -3,8 +3,8 @@ import { decodeErrorInfo, decodeStatus } from '@a2a-js/sdk/errors/grpc';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { statusCode, statusOf, type Trailers } from '../../util/grpc-frames.js';
 import { asText, isObject, type JsonObject } from '../../util/json.js';
+import { ERROR_INFO } from '../json/error-kinds.js';
 
-const ERROR_INFO = 'type.googleapis.com/google.rpc.ErrorInfo';
 const RETRY_INFO = 'type.googleapis.com/google.rpc.RetryInfo';
 /** Many clients take 8 KiB of trailers at most, and these hold the message twice, once percent-encoded. */
 const MAX_MESSAGE_BYTES = 1024;

@@ -1,6 +1,7 @@
 import type { Version } from '../../model/call.js';
 import type { PlainReply, ReplyHeaders } from '../../model/http.js';
 import type { Reason, Refusal } from '../../model/refusal.js';
+import { A2A_DOMAIN, ERROR_INFO, isA2aReason, RPC_STATUSES, SERVER_ERROR } from './error-kinds.js';
 
 /** The refusals that JSON-RPC or A2A has a code for. */
 export const RPC_CODES: Partial<Record<Reason, number>> = {
@@ -14,28 +15,11 @@ export const RPC_CODES: Partial<Record<Reason, number>> = {
   UNSUPPORTED_OPERATION: -32004,
   VERSION_NOT_SUPPORTED: -32009,
 };
-const SERVER_ERROR = -32000;
-const PROTOCOL_REASONS: readonly Reason[] = [
-  'TASK_NOT_FOUND',
-  'PUSH_NOTIFICATION_NOT_SUPPORTED',
-  'UNSUPPORTED_OPERATION',
-  'VERSION_NOT_SUPPORTED',
-];
-const GOOGLE_STATUSES: Record<number, string> = {
-  401: 'UNAUTHENTICATED',
-  403: 'PERMISSION_DENIED',
-  404: 'NOT_FOUND',
-  408: 'DEADLINE_EXCEEDED',
-  429: 'RESOURCE_EXHAUSTED',
-  500: 'INTERNAL',
-  502: 'UNAVAILABLE',
-  503: 'UNAVAILABLE',
-  504: 'DEADLINE_EXCEEDED',
-};
+const REFUSAL_STATUSES: typeof RPC_STATUSES = { ...RPC_STATUSES, 500: 'INTERNAL' };
 
 function errorInfo(reason: Reason) {
-  const domain = PROTOCOL_REASONS.includes(reason) ? 'a2a-protocol.org' : 'a2a-gateway';
-  return { '@type': 'type.googleapis.com/google.rpc.ErrorInfo', reason, domain };
+  const domain = isA2aReason(reason) ? A2A_DOMAIN : 'a2a-gateway';
+  return { '@type': ERROR_INFO, reason, domain };
 }
 
 /** A JSON-RPC error object. Before 1.0, its `data` is an object. */
@@ -50,7 +34,7 @@ export function rpcError({ reason, message }: Refusal, version: Version, prefix 
 
 /** An error as Google's HTTP APIs write it. */
 export function statusError({ reason, status, message }: Refusal) {
-  const name = status === 400 && PROTOCOL_REASONS.includes(reason) ? 'FAILED_PRECONDITION' : GOOGLE_STATUSES[status];
+  const name = status === 400 && isA2aReason(reason) ? 'FAILED_PRECONDITION' : REFUSAL_STATUSES[status];
   return { error: { code: status, status: name ?? 'INVALID_ARGUMENT', message, details: [errorInfo(reason)] } };
 }
 

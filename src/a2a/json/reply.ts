@@ -1,7 +1,7 @@
 import type { AgentEvent, EventKind } from '../../model/agent-event.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { DecodeOptions, Envelope } from '../codec.js';
-import { errorReasonOf } from './error-reasons.js';
+import { errorReasonOf, saysTaskNotFound, TASK_NOT_FOUND } from './error-kinds.js';
 import { field } from './fields.js';
 import { isUsableId } from './ids.js';
 import { messageText } from './message-text.js';
@@ -10,7 +10,6 @@ import { readJson } from './raw/read.js';
 import { readReportedState } from './task-states.js';
 import { readUsage } from './usage.js';
 
-const TASK_NOT_FOUND_CODE = -32001;
 /** Some SDKs send these as internal errors. */
 const CALLER_MISTAKES =
   /^(?:no such|unknown) task|^task\b.{0,600}(?:not found|does not exist|(?:cannot be|not) cancel|terminal state)/i;
@@ -76,10 +75,9 @@ export function readError(json: unknown, size: number, status?: number): AgentEv
   const details = [error.details, error.data].flatMap(plain);
   const message = asText(error.message)?.slice(0, 1024) ?? '';
   const taskNotFound =
-    code === TASK_NOT_FOUND_CODE ||
+    code === TASK_NOT_FOUND ||
     details.some((detail) => isObject(detail) && detail.reason === 'TASK_NOT_FOUND') ||
-    // Python's 0.3 HTTP+JSON server gives only a message. A bare 404 may come from a proxy on the way.
-    (status === 404 && /^task\b.*not found/i.test(message));
+    saysTaskNotFound(status, message);
   const errorCode = code !== undefined && code < 0 ? code : (status ?? code);
   const errorReason = taskNotFound ? 'TASK_NOT_FOUND' : errorReasonOf(code, details);
   return { kind: 'error', size, errorCode, errorReason, taskNotFound, blamesCaller: CALLER_MISTAKES.test(message) };

@@ -23,7 +23,7 @@ const STEP_BYTES = 32 * 1024;
 const MAX_METHOD_BYTES = 6 * 1024;
 
 /** What the envelope of a JSON-RPC request says, or the envelopes of a batch. */
-export interface EnvelopeScan {
+interface EnvelopeScan {
   tooDeep: boolean;
   /** The first `method` string. */
   method?: string;

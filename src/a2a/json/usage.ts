@@ -2,6 +2,7 @@ import type { EventKind } from '../../model/agent-event.js';
 import { isTerminal, isWaitingOnCaller, type TaskState } from '../../model/task-state.js';
 import type { ModelTokens, TokenReport, UsageKey, UsageReport } from '../../model/usage.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
+import { snakeCase } from '../../util/text.js';
 import { itemsOf, membersOf, plain } from './raw/open.js';
 
 /** No task uses this many. */
@@ -19,7 +20,7 @@ const PARTIAL_KEYS = ['adk_partial', 'kagent_partial', 'kagent_adk_partial'];
 const KNOWN_MARK = Buffer.from('usage');
 const USER_ROLES: readonly unknown[] = ['user', 'ROLE_USER', 1];
 
-const spellings = (...names: string[]) => names.flatMap((it) => [it, it.replace(/[A-Z]/g, '_$&').toLowerCase()]);
+const spellings = (...names: string[]) => names.flatMap((it) => [it, snakeCase(it)]);
 const INPUT = spellings('inputTokens', 'promptTokenCount', 'promptTokens');
 const OUTPUT = spellings('outputTokens', 'candidatesTokenCount', 'completionTokens');
 const THOUGHTS = spellings('thoughtsTokenCount');

@@ -5,16 +5,10 @@ import type { Codec, Envelope, RequestHead } from '../codec.js';
 import { inexpressible, Losses } from './losses.js';
 import type { A2aReply, A2aRequest } from './model.js';
 
-/** A message that is read into the model only if someone asks. */
-export interface FullEnvelope<Facts, Full> extends Envelope<Facts> {
-  /** What `full` and `with` have left out so far, such as unknown fields. */
-  readonly losses: Losses;
-  full(): Full;
-  /** The changed message in the same dialect, with its facts read again. */
-  with(changed: NonNullable<Full>): FullEnvelope<Facts, Full>;
-}
+// Messages that are read into the model only if someone asks. `with` gives a changed message in the same dialect, with
+// its facts read again, and `losses` is what `full` and `with` have left out so far.
 
-export class RequestEnvelope implements FullEnvelope<Call, A2aRequest> {
+export class RequestEnvelope implements Envelope<Call> {
   readonly facts: Call;
   readonly bytes: Buffer;
   readonly value: unknown;
@@ -56,7 +50,7 @@ interface ReplySource {
   readonly status?: number;
 }
 
-export class ReplyEnvelope implements FullEnvelope<AgentEvent, A2aReply | undefined> {
+export class ReplyEnvelope implements Envelope<AgentEvent> {
   readonly facts: AgentEvent;
   readonly bytes: Buffer;
   readonly value: unknown;

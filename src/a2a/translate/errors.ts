@@ -1,60 +1,21 @@
 import { STATUS_CODES } from 'node:http';
 import type { Version } from '../../model/call.js';
 import { asText, isObject, type JsonObject } from '../../util/json.js';
+import {
+  A2A_DOMAIN,
+  ERROR_INFO,
+  type ErrorKind,
+  KINDS,
+  RPC_STATUSES,
+  SERVER_ERROR,
+  saysTaskNotFound,
+  TASK_NOT_FOUND,
+} from '../json/error-kinds.js';
 import { plain, textOf } from '../json/raw/open.js';
 import type { A2aError } from './model.js';
 
-interface ErrorKind {
-  readonly code: number;
-  /** Of 1.0's ErrorInfo. */
-  readonly reason: string;
-  /** The name by which Python's 0.3 clients tell the error. */
-  readonly type: string;
-  /** A name of google.rpc.Code. */
-  readonly rpcStatus: string;
-  readonly httpStatus: number;
-}
-
-/** The statuses are those of v1.0.1. */
-const KINDS: readonly ErrorKind[] = (
-  [
-    [-32001, 'TASK_NOT_FOUND', 'TaskNotFoundError', 'NOT_FOUND', 404],
-    [-32002, 'TASK_NOT_CANCELABLE', 'TaskNotCancelableError', 'FAILED_PRECONDITION', 400],
-    [-32003, 'PUSH_NOTIFICATION_NOT_SUPPORTED', 'PushNotificationNotSupportedError', 'FAILED_PRECONDITION', 400],
-    [-32004, 'UNSUPPORTED_OPERATION', 'UnsupportedOperationError', 'FAILED_PRECONDITION', 400],
-    [-32005, 'CONTENT_TYPE_NOT_SUPPORTED', 'ContentTypeNotSupportedError', 'INVALID_ARGUMENT', 400],
-    [-32006, 'INVALID_AGENT_RESPONSE', 'InvalidAgentResponseError', 'INTERNAL', 500],
-    [
-      -32007,
-      'EXTENDED_AGENT_CARD_NOT_CONFIGURED',
-      'AuthenticatedExtendedCardNotConfiguredError',
-      'FAILED_PRECONDITION',
-      400,
-    ],
-    [-32008, 'EXTENSION_SUPPORT_REQUIRED', 'ExtensionSupportRequiredError', 'FAILED_PRECONDITION', 400],
-    [-32009, 'VERSION_NOT_SUPPORTED', 'VersionNotSupportedError', 'FAILED_PRECONDITION', 400],
-    [-32602, 'INVALID_PARAMS', 'InvalidParamsError', 'INVALID_ARGUMENT', 400],
-    [-32600, 'INVALID_REQUEST', 'InvalidRequestError', 'INVALID_ARGUMENT', 400],
-    [-32700, 'PARSE_ERROR', 'JSONParseError', 'INVALID_ARGUMENT', 400],
-    [-32601, 'METHOD_NOT_FOUND', 'MethodNotFoundError', 'NOT_FOUND', 404],
-    [-32603, 'INTERNAL_ERROR', 'InternalError', 'INTERNAL', 500],
-  ] as const
-).map(([code, reason, type, rpcStatus, httpStatus]) => ({ code, reason, type, rpcStatus, httpStatus }));
-
-const SERVER_ERROR = -32000;
-const ERROR_INFO = 'type.googleapis.com/google.rpc.ErrorInfo';
 const ANY_VALUE = 'type.googleapis.com/google.protobuf.Value';
-const RPC_STATUSES: Record<number, string> = {
-  401: 'UNAUTHENTICATED',
-  403: 'PERMISSION_DENIED',
-  404: 'NOT_FOUND',
-  408: 'DEADLINE_EXCEEDED',
-  413: 'RESOURCE_EXHAUSTED',
-  429: 'RESOURCE_EXHAUSTED',
-  502: 'UNAVAILABLE',
-  503: 'UNAVAILABLE',
-  504: 'DEADLINE_EXCEEDED',
-};
+const OWN_STATUSES: typeof RPC_STATUSES = { ...RPC_STATUSES, 413: 'RESOURCE_EXHAUSTED' };
 
 /** Python's 0.3 HTTP+JSON server gives only a status and a message. */
 const CODES_BY_STATUS: Record<number, number> = {
@@ -71,7 +32,7 @@ export function kindOf({ code, status }: A2aError): ErrorKind {
   const known = KINDS.find((kind) => kind.code === code);
   const own = { code, reason: 'AGENT_ERROR', type: 'ServerError', rpcStatus: 'UNKNOWN', httpStatus: 500 };
   const kind = known ?? own;
-  return status === undefined ? kind : { ...kind, httpStatus: status, rpcStatus: RPC_STATUSES[status] ?? 'UNKNOWN' };
+  return status === undefined ? kind : { ...kind, httpStatus: status, rpcStatus: OWN_STATUSES[status] ?? 'UNKNOWN' };
 }
 
 /**
@@ -90,7 +51,7 @@ export function readA2aError(json: unknown, httpStatus: number): A2aError {
   const isStatus = stated !== undefined && (stated === httpStatus || typeof error.status === 'string');
   const status = httpStatus < 300 && isStatus ? stated : httpStatus;
   const code = (isStatus ? undefined : stated) ?? codeNamed(info, error.type, message) ?? codeOfStatus(status, message);
-  const isOwnStatus = status >= 400 && (code === undefined || (status !== 404 && status in RPC_STATUSES));
+  const isOwnStatus = status >= 400 && (code === undefined || (status !== 404 && status in OWN_STATUSES));
   const isExplained = code === -32006 && status === 502;
   return { code: code ?? SERVER_ERROR, message, data, status: isOwnStatus && !isExplained ? status : undefined };
 }
@@ -104,8 +65,7 @@ function codeNamed(info: JsonObject | undefined, type: unknown, message: string)
 
 function codeOfStatus(status: number, message: string): number | undefined {
   const start = message.slice(0, 1024);
-  // A bare 404 may come from a proxy on the way.
-  if (status === 404) return /^task\b.*not found/i.test(start) ? -32001 : undefined;
+  if (saysTaskNotFound(status, start)) return TASK_NOT_FOUND;
   return status === 501 && /push/i.test(start) ? -32003 : CODES_BY_STATUS[status];
 }
 
@@ -124,7 +84,7 @@ export function errorDetails(error: A2aError): unknown {
   const info =
     reason === 'AGENT_ERROR'
       ? { '@type': ERROR_INFO, reason, domain: 'a2a-gateway', metadata: { code: String(code) } }
-      : { '@type': ERROR_INFO, reason, domain: 'a2a-protocol.org' };
+      : { '@type': ERROR_INFO, reason, domain: A2A_DOMAIN };
   return [info, ...(details ?? (error.data === undefined ? [] : [{ '@type': ANY_VALUE, value: error.data }]))];
 }
 

@@ -1,26 +1,23 @@
 import { Refusal } from '../../model/refusal.js';
 
 /** What a translation can leave out. docs/translation.md says when. */
-export const LOSSES = [
-  'unknown_field',
-  'unknown_event',
-  'event_after_final',
-  'part_metadata',
-  'filename',
-  'media_type',
-  'data_shape',
-  'reference_task_ids',
-  'request_metadata',
-  'auth_schemes',
-  'timestamp',
-  'page_size',
-  'task_snapshot',
-  'card_field',
-  'protobuf_value',
-  'error_details',
-] as const;
-
-export type Loss = (typeof LOSSES)[number];
+type Loss =
+  | 'unknown_field'
+  | 'unknown_event'
+  | 'event_after_final'
+  | 'part_metadata'
+  | 'filename'
+  | 'media_type'
+  | 'data_shape'
+  | 'reference_task_ids'
+  | 'request_metadata'
+  | 'auth_schemes'
+  | 'timestamp'
+  | 'page_size'
+  | 'task_snapshot'
+  | 'card_field'
+  | 'protobuf_value'
+  | 'error_details';
 
 const MAX_NAMED_FIELDS = 32;
 

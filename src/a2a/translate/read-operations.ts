@@ -6,7 +6,8 @@ import { readReply } from '../json/reply.js';
 import { type FormName, formNameOf } from './form.js';
 import type { Losses } from './losses.js';
 import type { A2aReply, A2aRequest, SendConfiguration, SendParams } from './model.js';
-import { ObjectReader, shape, stateNamed } from './read-objects.js';
+import { ObjectReader, stateNamed } from './read-objects.js';
+import { shape } from './read-values.js';
 
 const SEND = shape('SendMessageRequest', ['tenant', 'message', 'configuration', 'metadata'], { request: 'message' });
 const CONFIGURATION = shape(

@@ -90,7 +90,7 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     const { cards } = agentNamed(name);
     const generation = query.version === '1.0' ? 'modern' : 'legacy';
     const original = cards.current?.originals[generation];
-    const published = await cards.published(baseOf(sources, name), generation);
+    const published = await cards.publisher.published(baseOf(sources, name), generation);
     if (!original || !published) throw new NotFound('The gateway has no card for this agent yet. See its problems.');
     return { original, published };
   });

@@ -1,4 +1,4 @@
-import { editAsJson } from '../../a2a/json-view.js';
+import { editAsJson } from '../../a2a/codec.js';
 import type { FilterFactory } from '../filter.js';
 
 /** The extended card is rewritten like the public one. A translation has done that already, since only it sees the card as signed. */
@@ -10,7 +10,7 @@ export const extendedCardFilter: FilterFactory = (context) => {
       facts.kind === 'error' || context.translation
         ? undefined
         : editAsJson(codec.replyJson, bytes, (json) =>
-            route.agent.cards.rewriteExtended(json, call.dialect, route.publicBase),
+            route.agent.cards.publisher.rewriteExtended(json, call.dialect, route.publicBase),
           ),
     mustRead: () => true,
   };

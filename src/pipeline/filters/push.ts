@@ -1,4 +1,4 @@
-import { editAsJson } from '../../a2a/json-view.js';
+import { editAsJson } from '../../a2a/codec.js';
 import { accessRecord } from '../../auth/authenticator.js';
 import type { PushFilter } from '../../push/filter.js';
 import { accessOf } from '../admitted-calls.js';

@@ -1,7 +1,8 @@
 import { writeJson } from '../../a2a/json/raw/write.js';
 import { parseReply, readReply, resultOf } from '../../a2a/json/reply.js';
-import { readResult, writeResult } from '../../a2a/translate/forms.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
+import { readResult } from '../../a2a/translate/read-operations.js';
+import { writeResult } from '../../a2a/translate/write-operations.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { GuardNotification, TranslateNotification } from '../../push/deps.js';
 import type { Notification } from '../../push/store.js';

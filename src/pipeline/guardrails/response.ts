@@ -4,7 +4,7 @@ import { rawJson, writeJson } from '../../a2a/json/raw/write.js';
 import { asBuffer, ReplyEnvelope } from '../../a2a/translate/envelope.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
-import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-objects.js';
+import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-values.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import { isSend, isStreaming } from '../../model/call.js';
 import type { HeaderMap, PlainReply } from '../../model/http.js';

@@ -95,7 +95,12 @@ async function readReply(translation: Translation, status: number, body: Buffer)
   if (!reply.card) return reply;
   const { route, call } = context;
   return {
-    card: await route.agent.cards.translateExtended(reply.card, call.dialect, route.publicBase, translation.losses),
+    card: await route.agent.cards.publisher.translateExtended(
+      reply.card,
+      call.dialect,
+      route.publicBase,
+      translation.losses,
+    ),
   };
 }
 

@@ -6,7 +6,7 @@ import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.j
 import { translatedHeaders } from '../../a2a/translate/headers.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
-import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-objects.js';
+import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-values.js';
 import { queryPairs } from '../../auth/request-credentials.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, Dialect } from '../../model/call.js';

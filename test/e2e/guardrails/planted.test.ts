@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import { writeJson } from '../../../src/a2a/json/raw/write.js';
-import { writeResult } from '../../../src/a2a/translate/forms.js';
 import { Losses } from '../../../src/a2a/translate/losses.js';
+import { writeResult } from '../../../src/a2a/translate/write-operations.js';
 import { API_KEY_SECURITY } from '../../support/agents.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { server } from '../../support/http.js';

@@ -1,6 +1,7 @@
 import { isObject, RawJson } from '../../../util/json.js';
 import { type Meter, nextTurn } from '../../../util/turns.js';
-import { MAX_STRING_BYTES, Parser } from './parser.js';
+import { MAX_STRING_BYTES } from './long-strings.js';
+import { Parser } from './parser.js';
 import { afterSpace, SLICE_BYTES } from './read.js';
 import { CLOSE_ARRAY, COMMA, isSpace } from './tokens.js';
 

@@ -6,7 +6,6 @@ import { afterEscape, afterPlainText, afterScalar } from './tokens.js';
 /** In all the protocol objects of one message together. Each item of a list counts by itself. */
 export const MAX_KEYS = 1000;
 export const MAX_KEY_BYTES = 256;
-export { MAX_STRING_BYTES };
 
 // What may come next. These and the characters below are literals, so that the loop compiles to plain comparisons.
 const VALUE = 0;

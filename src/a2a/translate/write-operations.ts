@@ -7,8 +7,6 @@ import { v1Writer } from './write-v1.js';
 import { v03JsonWriter } from './write-v03-json.js';
 import { v03ProtoWriter } from './write-v03-proto.js';
 
-export { readParams, readResult } from './read-operations.js';
-
 const WRITERS: Record<FormName, FormWriter> = {
   '1.0': v1Writer,
   '0.3-json': v03JsonWriter,
