@@ -4,7 +4,7 @@ import { DIALECTS } from '../a2a/dialects.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { Replica } from '../upstream/upstream.js';
-import { withoutTrailingSlash } from '../util/url.js';
+import { climbs, withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
 import { type GatewayListener, grpcEndpoints } from './grpc-address.js';
 
@@ -59,6 +59,8 @@ function locatorOf(stated: string, location: AgentLocation): Locate | undefined 
     (a, b) => b.basePath.length - a.basePath.length,
   );
   const rest = longestFirst.map((replica) => replica.pathBelow(url.pathname)).find((path) => path !== undefined);
+  // On the host of a team's file, what lies outside the agent's base may be another team's.
+  if (location.settings.source?.kind === 'file' && (rest === undefined || climbs(rest))) return undefined;
   if (rest !== undefined) return (replica) => at(replica, replica.basePath + rest);
   return sameOrigin.length > 0 ? (replica) => at(replica, url.pathname) : undefined;
 }

@@ -1,4 +1,25 @@
+import { posix } from 'node:path';
+import { unescape as percentDecoded } from 'node:querystring';
+
 export const withoutTrailingSlash = (path: string) => path.replace(/\/+$/, '');
+
+/** A path as the most lenient server would read it. For comparing, never for sending. */
+function leniently(path: string): string {
+  return percentDecoded(percentDecoded(path))
+    .replaceAll('\\', '/')
+    .replace(/;[^/]*|\s/g, '')
+    .toLowerCase();
+}
+
+/** The segments by which some server may route a path. */
+export const looseSegments = (path: string) =>
+  posix
+    .normalize(`/${leniently(path)}`)
+    .split('/')
+    .filter(Boolean);
+
+/** Whether some server may find a `..` segment in a path. */
+export const climbs = (path: string) => leniently(path).split('/').includes('..');
 
 /** For logs and reports, because a query or a user name can hold a credential. */
 export const redactedUrl = (url: URL) => url.origin + url.pathname;
