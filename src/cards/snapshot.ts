@@ -111,6 +111,11 @@ export class CardSnapshot {
     return { native, translated: replicas.filter((replica) => !native.includes(replica) && translates(replica)) };
   }
 
+  offersStreams({ id }: Replica): boolean {
+    const own = this.#replicaCards.get(id);
+    return own !== undefined && !(own instanceof CardError) && own.streams;
+  }
+
   /** Why a replica has no usable card of its own, though others do. */
   problemOf({ id }: Replica): string | undefined {
     if (this.#replicaCards.size === 0) return undefined;

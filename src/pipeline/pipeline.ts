@@ -3,6 +3,7 @@ import { Refusal } from '../model/refusal.js';
 import { SMALL_BODY_BYTES, TINY_BODY_BYTES } from '../shares/buffers.js';
 import type { Share } from '../shares/shares.js';
 import { type Access, type CallContext, payerOfCall, type RequestContext } from './context.js';
+import { recordDenial } from './denials.js';
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
 import { ReplyGuard } from './guardrails/response.js';
@@ -49,6 +50,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     const report = request.stats.finish(request.downstream.status);
     if (context) request.services.usage.callEnded(request.route.agent.name, payerOfCall(context), report.verdict);
     request.route.agent.upstream.record(report, context?.task?.replica !== undefined);
+    if (context && report.outcome === 'caller_error') void recordDenial(context, report);
   }
 }
 

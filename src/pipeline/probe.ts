@@ -4,6 +4,7 @@ import type { EndpointTable, InterfaceTarget } from '../cards/endpoint-table.js'
 import { Refusal } from '../model/refusal.js';
 import { isCallerError } from '../model/verdict.js';
 import type { ServedAgent } from '../registry/snapshot.js';
+import type { TaskAddress } from '../tasks/address.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
 import { causeOf } from '../upstream/failures.js';
 import type { Replica } from '../upstream/upstream.js';
@@ -19,29 +20,36 @@ export function probeOrder({ targets }: EndpointTable): InterfaceTarget[] {
   return targets.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** Asks a replica for a task that cannot exist, which starts nothing. A sound agent turns that down as a mistake. */
-export async function probeReplica(agent: ServedAgent, replica: Replica): Promise<ProbeFailure | undefined> {
+/** A task that cannot exist, at one of a replica's interfaces. Asking for it starts nothing. */
+export function unknownTaskAt({ binding, generation, tenant }: InterfaceTarget, replica: Replica): TaskAddress {
+  const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
+  return { id: randomUUID(), dialect, tenant, replica: replica.id };
+}
+
+/** Undefined while there is no card or no token to ask with. Neither lack says how the replica answers. */
+export async function sendProbe(agent: ServedAgent, replica: Replica) {
   const card = agent.cards.current;
   const target = card && probeOrder(card.tableOf(replica))[0];
   const own = await agent.credentials.own().catch(() => undefined);
-  // Neither a missing card nor an issuer's outage says how the replica answers.
   if (!card || !target || !own) return undefined;
+  const headers = { ...own, 'user-agent': 'a2a-gateway probe' };
+  const signal = AbortSignal.timeout(agent.settings.timeouts.connect);
+  const { status, reply } = await getTask(agent, card, unknownTaskAt(target, replica), { headers, signal });
+  return { status, facts: reply.facts, binding: target.binding };
+}
 
-  const { binding, generation, tenant } = target;
-  const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
-  const task = { id: randomUUID(), dialect, tenant, replica: replica.id };
-  const timeoutMs = agent.settings.timeouts.connect;
-  const signal = AbortSignal.timeout(timeoutMs);
+/** A sound agent turns a probe down as a mistake. */
+export async function probeReplica(agent: ServedAgent, replica: Replica): Promise<ProbeFailure | undefined> {
   try {
-    const headers = { ...own, 'user-agent': 'a2a-gateway probe' };
-    const { status, reply } = await getTask(agent, card, task, { headers, signal });
-    const { facts } = reply;
+    const answer = await sendProbe(agent, replica);
+    if (!answer) return undefined;
+    const { facts, status, binding } = answer;
     if (facts.kind !== 'error' || isCallerError(facts, status, binding)) return undefined;
     const problem = `calls fail: a probe was answered with error ${facts.errorCode ?? status}`;
     return { kind: status >= 502 && status <= 504 ? 'unavailable' : 'error', problem };
   } catch (error) {
     const reason = error instanceof Refusal ? error.reason : undefined;
-    if (signal.aborted || reason === 'AGENT_TIMEOUT') {
+    if (reason === 'AGENT_TIMEOUT' || (error instanceof DOMException && error.name === 'TimeoutError')) {
       return { kind: 'silent', problem: 'calls hang: a probe was not answered in time' };
     }
     // Any other refusal is of an answer, or is the gateway's own.

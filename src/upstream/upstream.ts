@@ -35,7 +35,7 @@ export class Upstream {
   constructor(settings: AgentSettings, hosts: Hosts, log: Logger, previous?: Upstream) {
     const connector = connectorFor(settings);
     const owner: ReplicaOwner = {
-      probe: (replica) => this.#probeBesideTwin(replica),
+      probe: (replica) => this.#probeBesidePeer(replica),
       silenceMs: () => (this.replicas.length > 1 ? SILENCE_MS : LONE_SILENCE_MS),
       mayHaveRestarted: () => {
         for (const listener of this.#restartListeners) listener();
@@ -111,7 +111,7 @@ export class Upstream {
     const replica = report.replica === undefined ? undefined : this.byId(report.replica);
     // Other paths and methods are not the agent's A2A service.
     if (!replica || !call || call.method === '_OTHER') return;
-    const client = this.replicas.length > 1 && !pinned ? clientKey(caller, report.info.address) : undefined;
+    const client = this.#steerable(report, pinned);
     const sends = isSend(call.method);
     // A task that its caller did not wait for was taken on all the same.
     if (sends && (outcome === 'ok' || (outcome === 'client_closed' && report.state))) replica.sends.succeeded();
@@ -120,7 +120,7 @@ export class Upstream {
       if (client) this.#balancer.succeeded(client, replica);
       if (client && sends) for (const id of this.#balancer.avoidedBy(client)) this.byId(id)?.sends.succeededElsewhere();
     } else if (verdict === 'failed' && replica.passesChecks) {
-      const cause = report.refusal?.reason ?? `error ${report.errorCode ?? report.status}`;
+      const cause = failureOf(report);
       // An address proves little, so all anonymous callers are one.
       replica.ejection.callFailed(cause, sends ? (caller?.id ?? '') : undefined);
       if (sends) replica.sends.failed(cause);
@@ -128,6 +128,19 @@ export class Upstream {
     } else if (client && outcome === 'client_closed' && report.state === undefined && !report.stream?.events) {
       this.#balancer.failed(client, replica);
     }
+  }
+
+  /** A send was turned down, and so was a probe. The gateway's own request may lack what callers' have, so it ejects nothing. */
+  recordDenial(report: CallReport, pinned: boolean): void {
+    const replica = this.byId(report.replica ?? '');
+    const client = this.#steerable(report, pinned);
+    replica?.sends.failed(`${failureOf(report)}, which a probe met too`);
+    if (replica && client) this.#balancer.failed(client, replica);
+  }
+
+  /** Whose call it was, if another replica could have had it. */
+  #steerable({ caller, info }: CallReport, pinned: boolean): string | undefined {
+    return this.replicas.length > 1 && !pinned ? clientKey(caller, info.address) : undefined;
   }
 
   byId(id: string): Replica | undefined {
@@ -170,9 +183,13 @@ export class Upstream {
   }
 
   /** Some agents answer an unknown task with an internal error. That is no fault if a replica that serves calls does too. */
-  async #probeBesideTwin(replica: Replica): Promise<ProbeFailure | undefined> {
+  async #probeBesidePeer(replica: Replica): Promise<ProbeFailure | undefined> {
     const failure = await this.#probe?.(replica);
-    const twin = failure?.kind === 'error' && this.replicas.find((it) => it !== replica && it.ejection.isServing);
-    return twin && (await this.#probe?.(twin))?.kind === 'error' ? undefined : failure;
+    const peer = failure?.kind === 'error' && this.replicas.find((it) => it !== replica && it.ejection.isServing);
+    return peer && (await this.#probe?.(peer))?.kind === 'error' ? undefined : failure;
   }
+}
+
+function failureOf({ refusal, errorCode, status }: CallReport): string {
+  return refusal?.reason ?? `error ${errorCode ?? status}`;
 }

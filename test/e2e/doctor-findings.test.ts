@@ -7,6 +7,7 @@ import { settingsFrom } from '../../src/config/load.js';
 import { fileOf, KEY, keyPair, legacyCard, modernCard, NEEDS_KEY } from '../cards/support.js';
 import { scriptedAgent, sdkAgent, sdkClient } from '../support/agents.js';
 import { tempFolder } from '../support/cleanup.js';
+import { rawGrpcServer } from '../support/grpc.js';
 import { freePort, sendJson, server } from '../support/http.js';
 import { GATEWAY_CLIENT, openIdProvider, scriptedIssuer } from '../support/oidc.js';
 import { collector } from '../support/otlp.js';
@@ -131,14 +132,52 @@ describe('reaching an agent', () => {
     [500, { detail: 'boom' }, /^error: .*GetTask with HTTP 500.*=> See the agent's own log/],
     [200, rpcError(-32603), /^error: .*GetTask with error -32603/],
     [200, { hello: 'world' }, /^warning: .*does not answer as an A2A agent does/],
-    [403, { detail: 'Not authenticated' }, /^warning: .*403 without a credential.*=> .*`upstreamAuth`/],
-    [200, rpcError(-32601), /^warning: .*in A2A 1\.0.*-32601.*=> .*`protocolVersion`/],
-    [200, rpcError(-32009), /^warning: .*in A2A 1\.0.*-32009/],
+    [
+      403,
+      { detail: 'Not authenticated' },
+      /^error: .*both GetTask and SendMessage with error 403.*=> .*`upstreamAuth`/,
+    ],
+    [429, { detail: 'Slow down' }, /^error: .*both GetTask and SendMessage with error 429/],
+    [200, rpcError(-32601), /^error: .*both GetTask and SendMessage with error -32601.*=> .*`protocolVersion`/],
+    [200, rpcError(-32009), /^error: .*both GetTask and SendMessage with error -32009/],
   ])('an endpoint that answers %i %j', async (status, body, finding) => {
     const card = (url) =>
       modernCard({ supportedInterfaces: [{ url, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }] });
     const { url } = await scriptedAgent(({ response }) => sendJson(response, body, status), card);
     expectFindings(await checkOne({ url }), finding);
+  });
+
+  test.each([
+    [403, { detail: 'Not authenticated' }, /^warning: .*403 without a credential.*=> .*`upstreamAuth`/],
+    [200, rpcError(-32601), /^warning: .*in A2A 1\.0.*-32601.*=> .*`protocolVersion`/],
+    [200, rpcError(-32009), /^warning: .*in A2A 1\.0.*-32009/],
+  ])('an endpoint that answers %i %j to GetTask alone', async (status, body, finding) => {
+    const card = (url) =>
+      modernCard({ supportedInterfaces: [{ url, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }] });
+    const agent = await scriptedAgent(
+      ({ json, response }) =>
+        json.method === 'GetTask' ? sendJson(response, body, status) : sendJson(response, rpcError(-32602)),
+      card,
+    );
+    expectFindings(await checkOne({ url: agent.url }), finding);
+    expect(JSON.parse(agent.calls()[1].body).params).toEqual({});
+  });
+
+  test.each(['1.0', '0.3'])('a 403 to everything is an error over every binding of %s', async (protocolVersion) => {
+    const grpc = await rawGrpcServer(({ end }) => end({ 'grpc-status': 7 }));
+    const card = (url) =>
+      modernCard({
+        supportedInterfaces: Object.entries({ JSONRPC: url, 'HTTP+JSON': url, GRPC: grpc.address }).map(
+          ([protocolBinding, url]) => ({ url, protocolBinding, protocolVersion }),
+        ),
+      });
+    const { url } = await scriptedAgent(({ response }) => sendJson(response, {}, 403), card);
+    const config = { grpc: { listen: `127.0.0.1:${await freePort()}` } };
+    expectFindings(
+      await checkOne({ url }, config),
+      ...Array(3).fill(/^error: .*both GetTask and SendMessage with error 403/),
+    );
+    expectFindings(await checkOne({ url, auth: 'delegate' }, config));
   });
 
   test('a 404 that only repeats the path is not taken for an unknown task', async () => {

@@ -1,14 +1,15 @@
-import { randomUUID } from 'node:crypto';
 import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
-import { DIALECTS } from '../../a2a/dialects.js';
-import { forwardsAll } from '../../auth/forwarding.js';
+import type { Codec, EncodedRequest } from '../../a2a/codec.js';
+import { Losses } from '../../a2a/translate/losses.js';
 import { type Advice, replicaAdvice } from '../../cards/advice.js';
 import type { InterfaceTarget } from '../../cards/endpoint-table.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
 import { Refusal } from '../../model/refusal.js';
 import { isCallerError } from '../../model/verdict.js';
-import { getTask } from '../../pipeline/get-task.js';
-import { probeOrder } from '../../pipeline/probe.js';
+import { denialOf, getsCallersCredential } from '../../pipeline/denials.js';
+import { callAsOwner, getTask } from '../../pipeline/get-task.js';
+import { probeOrder, unknownTaskAt } from '../../pipeline/probe.js';
+import type { TaskAddress } from '../../tasks/address.js';
 import type { CredentialHeaders } from '../../upstream/credentials-grant.js';
 import { causeOf } from '../../upstream/failures.js';
 import type { Replica } from '../../upstream/upstream.js';
@@ -21,6 +22,12 @@ const MAX_PROBES = 8;
 /** Method not found, and version not supported. */
 const WRONG_VERSION_CODES = [-32601, -32009];
 const SEE_LOG = "See the agent's own log.";
+const DENIAL_REMEDIES = {
+  forbidden: 'Give the gateway a credential that the agent accepts, in `upstreamAuth`.',
+  throttled: "Raise the agent's own rate limit or quota.",
+  unsupported:
+    'Have the card state the URL and the `protocolVersion` at which the agent serves A2A, or set `endpoints`.',
+};
 
 /** An endpoint fails or hangs, whoever calls. How grave that is depends on the rest of the agent. */
 interface Outage extends Advice {
@@ -83,23 +90,36 @@ async function probeEndpoint(
   replica: Replica,
   own: CredentialHeaders,
 ): Promise<(Finding | Outage)[]> {
-  const { binding, generation, tenant } = target;
-  const dialect = DIALECTS[binding][generation === 'modern' ? '1.0' : '0.3'];
+  const { binding } = target;
+  const task = unknownTaskAt(target, replica);
   const where = `The ${BINDING_LABELS[binding]} endpoint ${addressOf(target, replica)}`;
   const remedy = `Set \`endpoints.${binding}\` to the ${binding === 'grpc' ? 'address' : 'path'} at which the agent listens.`;
   const timeoutMs = probe.settings.timeouts.connect;
   const signal = AbortSignal.timeout(timeoutMs);
   try {
-    const task = { id: randomUUID(), dialect, tenant, replica: replica.id };
     const headers = { ...own, 'user-agent': 'a2a-gateway doctor' };
     const { status, reply } = await getTask(probe, snapshot, task, { headers, signal });
     const { kind, taskNotFound, errorCode } = reply.facts;
     if (taskNotFound) return [];
     if (status === 401) return refusalAdvice(probe, snapshot, status).map(error);
+    const denial = kind === 'error' ? denialOf(reply.facts, status) : undefined;
+    if (denial && !(denial === 'forbidden' && getsCallersCredential(probe, snapshot))) {
+      // That may be about GetTask alone, so a send is tried too.
+      const options = { headers, signal, method: 'SendMessage' } as const;
+      const sent = await callAsOwner(probe, snapshot, task, (codec) => emptySend(codec, task), options).catch(() => {});
+      if (sent && denialOf(sent.reply.facts, sent.status) === denial) {
+        return [
+          outage(
+            `${where} answers both GetTask and SendMessage with error ${errorCode ?? status}.`,
+            DENIAL_REMEDIES[denial],
+          ),
+        ];
+      }
+    }
     // Only a warning: an agent may also answer 403 for a task that is not the caller's.
     if (status === 403) return refusalAdvice(probe, snapshot, status).map(warning);
     if (WRONG_VERSION_CODES.includes(errorCode ?? 0)) {
-      const message = `${where} does not take GetTask in A2A ${dialect.version}, which the card offers there (error ${errorCode}).`;
+      const message = `${where} does not take GetTask in A2A ${task.dialect.version}, which the card offers there (error ${errorCode}).`;
       const remedy =
         'Have the card state the `protocolVersion` that the agent speaks. An agent that starts no tasks needs no GetTask.';
       return [warning({ message, remedy })];
@@ -121,6 +141,15 @@ async function probeEndpoint(
   }
 }
 
+/** A send with no message, which a sound agent turns down as invalid and so starts nothing. */
+function emptySend(codec: Codec, { dialect, tenant }: TaskAddress): EncodedRequest {
+  const params = { message: { messageId: '', role: 'ROLE_USER' as const, parts: [] } };
+  const request = codec.encodeRequest({ operation: 'SendMessage', tenant, params }, dialect, new Losses());
+  if (dialect.binding === 'grpc') return { ...request, body: Buffer.alloc(0) };
+  const json = dialect.binding === 'jsonrpc' ? { ...JSON.parse(String(request.body)), params: { tenant } } : {};
+  return { ...request, body: Buffer.from(JSON.stringify(json)) };
+}
+
 /** Over HTTP+JSON an unknown task and an unknown path are both 404, and only the wording tells them apart. */
 function speaksA2a(json: unknown, binding: InterfaceTarget['binding']): boolean {
   if (!isObject(json)) return false;
@@ -128,15 +157,15 @@ function speaksA2a(json: unknown, binding: InterfaceTarget['binding']): boolean 
   return binding === 'jsonrpc' ? 'jsonrpc' in json : /(?<!\/)task/i.test(JSON.stringify(json));
 }
 
-function refusalAdvice({ settings, credentials }: AgentProbe, { declared }: CardSnapshot, status: number): Advice[] {
-  const { upstreamAuth } = settings;
+function refusalAdvice(probe: AgentProbe, snapshot: CardSnapshot, status: number): Advice[] {
+  if (getsCallersCredential(probe, snapshot)) return [];
+  const { upstreamAuth } = probe.settings;
+  const { declared } = snapshot;
   if (typeof upstreamAuth === 'object') {
-    if (credentials.needsCaller) return [];
     const message = `The agent answers ${status} to the gateway's own credential.`;
     return [{ message, remedy: 'Give it one that it accepts in `upstreamAuth`.' }];
   }
-  const getsCallers = forwardsAll(settings) || (upstreamAuth === 'declared' && declared.requirements.length > 0);
-  if (getsCallers || declared.fault) return [];
+  if (declared.fault) return [];
   const why = upstreamAuth === 'declared' ? 'its card asks for none' : `\`upstreamAuth\` is ${upstreamAuth ?? 'unset'}`;
   const mode = declared.requirements.length > 0 ? 'declared' : 'forward';
   const remedy = `Give the gateway a credential in \`upstreamAuth\`, or pass on the callers' with \`upstreamAuth: ${mode}\`.`;
