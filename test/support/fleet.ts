@@ -4,6 +4,7 @@ import { gatewayProcess } from './gateway.js';
 import { rpc } from './http.js';
 
 export const OPERATIONS_PAGE = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
+export const STORAGE_PAGE = readFileSync(new URL('../../docs/storage.md', import.meta.url), 'utf8');
 
 export const keyOf = (name) => `${name}-key-for-the-fleet-tests`;
 

@@ -1,6 +1,6 @@
 import { Refusal } from '../../model/refusal.js';
 
-/** What a translation can leave out. docs/translation.md says when. */
+/** What a translation can leave out. docs/reference/translation.md says when. */
 type Loss =
   | 'unknown_field'
   | 'unknown_event'

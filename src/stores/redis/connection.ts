@@ -166,7 +166,7 @@ function isReady(node: Redis): boolean {
 const REMEDIES: readonly (readonly [RegExp, string])[] = [
   [/WRONGPASS|NOAUTH/, 'check the user and password in store.redis, and in store.sentinel for the master'],
   [NO_SUCH_DATABASE, 'end store.redis with the number of a database that this user can select, or with none'],
-  [/NOPERM|can't (run|access)/, 'give the user the ACL from docs/operations.md, with store.prefix as its key pattern'],
+  [/NOPERM|can't (run|access)/, 'give the user the ACL from docs/storage.md, with store.prefix as its key pattern'],
   [/\bOOM\b/, "raise Redis's maxmemory, or shorten tasks.retention and tasks.contextRetention"],
   [/MISCONF/, "check Redis's disk"],
   [/READONLY/, 'put the master in store.redis, or use store.sentinel'],

@@ -5,7 +5,7 @@ import {
   answerTo,
   as,
   consumersNamed,
-  OPERATIONS_PAGE,
+  STORAGE_PAGE,
   saying,
   sharedStore,
   sumOver,
@@ -17,7 +17,7 @@ import {
 import { collect } from '../../support/http.js';
 import { hasRedis, startCluster, startRedis } from '../../support/redis.js';
 
-const ACL = OPERATIONS_PAGE.match(/^user gateway on >PASSWORD (.*)/m)[1].replace('~a2a-gateway:', '~fleet:');
+const ACL = STORAGE_PAGE.match(/^user gateway on >PASSWORD (.*)/m)[1].replace('~a2a-gateway:', '~fleet:');
 const LOGIN = { username: 'admin', password: 'admin' };
 const USERS = ['user default off', 'user admin on >admin ~* +@all', `user gateway on >secret ${ACL}`];
 

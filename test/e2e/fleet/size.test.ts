@@ -8,12 +8,12 @@ import { answerTo, as, consumersNamed, saying, taskIn, times } from '../../suppo
 import { gateway } from '../../support/gateway.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
 
-// docs/storage.md gives the figures for TASKS=20000.
+// docs/reference/storage.md gives the figures for TASKS=20000.
 const TASKS = Number(process.env.TASKS ?? 300);
 // Redis packs an index of up to 128 entries more tightly.
 const WARM_UP = 150;
 const PATIENTLY = { timeout: 60_000 + TASKS * 20 };
-const STORAGE_PAGE = readFileSync(new URL('../../../docs/storage.md', import.meta.url), 'utf8');
+const STORAGE_PAGE = readFileSync(new URL('../../../docs/reference/storage.md', import.meta.url), 'utf8');
 
 const allowanceFor = (store) => STORAGE_PAGE.match(`\\| ${store} \\|.*\\| ([\\d.]+) KB \\|\n`)?.[1] * 1000;
 
@@ -31,18 +31,22 @@ async function gatewayWith(config) {
   return { ...gw, finish };
 }
 
-test.skipIf(!hasRedis)('a task takes no more of Redis than docs/storage.md says to allow', PATIENTLY, async () => {
-  const redis = await startRedis({ config: ['appendonly no'] });
-  const gw = await gatewayWith({ store: { ...redis.store, timeout: '20s' } });
-  const used = async () => Number((await redis.command('info', 'memory')).match(/used_memory:(\d+)/)[1]);
-  await gw.finish(WARM_UP);
-  const before = await used();
-  await gw.finish(TASKS);
-  const memory = ((await used()) - before) / TASKS;
-  console.log('Redis, bytes for each task:', { memory });
-  expect(await gw.metric('tasks_finished_total')).toBe(WARM_UP + TASKS);
-  expect(memory).toBeLessThan(allowanceFor('Redis'));
-});
+test.skipIf(!hasRedis)(
+  'a task takes no more of Redis than docs/reference/storage.md says to allow',
+  PATIENTLY,
+  async () => {
+    const redis = await startRedis({ config: ['appendonly no'] });
+    const gw = await gatewayWith({ store: { ...redis.store, timeout: '20s' } });
+    const used = async () => Number((await redis.command('info', 'memory')).match(/used_memory:(\d+)/)[1]);
+    await gw.finish(WARM_UP);
+    const before = await used();
+    await gw.finish(TASKS);
+    const memory = ((await used()) - before) / TASKS;
+    console.log('Redis, bytes for each task:', { memory });
+    expect(await gw.metric('tasks_finished_total')).toBe(WARM_UP + TASKS);
+    expect(memory).toBeLessThan(allowanceFor('Redis'));
+  },
+);
 
 test('nor of the embedded store', PATIENTLY, async () => {
   const gw = await gatewayWith({});
