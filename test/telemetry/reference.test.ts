@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { EVENT_KINDS } from '../../src/model/agent-event.js';
 import { STREAM_ENDS } from '../../src/model/call-report.js';
+import { SHORT_RESOURCES } from '../../src/model/metrics-sink.js';
 import { OUTCOMES } from '../../src/model/refusal.js';
 import { TASK_STATES } from '../../src/model/task-state.js';
 import { logCall } from '../../src/telemetry/log/access-log.js';
@@ -62,6 +63,7 @@ describe('docs/reference/observability.md', () => {
     ['outcome', OUTCOMES],
     ['state', TASK_STATES],
     ['kind', EVENT_KINDS],
+    ['resource', SHORT_RESOURCES],
   ])('lists every value of the label %s', (label, values) => {
     const [, listed] = rowsUnder('Label').find(([cell]) => codeIn(cell).includes(label));
     expect(codeIn(listed).sort()).toEqual([...values].sort());
