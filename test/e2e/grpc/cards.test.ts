@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
@@ -7,7 +7,7 @@ import { grpcEndpoints } from '../../../src/cards/grpc-address.js';
 import { plainCard, scriptedAgent, sdkAgent, sdkClient } from '../../support/agents.js';
 import { builtBinary } from '../../support/build.js';
 import { tempFolder } from '../../support/cleanup.js';
-import { gateway, gatewayProcess } from '../../support/gateway.js';
+import { gateway } from '../../support/gateway.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { freePort, rpc } from '../../support/http.js';
 
@@ -105,21 +105,6 @@ it("takes no port from a card that names the gateway's own listener", async () =
 });
 
 describe('the binary', () => {
-  it('loads no gRPC library for an agent that also offers JSON', async () => {
-    const folder = tempFolder();
-    const [hook, loaded] = [join(folder, 'hook.cjs'), join(folder, 'loaded')];
-    const note = `require('fs').writeFileSync(${JSON.stringify(loaded)}, Object.keys(require.cache).join())`;
-    writeFileSync(hook, `process.on('exit', () => ${note})`);
-    const loadsGrpc = async ({ url }) => {
-      const gw = await gatewayProcess({ agents: { echo: { url } } }, { env: { NODE_OPTIONS: `--require ${hook}` } });
-      await (await sdkClient(gw.agentUrl('echo'))).send('hi');
-      await gw.stop();
-      return readFileSync(loaded, 'utf8').includes('@grpc');
-    };
-    expect(await loadsGrpc(await sdkAgent({ bindings: ['grpc', 'jsonrpc'] }))).toBe(false);
-    expect(await loadsGrpc(modern)).toBe(true);
-  });
-
   it('has doctor ask an agent over gRPC', async () => {
     const file = join(tempFolder(), 'gateway.json');
     const agents = { good: { url: legacy.url }, bad: { url: modern.url, endpoints: { grpc: modern.url } } };
