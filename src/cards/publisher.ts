@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { openExtendedReply } from '../a2a/card/extended.js';
-import { assertCard } from '../a2a/card/parse.js';
+import { assertCard, parseCardJson } from '../a2a/card/parse.js';
 import { type Generation, requestedGeneration } from '../a2a/card/shape.js';
 import { shapeFor } from '../a2a/card/translate.js';
 import { writeJson } from '../a2a/json/raw/write.js';
@@ -71,11 +71,8 @@ export class Publisher {
 
   /** Answers a GET of the card. Throws a Refusal while there is none. */
   async serve(publicBase: string, headers: RequestHeaders, query: string): Promise<PlainReply> {
-    return cardReply(
-      await this.#publication(publicBase, requestedGeneration(headers, query)),
-      this.#options.cards.settings,
-      headers,
-    );
+    const publication = await this.#publication(publicBase, requestedGeneration(headers, query));
+    return cardReply(publication, this.#options.cards.settings, headers);
   }
 
   /** The card as clients get it, or undefined while there is none. */
@@ -94,7 +91,7 @@ export class Publisher {
   /** The same for an extended card that came in another dialect than the caller's. */
   translateExtended(card: JsonObject, dialect: Dialect, publicBase: string, losses: Losses): Promise<JsonObject> {
     return this.#withExtended(writeJson(card), (text, publish) => {
-      const whole: unknown = JSON.parse(text);
+      const whole = parseCardJson(text);
       assertCard(whole);
       return publish(whole, publicBase, shapeFor(dialect), losses);
     });

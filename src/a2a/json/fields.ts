@@ -30,3 +30,11 @@ export function foldFields(object: unknown): Map<string, unknown> {
   if (isObject(object)) for (const key in object) fields.set(foldKey(key), object[key]);
   return fields;
 }
+
+/** In epoch milliseconds. Python writes UTC with no zone, which `Date.parse` would take for local time. */
+export function readTime(value: unknown): number | undefined {
+  if (typeof value !== 'string' || value.length > 64) return undefined;
+  const hasZone = /(?:Z|[+-]\d\d:?\d\d)$/i.test(value);
+  const time = Date.parse(hasZone ? value : `${value}Z`);
+  return Number.isNaN(time) ? undefined : time;
+}

@@ -2,7 +2,7 @@ import type { AgentEvent, EventKind } from '../../model/agent-event.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { DecodeOptions, Envelope } from '../codec.js';
 import { errorReasonOf, saysTaskNotFound, TASK_NOT_FOUND } from './error-kinds.js';
-import { field } from './fields.js';
+import { field, readTime } from './fields.js';
 import { isUsableId } from './ids.js';
 import { messageText } from './message-text.js';
 import { lastItemOf, memberOf, plain, startOf } from './raw/open.js';
@@ -41,15 +41,20 @@ export function readReply(json: unknown, size: number, options?: DecodeOptions):
   if (!isObject(json)) return { kind: 'unknown', size };
   if (json.error && !json.result && !json.status) return readError(json, size);
   const result = resultOf(json);
-  if (!isObject(result)) return { kind: 'unknown', size };
+  const payload = isObject(result) ? payloadOf(result) : undefined;
+  return payload ? readEvent(payload.kind, payload.object, size, options) : { kind: 'unknown', size };
+}
+
+/** The task, message or update that a result is, or that it wraps. */
+export function payloadOf(result: JsonObject): { kind: EventKind; object: JsonObject } | undefined {
   const kind = kindByShape(result);
-  if (kind) return readEvent(kind, result, size, options);
+  if (kind) return { kind, object: result };
   for (const [key, wrappedKind] of WRAPPERS) {
-    const wrapped = result[key];
-    if (isObject(wrapped)) return readEvent(wrappedKind, wrapped, size, options);
+    const object = result[key];
+    if (isObject(object)) return { kind: wrappedKind, object };
   }
   const looseKind = kindOfLooseShape(result);
-  return looseKind ? readEvent(looseKind, result, size, options) : { kind: 'unknown', size };
+  return looseKind && { kind: looseKind, object: result };
 }
 
 /** Some agents give the state as a bare string. An envelope's `id` is the request's, and names no task. */
@@ -105,7 +110,7 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
   const namedTask = source.taskId ?? source.task_id;
   const state =
     kind === 'task' || kind === 'status'
-      ? readReportedState(status ? status.state : (source.status ?? source.state))
+      ? (readReportedState(status ? status.state : (source.status ?? source.state)) ?? 'unknown')
       : undefined;
   return {
     kind,
@@ -114,7 +119,7 @@ export function readEvent(kind: EventKind, source: JsonObject, size: number, opt
     taskId: idOf(kind === 'task' ? source.id : kind === 'message' ? namedTask : (namedTask ?? source.id)),
     contextId: idOf(source.contextId ?? source.context_id ?? source.sessionId),
     state,
-    statusAt: timeOf(status?.timestamp),
+    statusAt: readTime(status?.timestamp) || undefined,
     outputSize: state === 'working' || state === 'submitted' ? sizeOfOutput(source.artifacts) : undefined,
     artifactId: artifact && idOf(artifact.artifactId ?? artifact.artifact_id),
     final: source.final === true,
@@ -152,11 +157,4 @@ function idOf(value: unknown): string | undefined {
 
 function isLongNumber(value: unknown): boolean {
   return value instanceof RawJson && value.type === 'number' && value.size <= 64;
-}
-
-function timeOf(value: unknown): number | undefined {
-  if (typeof value !== 'string' || value.length > 64) return undefined;
-  // Python agents write UTC with no zone, which Date.parse would take for local time.
-  const hasZone = value.endsWith('Z') || /[+-]\d\d:?\d\d$/.test(value);
-  return Date.parse(hasZone ? value : `${value}Z`) || undefined;
 }

@@ -1,12 +1,15 @@
 import type { AgentEvent } from '../../model/agent-event.js';
-import type { Call, TaskListQuery, Version } from '../../model/call.js';
+import type { Call, Dialect, TaskListQuery } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import type { TaskState } from '../../model/task-state.js';
 import type { UsageKey } from '../../model/usage.js';
 import { asText, isObject, type JsonObject, RawJson } from '../../util/json.js';
 import type { Meter } from '../../util/turns.js';
 import type { EncodedRequest, Envelope, JsonView, RequestHead } from '../codec.js';
-import { foldKey } from './fields.js';
+import { Losses } from '../translate/losses.js';
+import { stateNamed } from '../translate/model.js';
+import { writeResult } from '../translate/write-operations.js';
+import { foldKey, readTime } from './fields.js';
 import { itemsInTurns } from './raw/open.js';
 import { writeJson } from './raw/write.js';
 import { parseReply, readEvent, resultOf } from './reply.js';
@@ -47,8 +50,7 @@ function integerIn(least: number, most: number) {
 }
 
 function timestamp(value: unknown): number | undefined {
-  const time = typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value) ? Date.parse(value) : Number.NaN;
-  return Number.isNaN(time) ? undefined : time;
+  return typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value) ? readTime(value) : undefined;
 }
 
 function boolean(value: unknown): boolean | undefined {
@@ -122,15 +124,12 @@ export function listRequestAt(
 /** A task that its replica could not give, as the gateway last saw it. */
 export function rememberedTask(
   { id, contextId, state, statusAt }: { id: string; contextId?: string; state: TaskState; statusAt?: number },
-  version: Version,
+  dialect: Dialect,
 ): JsonObject {
   const timestamp = statusAt === undefined ? undefined : new Date(statusAt).toISOString();
   const metadata = { 'a2a-gateway.dev/incomplete': true };
-  if (version !== '1.0') {
-    return { kind: 'task', id, contextId, status: { state: state.replace('_', '-'), timestamp }, metadata };
-  }
-  const name = `TASK_STATE_${state === 'unknown' ? 'UNSPECIFIED' : state.toUpperCase()}`;
-  return { id, contextId, status: { state: name, timestamp }, metadata };
+  const task = { id, contextId, status: { state: stateNamed(state), timestamp }, metadata };
+  return writeResult({ task }, { method: 'GetTask', dialect }, new Losses()) as JsonObject;
 }
 
 /** The task in a GetTask reply, as a task list shows it. `size` is its bytes, when they are not the whole reply's. */

@@ -38,10 +38,10 @@ const LOOSE_NAMES = new Map<string, TaskState>([
   ...['accepted', 'pending', 'queued'].map((name) => [name, 'submitted'] as const),
 ]);
 
-/** A state as an agent reports it. */
-export function readReportedState(value: unknown): TaskState {
+/** A state as an agent reports it. Undefined for a word that is not known. */
+export function readReportedState(value: unknown): TaskState | undefined {
   const name = typeof value === 'string' && value.length <= 64 ? value : '';
-  return SPELLINGS.get(value) ?? SPELLINGS.get(name.toLowerCase()) ?? LOOSE_NAMES.get(name.toLowerCase()) ?? 'unknown';
+  return SPELLINGS.get(value) ?? SPELLINGS.get(name.toLowerCase()) ?? LOOSE_NAMES.get(name.toLowerCase());
 }
 
 /** `undefined` for a value that is no state in any version. */

@@ -1,3 +1,4 @@
+import type { TaskState } from '../../model/task-state.js';
 import type { JsonObject, RawJson } from '../../util/json.js';
 
 // A2A 1.0 as ProtoJSON spells it. Every dialect is read into these types and written from them.
@@ -12,6 +13,10 @@ export type Role = 'ROLE_UNSPECIFIED' | 'ROLE_USER' | 'ROLE_AGENT';
 
 export type State =
   `TASK_STATE_${'UNSPECIFIED' | 'SUBMITTED' | 'WORKING' | 'COMPLETED' | 'FAILED' | 'CANCELED' | 'INPUT_REQUIRED' | 'REJECTED' | 'AUTH_REQUIRED'}`;
+
+export function stateNamed(state: TaskState): State {
+  return (state === 'unknown' ? 'TASK_STATE_UNSPECIFIED' : `TASK_STATE_${state.toUpperCase()}`) as State;
+}
 
 /** Exactly one of `text`, `raw`, `url` and `data` is set. */
 export interface Part {

@@ -1,7 +1,6 @@
-import type { TaskState } from '../../model/task-state.js';
 import { RawJson } from '../../util/json.js';
 import { memberOf, textOf } from '../json/raw/open.js';
-import { readTaskState } from '../json/task-states.js';
+import { readReportedState } from '../json/task-states.js';
 import type { FormName } from './form.js';
 import type { Losses } from './losses.js';
 import type {
@@ -12,12 +11,12 @@ import type {
   Message,
   Part,
   Role,
-  State,
   StatusUpdate,
   Task,
   TaskPushConfig,
   TaskStatus,
 } from './model.js';
+import { stateNamed } from './model.js';
 import { type Fields, shape, ValueReader } from './read-values.js';
 import { unwrapData } from './user-data.js';
 
@@ -34,12 +33,16 @@ const MESSAGE = shape(
 );
 const ARTIFACT = shape('Artifact', ['artifactId', 'name', 'description', 'parts', 'metadata', 'extensions']);
 const STATUS = shape('TaskStatus', ['state', 'message', 'timestamp'], { update: 'message' });
-const TASK = shape('Task', ['kind', 'id', 'contextId', 'status', 'artifacts', 'history', 'metadata'], {
+const TASK = shape('Task', ['kind', 'id', 'contextId', 'status', 'state', 'artifacts', 'history', 'metadata'], {
   sessionId: 'contextId',
 });
-const STATUS_UPDATE = shape('TaskStatusUpdateEvent', ['kind', 'taskId', 'contextId', 'status', 'final', 'metadata'], {
-  id: 'taskId',
-});
+const STATUS_UPDATE = shape(
+  'TaskStatusUpdateEvent',
+  ['kind', 'taskId', 'contextId', 'status', 'state', 'final', 'metadata'],
+  {
+    id: 'taskId',
+  },
+);
 const ARTIFACT_UPDATE = shape(
   'TaskArtifactUpdateEvent',
   ['kind', 'taskId', 'contextId', 'artifact', 'append', 'lastChunk', 'metadata'],
@@ -59,10 +62,6 @@ const ROLES = new Map<unknown, Role>(
   }),
 );
 const UTC_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d{1,9})?\d*(Z|[+-]\d\d:?\d\d)?$/i;
-
-export function stateNamed(state: TaskState): State {
-  return (state === 'unknown' ? 'TASK_STATE_UNSPECIFIED' : `TASK_STATE_${state.toUpperCase()}`) as State;
-}
 
 /**
  * Reads protocol objects into the model. Agents mix the dialects' spellings, so each is taken wherever it can mean only
@@ -95,7 +94,7 @@ export class ObjectReader extends ValueReader {
     return {
       id: this.#id(fields.id, 'id') ?? '',
       contextId: this.#id(fields.contextId, 'contextId'),
-      status: this.#status(fields.status),
+      status: this.#status(fields),
       artifacts: this.longList(fields.artifacts, 'artifacts', (item) => this.#artifact(item)),
       history: this.longList(fields.history, 'history', (item) => this.message(item)),
       metadata: this.metadata(fields.metadata),
@@ -107,7 +106,7 @@ export class ObjectReader extends ValueReader {
     return {
       taskId: this.#id(fields.taskId, 'taskId') ?? '',
       contextId: this.#id(fields.contextId, 'contextId'),
-      status: this.#status(fields.status),
+      status: this.#status(fields),
       metadata: this.metadata(fields.metadata),
       final: this.flag(fields.final, 'final') || undefined,
     };
@@ -160,10 +159,13 @@ export class ObjectReader extends ValueReader {
     };
   }
 
-  #status(json: unknown): TaskStatus {
-    const { state, message, timestamp } = this.fields(json, STATUS);
+  /** Some agents give the state as a bare string, under `status` or `state`. */
+  #status({ status, state: bare }: Fields<'status' | 'state'>): TaskStatus {
+    if (status !== undefined && bare !== undefined) this.losses.unknown('Task', 'state');
+    const json = status ?? bare;
+    const { state, message, timestamp } = this.fields(typeof json === 'string' ? { state: json } : json, STATUS);
     return {
-      state: stateNamed(readTaskState(state) ?? this.wrong(state, 'state', 'a task state') ?? 'unknown'),
+      state: stateNamed(readReportedState(state) ?? this.wrong(state, 'state', 'a task state') ?? 'unknown'),
       message: message === undefined ? undefined : this.message(message),
       timestamp: timestamp === undefined ? undefined : this.#timestamp(timestamp),
     };

@@ -2,11 +2,11 @@ import type { Call } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { isList } from '../json/raw/open.js';
-import { readReply } from '../json/reply.js';
+import { payloadOf } from '../json/reply.js';
 import { type FormName, formNameOf } from './form.js';
 import type { Losses } from './losses.js';
-import type { A2aReply, A2aRequest, SendConfiguration, SendParams } from './model.js';
-import { ObjectReader, stateNamed } from './read-objects.js';
+import { type A2aReply, type A2aRequest, type SendConfiguration, type SendParams, stateNamed } from './model.js';
+import { ObjectReader } from './read-objects.js';
 import { shape } from './read-values.js';
 
 const SEND = shape('SendMessageRequest', ['tenant', 'message', 'configuration', 'metadata'], { request: 'message' });
@@ -136,11 +136,11 @@ export function readResult(json: unknown, call: Call, losses: Losses): A2aReply 
 
 /** The kind is told as it is for the facts, so that the ledger and the caller hear of the same thing. */
 function readPayload(read: ObjectReader, json: JsonObject): A2aReply | undefined {
-  const { kind } = readReply(json, 0);
-  const isBare = ['kind', 'status', 'artifact', 'role'].some((key) => json[key] !== undefined);
-  const wrapped = isBare ? {} : read.fields(json, PAYLOAD);
-  if (kind === 'task') return { task: read.task(wrapped.task ?? json) };
-  if (kind === 'message') return { message: read.message(wrapped.message ?? json) };
-  if (kind === 'status') return { statusUpdate: read.statusUpdate(wrapped.statusUpdate ?? json) };
-  return kind === 'artifact' ? { artifactUpdate: read.artifactUpdate(wrapped.artifactUpdate ?? json) } : undefined;
+  const { kind, object } = payloadOf(json) ?? {};
+  // Counts what stands beside the payload in its wrapper.
+  if (object !== json) read.fields(json, PAYLOAD);
+  if (kind === 'task') return { task: read.task(object) };
+  if (kind === 'message') return { message: read.message(object) };
+  if (kind === 'status') return { statusUpdate: read.statusUpdate(object) };
+  return kind === 'artifact' ? { artifactUpdate: read.artifactUpdate(object) } : undefined;
 }

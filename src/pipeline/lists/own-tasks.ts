@@ -70,7 +70,7 @@ export class OwnTasks {
       if (before && (fetched === 'no_room' || bytes > settings.maxResponseSize)) {
         return { ...page, nextPageToken: before.nextPageToken };
       }
-      if (fetched === 'unknown') page.tasks.push(rememberedTask(entry, this.#context.call.dialect.version));
+      if (fetched === 'unknown') page.tasks.push(rememberedTask(entry, this.#context.call.dialect));
       else if (typeof fetched === 'object' && (this.#query.state ?? fetched.state) === fetched.state) {
         page.tasks.push(fetched.task);
       } else page.totalSize--;
