@@ -4,10 +4,10 @@ import { keyId } from '../model/api-key.js';
 import type { Method } from '../model/call.js';
 import { type AccessRecord, type Caller, isSelected } from '../model/caller.js';
 import type { ReplyHeaders } from '../model/http.js';
-import { Refusal } from '../model/refusal.js';
+import { causeOf, Refusal } from '../model/refusal.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { JsonObject } from '../util/json.js';
-import { type Logger, messageOf } from '../util/logger.js';
+import type { Logger } from '../util/logger.js';
 import { commaList } from '../util/text.js';
 import { challenges, scopeChallenge } from './challenges.js';
 import { BadCredential, type VerifiedCredential } from './credential.js';
@@ -140,7 +140,7 @@ export class Authenticator {
       const demoted = this.hasOwnership && before.seesAllTasks && !now.seesAllTasks;
       return demoted ? `The caller is no longer in agents.${this.#agent.name}.seeAllTasks.` : undefined;
     } catch (error) {
-      return (error instanceof Refusal && error.detail) || messageOf(error);
+      return causeOf(error);
     }
   }
 

@@ -27,7 +27,7 @@ const NO_HEADERS: HeaderNames = new Set();
 const MAX_WORDS = 8;
 
 /** CGI and WSGI servers read X_Api_Key as X-Api-Key, which would hand the agent a key that nobody verified. */
-function hyphenated(name: string): string {
+export function hyphenated(name: string): string {
   return name.includes('_') ? name.replaceAll('_', '-') : name;
 }
 

@@ -1,3 +1,4 @@
+import { messageOf } from '../util/logger.js';
 import type { ReplyHeaders } from './http.js';
 
 export const OUTCOMES = [
@@ -85,4 +86,9 @@ export class Refusal extends Error {
     this.headers = options.headers;
     this.detail = options.detail;
   }
+}
+
+/** The most exact cause of a failure. It may name an internal address, so it is for the operator only. */
+export function causeOf(error: unknown): string {
+  return (error instanceof Refusal && error.detail) || messageOf(error);
 }

@@ -1,26 +1,19 @@
 import type { Codec, DecodeOptions, EncodedRequest } from '../a2a/codec.js';
 import { codecFor, loadGrpc } from '../a2a/codecs.js';
-import { DIALECTS } from '../a2a/dialects.js';
 import { translatedHeaders } from '../a2a/translate/headers.js';
 import type { Losses } from '../a2a/translate/losses.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { AgentSettings } from '../config/settings.js';
-import type { AgentEvent } from '../model/agent-event.js';
 import type { Operation } from '../model/call.js';
 import { isGuarded } from '../model/guardrail.js';
 import type { HeaderMap } from '../model/http.js';
-import type { MetricsSink } from '../model/metrics-sink.js';
-import { Refusal } from '../model/refusal.js';
 import { VERSION_HEADER } from '../model/task-scope.js';
-import type { ServedAgent, Snapshot } from '../registry/snapshot.js';
-import type { Share, Shares } from '../shares/shares.js';
+import type { ServedAgent } from '../registry/snapshot.js';
+import type { Share } from '../shares/shares.js';
 import type { TaskAddress } from '../tasks/address.js';
-import type { PollAgent } from '../tasks/types.js';
 import { send } from '../upstream/client.js';
 import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
-import { checkedReason } from './guardrails/failure-reason.js';
-import { budgetedReads } from './own-reply.js';
 import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
 import { EXTENSION_HEADERS, isExtensionHeader, scopeHeaderNames } from './task-scope.js';
@@ -132,52 +125,4 @@ function ownerHeaders(settings: AgentSettings, task: TaskAddress, given: HeaderM
 export function getTask(agent: Agent, card: CardSnapshot, task: TaskAddress, options: GetTaskOptions) {
   const encode = (codec: Codec) => codec.encodeGetTask({ ...task, historyLength: options.historyLength });
   return callAsOwner(agent, card, task, encode, { ...options, method: 'GetTask', isRead: true });
-}
-
-/** How the ledger asks about a task while its caller is away. */
-export function agentPoller(current: () => Snapshot, shares: Shares, metrics: MetricsSink): PollAgent {
-  const budgeted = budgetedReads(shares, TIMEOUT_MS);
-  return async (name, task, decoding?: DecodeOptions) => {
-    const agent = current().agents.get(name);
-    if (!agent || agent.credentials.needsCaller) return 'cannot_ask';
-    if (agent.upstream.hasLostTasksOf(task.replica)) return 'gone';
-    const card = await agent.cards.ensure();
-    const headers = { ...(await agent.credentials.own()), 'user-agent': 'a2a-gateway follow-up' };
-    const ask = (address: TaskAddress) =>
-      budgeted(name, (reading) => getTask(agent, card, address, { headers, decoding, historyLength: 0, ...reading }));
-    try {
-      let { status, reply } = await ask(task);
-      // Asked in 0.3, the Python SDK 1.1 reports a task that it does not know as an internal error.
-      if (isAgentFault(status, reply.facts) && alsoSpeaks10(card, task)) {
-        const dialect = DIALECTS[task.dialect.binding]['1.0'];
-        ({ status, reply } = await ask({ ...task, dialect }));
-      }
-      const { facts } = reply;
-      const wantsReason =
-        (decoding ?? agent.settings).recordContent && ['failed', 'rejected'].includes(facts.state ?? '');
-      if (facts.kind === 'task' && wantsReason && isGuarded(agent.settings, 'reply')) {
-        const occasion = { agent: agent.settings, share: shares.own(name), metrics };
-        return { ...facts, reason: await checkedReason(occasion, task, reply) };
-      }
-      if (facts.kind === 'task') return facts;
-      if (facts.taskNotFound) return 'gone';
-      if (status === 429 || isAgentFault(status, facts)) throw new Error(`GetTask failed with ${facts.errorCode}`);
-    } catch (error) {
-      if (!(error instanceof Refusal && error.reason === 'UPSTREAM_AUTH_FAILED')) throw error;
-    }
-    return 'cannot_ask';
-  };
-}
-
-function isAgentFault(status: number, { errorCode, taskNotFound }: AgentEvent): boolean {
-  return !taskNotFound && (status >= 500 || errorCode === -32603);
-}
-
-function alsoSpeaks10(card: CardSnapshot, { dialect, tenant }: TaskAddress): boolean {
-  return (
-    dialect.version !== '1.0' &&
-    card.table.targets.some(
-      (it) => it.binding === dialect.binding && it.generation === 'modern' && it.tenant === tenant,
-    )
-  );
 }

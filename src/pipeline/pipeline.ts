@@ -22,7 +22,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
   try {
     // From the head alone, so that a stranger cannot make the gateway hold a large body.
     const access = await authenticate(request);
-    share = beginCall(request, access);
+    share = chargeRequest(request, access);
     context = await decode(request, access, share);
     const isReplyGuarded = isGuarded(request.route.agent.settings, 'reply');
     if (isReplyGuarded) context = askingWholeHistory(context);
@@ -38,7 +38,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
       await relay(context, filters, guard ? await guard.response(response) : response);
     }
   } catch (error) {
-    share ??= beginCall(request);
+    share ??= chargeRequest(request);
     // Refusals cost time too, so a flood of them is slowed like any other. Shed calls must not queue.
     const isShed = error instanceof Refusal && error.reason === 'OVERLOADED';
     if (!context) share.release();
@@ -71,7 +71,7 @@ export async function authenticate({ route: { agent }, head, info, snapshot, sta
 }
 
 /** A sender who is not authenticated is charged by address. */
-function beginCall({ info, services, downstream }: RequestContext, access?: Access): Share {
+export function chargeRequest({ info, services, downstream }: RequestContext<unknown>, access?: Access): Share {
   const share = services.shares.of(info.agent, access?.identity.caller, info.address);
   downstream.chargeTo(share);
   share.requested();

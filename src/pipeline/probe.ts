@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { DIALECTS } from '../a2a/dialects.js';
 import type { EndpointTable, InterfaceTarget } from '../cards/endpoint-table.js';
-import { Refusal } from '../model/refusal.js';
+import { causeOf, Refusal } from '../model/refusal.js';
 import { isCallerError } from '../model/verdict.js';
 import type { ServedAgent } from '../registry/snapshot.js';
 import type { TaskAddress } from '../tasks/address.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
-import { causeOf } from '../upstream/failures.js';
 import type { Replica } from '../upstream/upstream.js';
 import { getTask } from './get-task.js';
 

@@ -1,4 +1,4 @@
-import { isSend, isStreaming } from '../model/call.js';
+import { isSend } from '../model/call.js';
 import type { ReplyHeaders } from '../model/http.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../shares/buffers.js';
 import { overloaded } from '../shares/shortages.js';
@@ -21,10 +21,7 @@ export async function relay(context: CallContext, filters: FilterChain, response
   const lease = share.lease({ evict: () => downstream.abort(overloaded()) });
   try {
     const headers = callerHeaders(context, response);
-    const mayStream =
-      response.status < 300 && (isStreaming(call.method) || isSend(call.method) || call.method === '_OTHER');
-    let found = { format: mayStream ? codec.streamFormat(response.headers) : undefined, response };
-    if (mayStream && !found.format && isStreaming(call.method)) found = await findStream(codec, response);
+    const found = await findStream(codec, call.method, response);
     if (found.format) await new StreamRelay(context, filters, found.format, lease).run(found.response, headers);
     else await relayUnary(context, filters, found.response, headers, lease);
   } finally {

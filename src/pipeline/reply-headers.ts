@@ -1,6 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import type { ReplyHeaders } from '../model/http.js';
 import type { AgentResponse } from '../upstream/client.js';
+import { unbracketed } from '../util/url.js';
 import type { CallContext } from './context.js';
 import { connectionOptions, HOP_BY_HOP } from './request-headers.js';
 import { targetOf } from './targets.js';
@@ -41,7 +42,7 @@ function publicLocation(location: string, context: CallContext, response: AgentR
   if (ownHosts.some((own) => own.hostname === hostname)) {
     return url.host === asked.host ? publicUrlOf(url, context, response) : undefined;
   }
-  const address = hostname.replace(/^\[|\]$/g, '');
+  const address = unbracketed(hostname);
   const isInternal = ipaddr.isValid(address)
     ? ipaddr.process(address).range() !== 'unicast'
     : INTERNAL_NAME.test(hostname);

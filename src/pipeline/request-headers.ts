@@ -1,4 +1,5 @@
 import { sentText } from '../a2a/json/message-text.js';
+import { hyphenated } from '../auth/forwarding.js';
 import type { HeaderMap } from '../model/http.js';
 import type { CallContext } from './context.js';
 import { hasToken, parentIdsOf, setToken } from './trace-context.js';
@@ -57,8 +58,7 @@ function showsLink({ head, services }: CallContext): boolean {
 
 /** Whether the agent is sent this header of the caller's. `hopOnly` is the call's `connectionOptions`. */
 export function isForwarded({ info, forwarding }: CallContext, name: string, hopOnly: string[] | undefined): boolean {
-  // CGI-style servers read an underscore as a hyphen.
-  const asRead = name.includes('_') ? name.replaceAll('_', '-') : name;
+  const asRead = hyphenated(name);
   if (NEVER_FORWARDED.has(asRead) || forwarding.dropHeaders.has(name) || hopOnly?.includes(name)) return false;
   return info.viaTrustedProxy || !claimsAnOrigin(asRead);
 }

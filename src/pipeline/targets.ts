@@ -11,7 +11,7 @@ import { withoutTrailingSlash } from '../util/url.js';
 import type { CallContext } from './context.js';
 
 /** Where on a replica a request goes. */
-export interface Target {
+interface Target {
   readonly origin: string;
   /** The path of the endpoint, under which `path` lies. */
   readonly base: string;

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { isListParameter } from '../a2a/json/task-list.js';
+import { hyphenated } from '../auth/forwarding.js';
 import { queryPairs } from '../auth/request-credentials.js';
 import type { AgentSettings } from '../config/settings.js';
 import { type TaskScope, VERSION_HEADER } from '../model/task-scope.js';
@@ -45,7 +46,7 @@ export function scopeOf(context: CallContext): TaskScope {
   for (const name in head.headers) {
     const isRepeated = names.has(name) || isExtensionHeader(name) || name === VERSION_HEADER;
     if ((!isRepeated && ORDINARY.test(name)) || !isForwarded(context, name, hopOnly)) continue;
-    if (credentials.header.has(name) || credentials.header.has(name.replaceAll('_', '-'))) continue;
+    if (credentials.header.has(name) || credentials.header.has(hyphenated(name))) continue;
     const value = String((name === 'cookie' && forwarding.cookie) || head.headers[name]);
     if (name === VERSION_HEADER && (value === '1.0' || call.dialect.version !== '1.0')) continue;
     if (isRepeated && name.length + value.length <= room) {

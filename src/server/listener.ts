@@ -2,7 +2,9 @@ import { constants } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import * as http from 'node:http';
 import * as https from 'node:https';
-import type { SecureContextOptions } from 'node:tls';
+import type { Socket } from 'node:net';
+import type { Writable } from 'node:stream';
+import type { SecureContextOptions, TlsOptions } from 'node:tls';
 import { type FastifyInstance, fastify } from 'fastify';
 import type { Settings } from '../config/settings.js';
 import type { Connections } from '../shares/connections.js';
@@ -38,13 +40,16 @@ export async function createListener(
 /** For a server whose requests do not pass through a RequestHandler. */
 export function limitConnections(server: http.Server, connections: Connections): void {
   connections.watch(server);
-  server.on('request', (request, response) => {
-    const connection = connections.of(request.socket);
-    if (!connection) return;
-    connection.requests++;
-    connection.usedAt = performance.now();
-    response.once('close', () => connection.requests--);
-  });
+  server.on('request', (request, response) => countRequest(connections, request.socket, response));
+}
+
+/** Has the connection count as in use until `reply` closes. */
+export function countRequest(connections: Connections, socket: Socket, reply: Writable): void {
+  const connection = connections.of(socket);
+  if (!connection) return;
+  connection.requests++;
+  connection.usedAt = performance.now();
+  reply.once('close', () => connection.requests--);
 }
 
 function createServer({ tls, requestTimeout, keepAliveTimeout }: Settings, handler: http.RequestListener): http.Server {
@@ -55,10 +60,14 @@ function createServer({ tls, requestTimeout, keepAliveTimeout }: Settings, handl
     requestTimeout: 0,
     connectionsCheckingInterval: 1000,
   };
-  if (!tls) return http.createServer(options, handler);
+  return tls
+    ? https.createServer({ ...options, ...tlsOptions(tls, requestTimeout) }, handler)
+    : http.createServer(options, handler);
+}
+
+export function tlsOptions(tls: NonNullable<Settings['tls']>, handshakeTimeout: number): TlsOptions {
   // Each agent's requirements decide whether a certificate is needed, so the handshake only asks for one.
-  const clients = { requestCert: tls.clientCa !== undefined, rejectUnauthorized: false };
-  return https.createServer({ ...options, ...clients, ...readTls(tls), handshakeTimeout: requestTimeout }, handler);
+  return { ...readTls(tls), requestCert: tls.clientCa !== undefined, rejectUnauthorized: false, handshakeTimeout };
 }
 
 export function readTls({ cert, key, clientCa }: NonNullable<Settings['tls']>): SecureContextOptions {

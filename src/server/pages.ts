@@ -3,16 +3,14 @@ import { GET_CARD } from '../model/access-rule.js';
 import type { PlainReply } from '../model/http.js';
 import { Refusal } from '../model/refusal.js';
 import type { RequestContext } from '../pipeline/context.js';
-import { authenticate } from '../pipeline/pipeline.js';
+import { authenticate, chargeRequest } from '../pipeline/pipeline.js';
 import { refuse } from '../pipeline/refuse.js';
 import { publicRootOf, type Route } from './router.js';
 
 /** What the data listener answers itself. None of it is a call, so it is reported only when it is refused. */
 export async function servePage(context: RequestContext<Route>): Promise<void> {
-  const { info, downstream, stats, services } = context;
-  const share = services.shares.of(info.agent, undefined, info.address);
-  downstream.chargeTo(share);
-  share.requested();
+  const { downstream, stats } = context;
+  const share = chargeRequest(context);
   try {
     await share.turn(downstream.signal);
     downstream.send(await pageOf(context));

@@ -4,6 +4,7 @@ import { LRUCache } from 'lru-cache';
 import type { buildConnector } from 'undici';
 import type { AgentSource } from '../config/settings.js';
 import { forbiddenAddress, listsHost } from '../util/reach.js';
+import { unbracketed } from '../util/url.js';
 
 /** The ports on which this process listens, which port 0 in the config leaves open. */
 export const boundPorts = new Set<number>();
@@ -25,7 +26,7 @@ export function guardedConnector(
   });
   return (target, callback) => {
     const port = Number(target.port || (target.protocol === 'https:' ? 443 : 80));
-    const address = target.hostname.replace(/^\[|\]$/g, '');
+    const address = unbracketed(target.hostname);
     // `host` keeps the name when one of its addresses is dialled.
     const name = target.host?.replace(/:\d+$/, '') ?? address;
     const refusal = isIP(address) ? refusalOf(source, name, address, port) : undefined;

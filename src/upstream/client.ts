@@ -6,7 +6,7 @@ import type { Replica } from './replica.js';
 import type { TransportResponse, UpstreamRequest } from './transport.js';
 import type { Upstream } from './upstream.js';
 
-export interface SendOptions extends Pick<Wanted, 'among' | 'client' | 'isNewWork'> {
+interface SendOptions extends Pick<Wanted, 'among' | 'client' | 'isNewWork'> {
   /** The id of the replica that holds the task. While it is one of the agent's, no other is tried. */
   readonly replica?: string;
   /** The caller's token, if the agent's was exchanged for it. */

@@ -16,9 +16,9 @@ export interface ProbeFailure {
 }
 
 /** Asks a replica something that no caller has a say in. Resolves to nothing when the answer is sound. */
-export type Probe = () => Promise<ProbeFailure | undefined>;
+type Probe = () => Promise<ProbeFailure | undefined>;
 
-export interface EjectionOptions {
+interface EjectionOptions {
   readonly probe: Probe;
   /** How long calls may go unanswered before a probe. */
   silenceMs(): number;

@@ -61,7 +61,6 @@ export function unusableReply(detail: string): Refusal {
   return new Refusal('AGENT_REPLY_UNUSABLE', message, { detail });
 }
 
-/** The most exact cause of a failure. It may name an internal address, so it is for the operator only. */
-export function causeOf(error: unknown): string {
-  return (error instanceof Refusal && error.detail) || messageOf(error);
+export function notAnAnswer(): Refusal {
+  return unusableReply('the reply is no answer to this operation; check url and endpoints');
 }

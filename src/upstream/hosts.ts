@@ -1,4 +1,5 @@
 import { Dispatcher } from 'undici';
+import { unbracketed } from '../util/url.js';
 import { ConnectionPool, type OnConnectionError } from './connection-pool.js';
 import type { Connector } from './connector.js';
 
@@ -22,7 +23,7 @@ class Host {
     this.#acceptedAt = Number.NEGATIVE_INFINITY;
     const { protocol, host, hostname, port } = new URL(this.#origin);
     await new Promise<void>((resolve, reject) => {
-      this.#connect({ protocol, host, hostname: hostname.replace(/^\[|\]$/g, ''), port }, (error, socket) => {
+      this.#connect({ protocol, host, hostname: unbracketed(hostname), port }, (error, socket) => {
         if (error) return reject(error);
         // A reset in the middle of a TLS handshake's last step would fill the agent's log.
         socket

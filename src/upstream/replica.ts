@@ -248,7 +248,7 @@ export class Replica {
       method: 'GET',
       path: pathname + search,
       headers: { 'user-agent': 'a2a-gateway health check' },
-      signal: this.#agent.timeouts.connect ? AbortSignal.timeout(this.#agent.timeouts.connect) : undefined,
+      signal: AbortSignal.timeout(this.#agent.timeouts.connect),
     });
     await body.dump();
     if (statusCode < 200 || statusCode > 299) throw new Error(`health.path ${pathname} answered ${statusCode}`);

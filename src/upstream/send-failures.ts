@@ -1,6 +1,6 @@
 const FAILURES_IN_A_ROW = 5;
 /** A caller is steered to another replica after this many, so no more come. */
-const FAILURES_BESIDE_TWIN = 3;
+const FAILURES_BESIDE_PEER = 3;
 /** While anyone's sends succeed, the failures may lie in one caller's input. */
 const SUCCESS_COUNTS_MS = 30_000;
 /** Shorter than the alert's wait, so that one burst at an idle agent wakes nobody. */
@@ -31,8 +31,8 @@ export class SendFailures {
 
   /** A caller whose sends failed here has had one served by another replica, so the fault is not in its input. */
   succeededElsewhere(): void {
-    if (this.#inARow < FAILURES_BESIDE_TWIN) return;
-    this.#enough = FAILURES_BESIDE_TWIN;
+    if (this.#inARow < FAILURES_BESIDE_PEER) return;
+    this.#enough = FAILURES_BESIDE_PEER;
     this.#failedAt = performance.now();
   }
 

@@ -10,7 +10,7 @@ export interface Logger {
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   // A failed connection to a name with several addresses is an AggregateError with no message.
-  return error.message || (error as NodeJS.ErrnoException).code || error.name;
+  return error.message || (error as { code?: string }).code || error.name;
 }
 
 /** Runs work that nobody waits for. A failure is logged and gives undefined, so it cannot end the process. */

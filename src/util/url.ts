@@ -24,6 +24,9 @@ export const climbs = (path: string) => leniently(path).split('/').includes('..'
 /** For logs and reports, because a query or a user name can hold a credential. */
 export const redactedUrl = (url: URL) => url.origin + url.pathname;
 
+/** A URL's `hostname` as sockets take it: an IPv6 address has no brackets. */
+export const unbracketed = (hostname: string) => hostname.replace(/^\[|\]$/g, '');
+
 export const hostAndPort = (host: string, port: number) => `${host.includes(':') ? `[${host}]` : host}:${port}`;
 
 /** The URL at which this machine reaches one of its own listeners. */

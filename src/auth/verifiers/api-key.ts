@@ -23,8 +23,11 @@ export class ApiKeys {
       const holder = consumerHolder(name, consumer);
       for (const key of keysOf(consumer)) {
         // Of two entries for one key, the one that ends it counts.
-        const twin = this.#credentials.get(key.digest);
-        if (twin && (twin.disabled || (!key.disabled && (twin.expires ?? Infinity) < (key.expires ?? Infinity))))
+        const earlier = this.#credentials.get(key.digest);
+        if (
+          earlier &&
+          (earlier.disabled || (!key.disabled && (earlier.expires ?? Infinity) < (key.expires ?? Infinity)))
+        )
           continue;
         this.#credentials.set(key.digest, { kind: 'key', ...key, ...holder });
       }

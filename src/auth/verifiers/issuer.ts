@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { IssuerSettings } from '../../config/settings.js';
 import type { Caller } from '../../model/caller.js';
-import { Refusal } from '../../model/refusal.js';
+import { causeOf } from '../../model/refusal.js';
 import type { JsonObject } from '../../util/json.js';
-import { messageOf } from '../../util/logger.js';
 import type { VerifiedToken } from '../credential.js';
 import { discover } from '../oauth/authorization-server.js';
 import { Introspection } from '../oauth/introspection.js';
@@ -97,7 +96,7 @@ export class Issuer {
     const keys = this.settings.introspection?.url && !this.keys.location ? undefined : this.keys.refresh();
     const tries = await Promise.allSettled([keys, this.#introspection?.claimsOf(randomUUID()), this.#checkSpelling()]);
     const errors: unknown[] = tries.flatMap((tried) => (tried.status === 'rejected' ? [tried.reason] : []));
-    return errors.map((error) => (error instanceof Refusal && error.detail) || messageOf(error));
+    return errors.map(causeOf);
   }
 
   /** Discovery ignores a trailing slash, and the comparison with a token's `iss` does not. */

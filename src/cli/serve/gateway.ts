@@ -5,7 +5,7 @@ import { createAdminServer } from '../../admin/server.js';
 import { holderOf } from '../../auth/admin-token.js';
 import { callerIdOf } from '../../auth/credential.js';
 import type { Settings } from '../../config/settings.js';
-import { agentCanceler } from '../../pipeline/cancel-task.js';
+import { agentCanceler } from '../../pipeline/background-requests.js';
 import { drain } from '../../server/drain.js';
 import type { GrpcListener } from '../../server/grpc/listener.js';
 import { createListener, limitConnections } from '../../server/listener.js';

@@ -4,7 +4,7 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { AgentGauges } from '../../model/metrics-sink.js';
 import { AdmittedCalls } from '../../pipeline/admitted-calls.js';
-import { agentPoller } from '../../pipeline/get-task.js';
+import { agentPoller } from '../../pipeline/background-requests.js';
 import { notificationGuard } from '../../pipeline/guardrails/notification.js';
 import { probeReplica } from '../../pipeline/probe.js';
 import { notificationTranslator } from '../../pipeline/translation/notification.js';

@@ -2,6 +2,7 @@ import { isIP } from 'node:net';
 import { posix } from 'node:path';
 import { consumerPrefix } from '../../model/source-status.js';
 import { forbiddenAddress, isRange, listsHost } from '../../util/reach.js';
+import { unbracketed } from '../../util/url.js';
 import { FILE_NAME, hostNameOf } from '../addresses.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at } from '../raw.js';
@@ -72,7 +73,7 @@ function problemOf(url: URL, main: Settings, allowHosts: string[] | undefined): 
   const root = URL.parse(`${main.publicUrl}/`);
   if (root && `${url.href}/`.startsWith(root.href))
     return "is the gateway's own publicUrl; write the agent's own address";
-  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const host = unbracketed(url.hostname);
   const address = host === 'localhost' ? '127.0.0.1' : host;
   const port = Number(url.port || (url.protocol === 'https:' ? 443 : 80));
   const forbidden = isIP(address) && forbiddenAddress(address, port, ownPorts(main));

@@ -7,6 +7,7 @@ import type { TaskTracker } from '../../tasks/tracker.js';
 import { unusableReply } from '../../upstream/failures.js';
 import { type CallContext, isPollable } from '../context.js';
 import type { Attempt, Filter, FilterFactory } from '../filter.js';
+import { recordListed } from '../lists/merged-tasks.js';
 import { scopeOf } from '../task-scope.js';
 
 const MAX_LISTED_TASKS = 1000;
@@ -87,16 +88,12 @@ class TasksFilter implements Filter {
 
   /** Records the tasks of a forwarded list, and takes out those of other callers. */
   async #filterList({ value, bytes }: Envelope<AgentEvent>): Promise<Buffer | undefined> {
-    const { services, route, info, share } = this.#context;
+    const { route, share } = this.#context;
     if (value === undefined && this.#tracker?.filtersList) throw unusableReply('a list of tasks is not JSON');
     const listed = (await readTaskPage(value, share, route.agent.settings.usage)).tasks;
     const tasks = listed.map(({ facts }) => facts);
     const hidden = await this.#tracker?.findHidden(tasks);
-    const origin = { replica: this.#replica, requestedAt: info.startedAt };
-    // A conflict concerns only the record, which keeps its owner.
-    void Promise.allSettled(
-      tasks.slice(0, MAX_LISTED_TASKS).map((it) => services.ledger.observe(route.agent.name, it, origin)),
-    );
+    recordListed(this.#context, this.#replica, tasks.slice(0, MAX_LISTED_TASKS));
     if (!hidden?.includes(true)) return undefined;
     const json = withoutTasks(
       value,

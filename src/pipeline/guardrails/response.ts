@@ -6,12 +6,12 @@ import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
 import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-values.js';
 import type { AgentEvent } from '../../model/agent-event.js';
-import { isSend, isStreaming } from '../../model/call.js';
+import { isStreaming } from '../../model/call.js';
 import type { HeaderMap, PlainReply } from '../../model/http.js';
 import type { BufferLease } from '../../shares/buffers.js';
 import { overloaded } from '../../shares/shortages.js';
 import type { AgentResponse } from '../../upstream/client.js';
-import { unusableReply } from '../../upstream/failures.js';
+import { notAnAnswer } from '../../upstream/failures.js';
 import { runInTurns } from '../../util/turns.js';
 import type { CallContext } from '../context.js';
 import type { FilterChain } from '../filter-chain.js';
@@ -61,9 +61,7 @@ export class ReplyGuard {
     const { status, replica, url, sentAt } = received;
     const { kept, dropped } = harmlessHeaders(received.headers, head.headers);
     try {
-      const mayStream = status < 300 && (isStreaming(call.method) || isSend(call.method));
-      let found = { format: mayStream ? codec.streamFormat(received.headers) : undefined, response: received };
-      if (mayStream && !found.format && isStreaming(call.method)) found = await findStream(codec, received);
+      const found = await findStream(codec, call.method, received);
       // A caller needs the challenge of an agent that checks credentials itself, so it is shown to the hook.
       const challenge = status === 401 || status === 403 ? received.headers['www-authenticate'] : undefined;
       this.#inspector.dropped('header', dropped - (challenge ? 1 : 0));
@@ -123,7 +121,7 @@ export class ReplyGuard {
     const { call, codec, share } = this.context;
     try {
       const reply = await this.read(message, status);
-      if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
+      if (!reply) throw notAnAnswer();
       const whole = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
       const checked = share.timed(() => withAskedHistory(withoutEnds(whole, this.#inspector.window), this.context));
       if (message.bytes.length > STEP_BYTES) await codec.writeAhead?.(checked, share);

@@ -130,7 +130,7 @@ async function readSource(
 }
 
 async function readPage(context: CallContext, requests: ListRequests, replica: Replica, token: string) {
-  const { route, card, call, head, request, forwarding, services, share, info } = context;
+  const { route, card, call, head, request, forwarding, share } = context;
   const address = { id: '', replica: replica.id, dialect: call.dialect, tenant: call.tenant };
   const encode = ({ requestJson }: Codec) =>
     listRequestAt({ ...head, query: forwarding.query }, request, token, requestJson);
@@ -144,10 +144,19 @@ async function readPage(context: CallContext, requests: ListRequests, replica: R
   if (reply.value === undefined) throw unusableReply('a list of tasks is not JSON');
   requests.keep(reply.bytes.length);
   const page = await readTaskPage(reply.value, share, route.agent.settings.usage);
-  const origin = { replica: replica.id, requestedAt: info.startedAt };
-  // A conflict concerns only the record, which keeps its owner.
-  void Promise.allSettled(page.tasks.map(({ facts }) => services.ledger.observe(route.agent.name, facts, origin)));
+  recordListed(
+    context,
+    replica.id,
+    page.tasks.map(({ facts }) => facts),
+  );
   return page;
+}
+
+/** Tells the ledger of the tasks in a replica's list, without waiting for it. */
+export function recordListed({ services, route, info }: CallContext, replica: string | undefined, tasks: AgentEvent[]) {
+  const origin = { replica, requestedAt: info.startedAt };
+  // A conflict concerns only the record, which keeps its owner.
+  void Promise.allSettled(tasks.map((facts) => services.ledger.observe(route.agent.name, facts, origin)));
 }
 
 /** Replicas over one database all list the same tasks, which are then counted once. */

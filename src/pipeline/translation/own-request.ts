@@ -5,7 +5,7 @@ import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.j
 import { Losses } from '../../a2a/translate/losses.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, Dialect } from '../../model/call.js';
-import { unusableReply } from '../../upstream/failures.js';
+import { notAnAnswer } from '../../upstream/failures.js';
 import { foreignQuery } from './translation.js';
 
 /** A request of the gateway's own, for a task whose owner's dialect the agent does not speak. */
@@ -44,7 +44,7 @@ export class OwnTranslation {
     await theirs.readAhead?.(body);
     const source = { codec: theirs, call: { ...this.#call, dialect }, status };
     const full = new ReplyEnvelope(source, theirs.decodeReply(status, body, {}), this.#losses).full();
-    if (!full) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
+    if (!full) throw notAnAnswer();
     const trimmed = full.task ? { task: withHistoryLength(full.task, this.#historyLength) } : full;
     const encoded = ours.encodeReply(trimmed, this.#call, this.#losses);
     const bytes = asBuffer(encoded.body);

@@ -1,12 +1,12 @@
 import { asBuffer } from '../../a2a/translate/envelope.js';
 import { translatedHeaders } from '../../a2a/translate/headers.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
-import { isSend, isStreaming } from '../../model/call.js';
+import { isStreaming } from '../../model/call.js';
 import type { PlainReply } from '../../model/http.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
 import { overloaded } from '../../shares/shortages.js';
 import type { AgentResponse } from '../../upstream/client.js';
-import { unusableReply } from '../../upstream/failures.js';
+import { notAnAnswer, unusableReply } from '../../upstream/failures.js';
 import { ByteList } from '../../util/byte-list.js';
 import { findStream } from '../find-stream.js';
 import { EventReader } from './event-reader.js';
@@ -15,16 +15,15 @@ import type { Translation } from './translation.js';
 
 /** The agent's response as it would be had the agent spoken the caller's dialect. */
 export async function translateResponse(translation: Translation, received: AgentResponse): Promise<AgentResponse> {
-  let response = received;
   const { call, codec, share, downstream } = translation.context;
   const lease = share.lease({ evict: () => downstream.abort(overloaded()) });
-  const headers = translatedHeaders(response.headers, call.dialect.version);
+  const headers = translatedHeaders(received.headers, call.dialect.version);
   const close = () => {
-    response.close();
+    received.close();
     lease.resize(0);
   };
-  const respond = ({ status, headers: own }: PlainReply, body: AsyncIterable<Buffer>, sentAt = response.sentAt) => {
-    const { replica, url } = response;
+  const respond = ({ status, headers: own }: PlainReply, body: AsyncIterable<Buffer>, sentAt = received.sentAt) => {
+    const { replica, url } = received;
     return { status, headers: Object.assign(headers, own), body, replica, url, sentAt, close };
   };
   const answer = (reply: A2aReply, sentAt?: number) => {
@@ -41,10 +40,7 @@ export async function translateResponse(translation: Translation, received: Agen
   };
 
   try {
-    const mayStream = response.status < 300 && (isStreaming(call.method) || isSend(call.method));
-    let format = mayStream ? translation.codec.streamFormat(response.headers) : undefined;
-    if (mayStream && !format && isStreaming(call.method))
-      ({ format, response } = await findStream(translation.codec, response));
+    const { format, response } = await findStream(translation.codec, call.method, received);
     if (format) {
       const events = new EventReader(translation, format, response, lease);
       // JSON-RPC agents refuse a stream in its first event, and the other bindings' clients expect a status.
@@ -91,7 +87,7 @@ async function readReply(translation: Translation, status: number, body: Buffer)
     context.share.timed(() => codec.decodeReply(status, body, {})),
     status,
   );
-  if (!reply) throw unusableReply('the reply is no answer to this operation; check url and endpoints');
+  if (!reply) throw notAnAnswer();
   if (!reply.card) return reply;
   const { route, call } = context;
   return {

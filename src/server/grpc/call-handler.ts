@@ -8,7 +8,7 @@ import { Refusal } from '../../model/refusal.js';
 import { CallStats } from '../../pipeline/call-stats.js';
 import type { RequestContext } from '../../pipeline/context.js';
 import type { Downstream } from '../../pipeline/downstream.js';
-import { serveCall } from '../../pipeline/pipeline.js';
+import { chargeRequest, serveCall } from '../../pipeline/pipeline.js';
 import { refuse } from '../../pipeline/refuse.js';
 import type { Snapshot } from '../../registry/snapshot.js';
 import { overloaded } from '../../shares/shortages.js';
@@ -121,10 +121,8 @@ export class CallHandler {
 }
 
 async function refuseUnrouted(context: RequestContext<unknown>, refusal: Refusal): Promise<void> {
-  const { info, downstream, stats, services } = context;
-  const share = services.shares.of(info.agent, undefined, info.address);
-  downstream.chargeTo(share);
-  share.requested();
+  const { downstream, stats } = context;
+  const share = chargeRequest(context);
   if (refusal.reason !== 'OVERLOADED') await share.turn(downstream.signal);
   await refuse(context, downstream.signal.aborted ? downstream.signal.reason : refusal);
   stats.finish(downstream.status);

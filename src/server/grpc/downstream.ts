@@ -18,7 +18,7 @@ import {
   type Trailers,
 } from '../../util/grpc-frames.js';
 import { RequestBody } from '../http1/request-body.js';
-import { declaredSize, ENCODINGS, messageOf, type Opening } from './request-message.js';
+import { declaredSize, ENCODINGS, messageStream, type Opening } from './request-message.js';
 
 /** How long the end of a reply may sit unread while it counts against the buffer budget. */
 const STALLED_READER_MS = 60_000;
@@ -111,7 +111,7 @@ export class GrpcDownstream implements Downstream {
     this.signal.throwIfAborted();
     if (!this.#start) return NO_BYTES;
     const { opening, encoding, tenant } = this.#start;
-    this.#message = messageOf(this.#stream, opening, encoding, (refusal) => this.abort(refusal));
+    this.#message = messageStream(this.#stream, opening, encoding, (refusal) => this.abort(refusal));
     const headers = { 'content-length': String(declaredSize(opening)) };
     this.#body = new RequestBody(
       Object.assign(this.#message, { headers, complete: false }),

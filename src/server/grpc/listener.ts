@@ -5,7 +5,7 @@ import type { Settings } from '../../config/settings.js';
 import type { Snapshot } from '../../registry/snapshot.js';
 import { messageOf } from '../../util/logger.js';
 import { FLUSH_MS, shuttingDown, within } from '../drain.js';
-import { readTls } from '../listener.js';
+import { countRequest, tlsOptions } from '../listener.js';
 import type { HandlerDeps } from '../request-handler.js';
 import { CallHandler, type GrpcRequest } from './call-handler.js';
 import { HEALTH_PATHS, HealthService } from './health.js';
@@ -34,9 +34,8 @@ export class GrpcListener {
     this.#calls = new CallHandler(current, services, dataPort);
     // The buffer budget bounds what waits to be sent. Node's own limit would refuse streams while any reply is large.
     const options = { maxSessionMemory: 2 ** 20, settings: { maxConcurrentStreams: MAX_STREAMS } };
-    const clients = { requestCert: tls?.clientCa !== undefined, rejectUnauthorized: false };
     const server = tls
-      ? http2.createSecureServer({ ...options, ...clients, ...readTls(tls), handshakeTimeout: requestTimeout })
+      ? http2.createSecureServer({ ...options, ...tlsOptions(tls, requestTimeout) })
       : http2.createServer(options);
     this.server = server;
     // A session's own `socket` is a proxy that throws once the connection has closed.
@@ -80,12 +79,7 @@ export class GrpcListener {
       (stream: http2.ServerHttp2Stream, headers: http2.IncomingHttpHeaders, _flags: number, rawHeaders: string[]) => {
         // A stream's failure is told by its close.
         stream.on('error', () => {});
-        const connection = this.#services.shares.connections.of(socket);
-        if (connection) {
-          connection.requests++;
-          connection.usedAt = performance.now();
-          stream.once('close', () => connection.requests--);
-        }
+        countRequest(this.#services.shares.connections, socket, stream);
         this.#answer({ stream, headers, rawHeaders, socket }).catch((error) => {
           this.#services.log.error({ error: messageOf(error) }, 'a request could not be answered; please report this');
           stream.destroy(error);

@@ -64,7 +64,7 @@ export function declaredSize({ bytes }: Opening): number {
  * The request's one message, without its prefix, and inflated only as fast as it is read. Throws, or later calls
  * `refuse`, if the request is anything else.
  */
-export function messageOf(
+export function messageStream(
   stream: ServerHttp2Stream,
   opening: Opening,
   encoding: unknown,

@@ -12,6 +12,7 @@ import {
   SentinelConnector,
 } from 'ioredis';
 import type { StoreSettings } from '../../config/settings.js';
+import { unbracketed } from '../../util/url.js';
 
 const REDIS_PORT = 6379;
 const SENTINEL_PORT = 26379;
@@ -161,5 +162,5 @@ function tlsOptions(caFile: string | undefined, names: readonly string[], server
 }
 
 function addressOf(url: URL, defaultPort: number): { host: string; port: number } {
-  return { host: url.hostname.replace(/^\[|\]$/g, ''), port: Number(url.port) || defaultPort };
+  return { host: unbracketed(url.hostname), port: Number(url.port) || defaultPort };
 }

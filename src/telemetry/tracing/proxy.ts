@@ -1,8 +1,10 @@
 // The SDK's exporters send with node:http and grpc-js, so they cannot use the outbound dispatcher.
+
 import type { Agent, ClientRequestArgs } from 'node:http';
 import { isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { openTunnel, ProxyError, proxyFor } from '../../util/outbound-proxy.js';
+import { unbracketed } from '../../util/url.js';
 
 /** Makes an agent open its connections by way of the environment's proxy, and close those that time out. */
 export function withProxy<A extends Agent>(agent: A, protocol: string): A {
@@ -40,7 +42,7 @@ export function setGrpcProxy(target: URL): void {
   }
   const user = proxy?.credentials?.split(':').map(encodeURIComponent).join(':');
   process.env.grpc_proxy = proxy ? `http://${user ? `${user}@` : ''}${proxy.url.host}` : '';
-  process.env.no_grpc_proxy = proxy ? 'none.invalid' : target.hostname.replace(/^\[|\]$/g, '');
+  process.env.no_grpc_proxy = proxy ? 'none.invalid' : unbracketed(target.hostname);
 }
 
 /** Rejects with the proxy's refusal, if it gives one. grpc-js reports only that it has no connection. */

@@ -1,14 +1,13 @@
 import { type ClientHttp2Stream, constants, type OutgoingHttpHeaders } from 'node:http2';
 import type { HeaderMap } from '../../model/http.js';
-import { ByteList } from '../../util/byte-list.js';
+import { causeOf } from '../../model/refusal.js';
 import { FrameCursor, frame, metadataOf, statusOf, trailerFrame } from '../../util/grpc-frames.js';
+import { BufferedResponse } from '../buffered-response.js';
 import type { Connector } from '../connector.js';
-import { agentFailure, causeOf, deadlineExceeded, unusableReply } from '../failures.js';
+import { agentFailure, deadlineExceeded, unusableReply } from '../failures.js';
 import type { Transport, TransportResponse, UpstreamRequest } from '../transport.js';
 import { SessionPool } from './session-pool.js';
 
-/** The agent is held back once this much of its reply waits unread. */
-const HIGH_WATER_MARK = 16 * 1024;
 /** Many agents send their headers and then at once an error, which an HTTP caller should get as a status. */
 const FIRST_FRAME_MS = 250;
 const NO_BYTES = Buffer.alloc(0);
@@ -41,7 +40,7 @@ export class GrpcTransport implements Transport {
     );
     const start = this.#pool.withSession((session, release) => {
       try {
-        if (response.isOver) return release();
+        if (response.end) return release();
         const stream = session.request(headersOf(request));
         response.follow(stream.once('close', release).end(frame(request.body ?? NO_BYTES)));
         onSent();
@@ -91,35 +90,21 @@ function headersOf({ path, headers }: UpstreamRequest): OutgoingHttpHeaders {
 
 type Timeouts = Record<'head' | 'idle', number | null | undefined>;
 
-class GrpcResponse implements TransportResponse {
-  status = 0;
-  headers: HeaderMap = {};
-  readonly head: Promise<TransportResponse>;
-  readonly #signal: AbortSignal;
+class GrpcResponse extends BufferedResponse {
   readonly #timeouts: Timeouts;
   readonly #secret: string | undefined;
-  readonly #unread = new ByteList();
   readonly #cursor = new FrameCursor();
   readonly #deadline: NodeJS.Timeout | undefined;
   #stream: ClientHttp2Stream | undefined;
   #timer: NodeJS.Timeout | undefined;
   #trailers: HeaderMap | undefined;
-  #end: { readonly error?: Error } | undefined;
-  /** Resumes whoever waits for the head or for more of the body. */
-  #wake: (() => void) | undefined;
 
   /** The agent ends the call too after `deadlineMs`, and that must not count as its failure. */
   constructor(signal: AbortSignal, timeouts: Timeouts, deadlineMs: string | undefined, secret: string | undefined) {
+    super(signal);
     if (deadlineMs) this.#deadline = setTimeout(() => this.fail(deadlineExceeded()), Number(deadlineMs));
-    this.#signal = signal;
     this.#timeouts = timeouts;
     this.#secret = secret;
-    this.head = this.#changed().then(() => (this.status === 0 ? Promise.reject(this.#end?.error) : this));
-    signal.addEventListener('abort', this.#onAbort);
-  }
-
-  get isOver(): boolean {
-    return this.#end !== undefined;
   }
 
   follow(stream: ClientHttp2Stream): void {
@@ -136,31 +121,14 @@ class GrpcResponse implements TransportResponse {
       .on('close', () => this.#onEnd());
   }
 
-  [Symbol.asyncIterator](): AsyncIterator<Buffer> {
-    return this;
-  }
-
-  async next(): Promise<IteratorResult<Buffer>> {
-    if (this.#unread.size === 0 && !this.#end) {
-      const changed = this.#changed();
-      this.#failAfter(this.#timeouts.idle, 'UND_ERR_BODY_TIMEOUT');
-      this.#stream?.resume();
-      await changed;
-    }
-    if (this.#unread.size > 0) return { value: this.#unread.take() };
-    if (this.#end?.error) throw this.#end.error;
-    return { done: true, value: undefined };
-  }
-
-  close(): void {
-    if (!this.#end) this.fail(new Error('the reply is no longer wanted'));
-  }
-
   fail(error: Error): void {
-    if (!this.#end) this.#finish(error);
+    if (!this.end) this.finish(error);
   }
 
-  readonly #onAbort = () => this.fail(this.#signal.reason);
+  protected resume(): void {
+    this.#failAfter(this.#timeouts.idle, 'UND_ERR_BODY_TIMEOUT');
+    this.#stream?.resume();
+  }
 
   #onHeaders(all: HeaderMap): void {
     const headers = withoutPseudoHeaders(all);
@@ -171,21 +139,19 @@ class GrpcResponse implements TransportResponse {
     } else {
       this.headers = headers;
       clearTimeout(this.#timer);
-      this.#timer = setTimeout(() => this.#notify(200), FIRST_FRAME_MS);
+      this.#timer = setTimeout(() => this.notify(), FIRST_FRAME_MS);
     }
   }
 
   #onData(chunk: Buffer): void {
-    if (this.#end || chunk.length === 0) return;
+    if (this.end || chunk.length === 0) return;
     const plain = this.#cursor.passMessages(chunk);
-    if (plain > 0) this.#unread.add(chunk.subarray(0, plain));
+    if (plain > 0 && !this.push(chunk.subarray(0, plain))) this.#stream?.pause();
     if (plain < chunk.length) this.fail(unusableReply('a gRPC message is compressed, which was not asked for'));
-    else if (this.#wake) this.#notify(200);
-    else if (this.#unread.size >= HIGH_WATER_MARK) this.#stream?.pause();
   }
 
   #onEnd(error?: Error): void {
-    if (this.#end) return;
+    if (this.end) return;
     const trailers = this.#trailers;
     if (error || trailers?.['grpc-status'] === undefined || !this.#cursor.isBetweenFrames) {
       const isRefused = this.#stream?.rstCode === constants.NGHTTP2_REFUSED_STREAM;
@@ -193,12 +159,12 @@ class GrpcResponse implements TransportResponse {
       const cause = Object.assign(new Error(error?.message ?? 'the gRPC call ended with no status'), {
         code: 'ECONNRESET',
       });
-      this.#finish(agentFailure(cause, !isRefused));
+      this.finish(agentFailure(cause, !isRefused));
       return;
     }
     this.status ||= statusOf(trailers).httpStatus;
-    this.#unread.add(trailerFrame(withoutSecret(trailers, this.#secret)));
-    this.#finish();
+    this.push(trailerFrame(withoutSecret(trailers, this.#secret)));
+    this.finish();
   }
 
   #failAfter(ms: number | null | undefined, code: string): void {
@@ -209,27 +175,18 @@ class GrpcResponse implements TransportResponse {
       );
   }
 
-  #finish(error?: Error): void {
-    this.#end = { error };
+  protected override finish(error?: Error): void {
     clearTimeout(this.#deadline);
-    this.#signal.removeEventListener('abort', this.#onAbort);
+    super.finish(error);
     // A stream that is paused never closes.
     if (error || this.#stream?.writableFinished === false) this.#stream?.resume().close(constants.NGHTTP2_CANCEL);
-    this.#notify(0);
   }
 
-  #changed(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#wake = resolve;
-    });
-  }
-
-  /** `status` counts only if the head has not been given out yet. */
-  #notify(status: number): void {
+  protected override notify(): void {
     clearTimeout(this.#timer);
-    this.status ||= status;
-    this.#wake?.();
-    this.#wake = undefined;
+    // A reply that has not ended by the time its head is given out is taken as a success.
+    if (!this.end) this.status ||= 200;
+    super.notify();
   }
 }
 
