@@ -52,7 +52,7 @@ export class EventReader {
 }
 
 async function* readBatches(translation: Source, format: StreamFormat, response: AgentResponse, lease: BufferLease) {
-  const { share, route } = translation.context;
+  const { share, route, downstream } = translation.context;
   const { maxResponseSize } = route.agent.settings;
   const splitter = format.splitter();
   const read = async (frame: Buffer): Promise<A2aReply[]> => {
@@ -72,6 +72,11 @@ async function* readBatches(translation: Source, format: StreamFormat, response:
     const batch: A2aReply[] = [];
     for (const { bytes } of whole) batch.push(...(await read(bytes)));
     if (batch.length > 0) yield batch;
+    else {
+      // The relay paces events, and never sees what is dropped here, such as a flood of comments.
+      share.moved(chunk.length);
+      await share.turn(downstream.signal);
+    }
     if (cut !== -1) {
       throw unusableReply(
         'an event is larger than maxResponseSize, or than the room for buffers, so it cannot be translated or checked',
