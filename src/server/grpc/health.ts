@@ -1,12 +1,14 @@
 import type { ServerHttp2Stream } from 'node:http2';
 import { SERVICE_NAMES } from '../../a2a/grpc/services.js';
+import { addressKey } from '../../model/client-key.js';
 import { frame, statusCode } from '../../util/grpc-frames.js';
 import { GRPC_HEAD } from './downstream.js';
 
 export const HEALTH_PATHS = ['/grpc.health.v1.Health/Check', '/grpc.health.v1.Health/Watch'];
 const [SERVING, NOT_SERVING, SERVICE_UNKNOWN] = [1, 2, 3];
 const POLL_MS = 500;
-const MAX_WATCHES = 1000;
+const MAX_WATCHES = 10_000;
+const MAX_WATCHES_PER_ADDRESS = 1000;
 
 const reply = (status: number) => frame(Buffer.from([0x08, status]));
 
@@ -14,6 +16,7 @@ const reply = (status: number) => frame(Buffer.from([0x08, status]));
 export class HealthService {
   /** Each with whether its service is known. */
   readonly #watches = new Map<ServerHttp2Stream, boolean>();
+  readonly #watchesByAddress = new Map<string, number>();
   readonly #isReady: () => boolean;
   readonly #poller = setInterval(() => this.#update(), POLL_MS).unref();
   #isServing = false;
@@ -22,13 +25,15 @@ export class HealthService {
     this.#isReady = isReady;
   }
 
-  answer(stream: ServerHttp2Stream, path: string, service: string): void {
+  answer(stream: ServerHttp2Stream, path: string, service: string, address: string): void {
     if (stream.closed || stream.destroyed) return;
     this.#update();
     const isKnown = service === '' || SERVICE_NAMES.has(service);
     const isWatch = path.endsWith('/Watch');
     stream.resume();
-    if (isWatch ? this.#watches.size >= MAX_WATCHES : !isKnown) {
+    const key = addressKey(address);
+    const isFull = this.#watches.size >= MAX_WATCHES || this.#watchesByAddress.get(key) === MAX_WATCHES_PER_ADDRESS;
+    if (isWatch ? isFull : !isKnown) {
       const status = statusCode(isWatch ? 'RESOURCE_EXHAUSTED' : 'NOT_FOUND');
       const message = isWatch ? 'Too many watches are open. Use Check.' : 'No such service is served.';
       stream.respond({ ...GRPC_HEAD, 'grpc-status': status, 'grpc-message': message }, { endStream: true });
@@ -39,12 +44,19 @@ export class HealthService {
       stream.sendTrailers({ 'grpc-status': statusCode(isWatch ? 'UNAVAILABLE' : 'OK') }),
     );
     stream.write(reply(isKnown ? (this.#isServing ? SERVING : NOT_SERVING) : SERVICE_UNKNOWN));
-    if (isWatch)
-      this.#watches.set(
-        stream.once('close', () => this.#watches.delete(stream)),
-        isKnown,
-      );
-    else stream.end();
+    if (!isWatch) return void stream.end();
+    this.#watches.set(stream, isKnown);
+    this.#count(key, 1);
+    stream.once('close', () => {
+      this.#watches.delete(stream);
+      this.#count(key, -1);
+    });
+  }
+
+  #count(key: string, change: number): void {
+    const count = (this.#watchesByAddress.get(key) ?? 0) + change;
+    if (count > 0) this.#watchesByAddress.set(key, count);
+    else this.#watchesByAddress.delete(key);
   }
 
   /** A watch would otherwise keep its connection open for all of `drainTimeout`. */

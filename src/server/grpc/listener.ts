@@ -98,8 +98,9 @@ export class GrpcListener {
       stream.resume().end(headers[':method'] === 'HEAD' ? undefined : advice);
     } else if (HEALTH_PATHS.includes(path)) {
       // The service's name is the request's first field, as a tenant is.
-      const opening = await this.#calls.openingOf(stream, 1, socket.remoteAddress ?? '').catch(() => undefined);
-      if (opening) this.#health.answer(stream, path, opening.tenant?.value ?? '');
+      const address = socket.remoteAddress ?? '';
+      const opening = await this.#calls.openingOf(stream, 1, address).catch(() => undefined);
+      if (opening) this.#health.answer(stream, path, opening.tenant?.value ?? '', address);
       else stream.destroy(new Error('the request did not arrive'));
     } else await this.#calls.handle(request);
   }
