@@ -4,7 +4,8 @@ import { GENERATION_HEADERS, GENERATIONS, type Generation } from '../a2a/card/sh
 import type { AgentSettings } from '../config/settings.js';
 import { causeOf } from '../model/refusal.js';
 import type { UpstreamCredentials } from '../upstream/credentials.js';
-import type { Replica, Upstream } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
+import type { Upstream } from '../upstream/upstream.js';
 import { messageOf } from '../util/logger.js';
 import { redactedUrl } from '../util/url.js';
 import { CardError, explainUnreachable } from './advice.js';

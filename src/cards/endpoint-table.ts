@@ -3,7 +3,7 @@ import { type Generation, generationOf } from '../a2a/card/shape.js';
 import { DIALECTS } from '../a2a/dialects.js';
 import type { AgentSettings } from '../config/settings.js';
 import type { Call, Dialect } from '../model/call.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 import { climbs, withoutTrailingSlash } from '../util/url.js';
 import { type Advice, CardError } from './advice.js';
 import { type GatewayListener, grpcEndpoints } from './grpc-address.js';

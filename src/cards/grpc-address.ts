@@ -1,5 +1,5 @@
 import type { AgentSettings } from '../config/settings.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 
 export interface GatewayListener {
   /** Where clients reach the gRPC listener, if there is one. With no `host`, it is that of the agent's public URL. */

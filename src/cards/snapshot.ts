@@ -13,7 +13,7 @@ import type { Losses } from '../a2a/translate/losses.js';
 import type { Call, Dialect } from '../model/call.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Candidates } from '../upstream/balancer.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 import type { JsonObject } from '../util/json.js';
 import { hostAndPort } from '../util/url.js';
 import { CardError } from './advice.js';

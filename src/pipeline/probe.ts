@@ -6,7 +6,7 @@ import { isCallerError } from '../model/verdict.js';
 import type { ServedAgent } from '../registry/snapshot.js';
 import type { TaskAddress } from '../tasks/address.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 import { getTask } from './get-task.js';
 
 /**

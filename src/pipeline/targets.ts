@@ -6,7 +6,7 @@ import { DIALECTS } from '../a2a/dialects.js';
 import type { CardSnapshot } from '../cards/snapshot.js';
 import type { Call, Dialect } from '../model/call.js';
 import { Refusal } from '../model/refusal.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 import { withoutTrailingSlash } from '../util/url.js';
 import type { CallContext } from './context.js';
 

@@ -15,7 +15,7 @@ import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DeclaredSecurity } from '../model/security.js';
 import type { Shares } from '../shares/shares.js';
 import type { ProbeFailure } from '../upstream/ejection.js';
-import type { Replica } from '../upstream/upstream.js';
+import type { Replica } from '../upstream/replica.js';
 import { type Logger, messageOf, runLogged } from '../util/logger.js';
 import { describeChanges } from './changes.js';
 import { type FleetLocations, fleetLocations } from './credential-locations.js';

@@ -12,8 +12,6 @@ import { unknownPod } from './failures.js';
 import type { Hosts } from './hosts.js';
 import { Replica, type ReplicaOwner, replicaId } from './replica.js';
 
-export type { Replica };
-
 /** How long calls may go unanswered before a probe. There is less hurry when they can go nowhere else. */
 const SILENCE_MS = 1_000;
 const LONE_SILENCE_MS = 5_000;

@@ -11,7 +11,7 @@ import { callAsOwner, getTask } from '../../pipeline/get-task.js';
 import { probeOrder, unknownTaskAt } from '../../pipeline/probe.js';
 import type { TaskAddress } from '../../tasks/address.js';
 import type { CredentialHeaders } from '../../upstream/credentials-grant.js';
-import type { Replica } from '../../upstream/upstream.js';
+import type { Replica } from '../../upstream/replica.js';
 import { isObject } from '../../util/json.js';
 import { adviceFrom, error, type Finding, warning } from './finding.js';
 import type { AgentProbe, ReplicaState } from './probe.js';

@@ -7,7 +7,8 @@ import type { AgentSettings, Settings } from '../../config/settings.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/credentials.js';
 import { Hosts } from '../../upstream/hosts.js';
-import { type Replica, Upstream } from '../../upstream/upstream.js';
+import type { Replica } from '../../upstream/replica.js';
+import { Upstream } from '../../upstream/upstream.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 
 /** Doctor logs nothing: it reports problems as findings. */

@@ -7,7 +7,7 @@ import type { TaskListQuery } from '../../model/call.js';
 import type { PlainReply } from '../../model/http.js';
 import { Refusal } from '../../model/refusal.js';
 import { unusableReply } from '../../upstream/failures.js';
-import type { Replica } from '../../upstream/upstream.js';
+import type { Replica } from '../../upstream/replica.js';
 import type { JsonObject } from '../../util/json.js';
 import type { CallContext } from '../context.js';
 import { callAsOwner } from '../get-task.js';
