@@ -44,7 +44,7 @@ export async function standInCluster(folder) {
           endpoints: [{ addresses: [hostname], targetRef: { name, uid: name } }],
         });
       }
-      return { kubernetes: { namespaces: ['bench'], kubeconfig, watchTimeout: '1h' } };
+      return { kubernetes: { namespaces: ['bench'], kubeconfig, verifyPods: false, watchTimeout: '1h' } };
     },
     /** Gives the first Service another pod, or another timeout. */
     change(changed, amount) {

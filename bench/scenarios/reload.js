@@ -38,7 +38,8 @@ export async function reload({ options, start, soleGateway, finishAll }) {
       for (let first = 0; first < agents.length; first += AGENTS_PER_FILE)
         saved.set(first, stringify({ agents: Object.fromEntries(agents.slice(first, first + AGENTS_PER_FILE)) }));
       for (const first of saved.keys()) save(first);
-      return { ...main, agents: {}, include: [join(folder, '*.yaml')] };
+      const allowShared = [...new Set(Object.values(config.agents).map(({ url }) => url))];
+      return { ...main, agents: {}, include: [join(folder, '*.yaml')], sources: { allowShared } };
     }
     function save(first) {
       const file = join(folder, `team-${first}.yaml`);

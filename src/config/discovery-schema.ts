@@ -21,7 +21,7 @@ export const discoverySchema = z.strictObject({
       kubeconfig: filePath.optional().describe("Unset: the pod's service account."),
       verifyPods: z
         .boolean()
-        .default(false)
+        .default(true)
         .describe("Serve only endpoints at the address of a running pod in the Service's namespace."),
       watchTimeout: duration.prefault('30s').describe('How often a watch is renewed, which finds a silently dead one.'),
     })

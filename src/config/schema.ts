@@ -154,6 +154,10 @@ export const configSchema = z.strictObject({
         .array(hostPattern)
         .optional()
         .describe('The names, *.suffixes and CIDRs that included files may reach. Unset: any.'),
+      allowShared: z
+        .array(rootUrl)
+        .prefault([])
+        .describe("URLs at and below which an included file may use another source's address."),
     })
     .prefault({})
     .describe('What included files and Services may do.'),

@@ -44,6 +44,9 @@ export interface AgentSource {
   readonly ports?: readonly number[];
 }
 
+/** One version of a source. It is run again whenever the main file changes, and may throw. */
+export type Compile = (main: Settings) => SourceContent;
+
 /** The form that every source compiles to. */
 export interface SourceContent {
   readonly agents: Record<string, AgentSettings>;

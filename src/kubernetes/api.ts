@@ -20,7 +20,7 @@ export interface Collection {
   readonly labelSelector: string;
 }
 
-export interface WatchHandler {
+interface WatchHandler {
   opened(): void;
   event(type: string, object: KubernetesObject): void;
 }
@@ -39,7 +39,8 @@ export class ApiError extends Error {
     };
     const problem = status ? `the API server answered ${status}` : problemOf(cause);
     const why = known[status ?? 0] ?? `${problem}; check that the API server is up and can be reached`;
-    super(`cannot ${verb} ${kind} in ${namespace}: ${why}`);
+    const otherwise = status === 403 && kind === 'pods' ? ', or set discovery.kubernetes.verifyPods to false' : '';
+    super(`cannot ${verb} ${kind} in ${namespace}: ${why}${otherwise}`);
     this.status = status;
   }
 }

@@ -1,4 +1,4 @@
-import type { Settings, SourceContent } from '../config/settings.js';
+import type { Compile } from '../config/settings.js';
 import type { KubernetesApi } from './api.js';
 import { podOf, RELEASE, SERVICE_NAME, type Slice, serviceOf, sliceOf } from './objects.js';
 import { Reflector } from './reflector.js';
@@ -6,8 +6,6 @@ import { serviceId, serviceSource } from './service.js';
 
 const MAX_SERVICES = 1000;
 const TURN_MS = 5;
-
-type Compile = (main: Settings) => SourceContent;
 
 /** Takes each source's versions. */
 export interface SourceSink {

@@ -32,7 +32,13 @@ let gw = null;
 const configFor = (kubernetes = {}, rest = {}) => ({
   consumers: { billing: { apiKeys: [KEY] } },
   discovery: {
-    kubernetes: { namespaces: ['insights', 'billing'], kubeconfig: cluster.kubeconfig(token), ...kubernetes },
+    kubernetes: {
+      namespaces: ['insights', 'billing'],
+      kubeconfig: cluster.kubeconfig(token),
+      // Most slices here are written with no pod behind them.
+      verifyPods: false,
+      ...kubernetes,
+    },
   },
   ...rest,
 });
@@ -248,13 +254,13 @@ describe('a Service', () => {
     expect(other.requests).toEqual([]);
   });
 
-  test("with verifyPods, reaches only its namespace's running pods, whatever a slice says", async () => {
+  test("by default, reaches only its namespace's running pods, whatever a slice says", async () => {
     const [real, late, foreign] = [await startPod('real'), await startPod('late'), await startPod('foreign')];
     for (const pod of [real, late]) await team.pod(pod);
     await team.status(real);
     const at = await gateway(configFor());
     const client = await serve('verified', [real], {}, at);
-    await at.reload(configFor({ verifyPods: true }));
+    await at.reload(configFor({ verifyPods: undefined }));
     expect((await client.send('hello')).text).toBe('real');
 
     const posing = { ...late, address: foreign.address };

@@ -2,7 +2,7 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { globSync } from 'glob';
 import { messageOf } from '../../util/logger.js';
-import type { Settings, SourceContent } from '../settings.js';
+import type { Compile, Settings } from '../settings.js';
 import { readYamlFile } from '../yaml-file.js';
 import { type Compiled, compileSource } from './compile.js';
 
@@ -25,11 +25,7 @@ export function includedFiles({
  * Reads the file now. What it returns compiles that content, or throws what kept it from being read. Versions that share
  * a `memo` check only the agents in which they differ.
  */
-export function readIncludedFile(
-  id: string,
-  path: string,
-  memo: { last?: Compiled } = {},
-): (main: Settings) => SourceContent {
+export function readIncludedFile(id: string, path: string, memo: { last?: Compiled } = {}): Compile {
   try {
     const stats = statSync(path);
     // Reading a pipe would never end.

@@ -1,19 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ConsumerSettings, Settings, SourceContent } from '../../config/settings.js';
+import type { Compile, ConsumerSettings, Settings, SourceContent } from '../../config/settings.js';
 import { keysOf } from '../../model/api-key.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
 import type { SourceStatus } from '../../model/source-status.js';
 import { type Logger, messageOf, runLogged } from '../../util/logger.js';
-import { ClaimRecord, claimsOf, MAIN_FILE } from './claims.js';
+import { isAddressClaim, isServiceClaim } from './addresses.js';
+import { ClaimRecord, claimsOf, Holders, MAIN_FILE } from './claims.js';
 
 const MAX_PROBLEMS = 20;
 const MAX_PROBLEM_LENGTH = 500;
 
-/** One version of a source. It is run again whenever the main file changes, and may throw. */
-export type Compile = (main: Settings) => SourceContent;
 export type Served = Pick<SourceContent, 'agents' | 'consumers'>;
 
-export const NOTHING: Served = { agents: {}, consumers: {} };
+const NOTHING: Served = { agents: {}, consumers: {} };
 
 interface Source {
   readonly id: string;
@@ -30,10 +29,10 @@ interface Source {
   maintainer?: string;
 }
 
-/** Every source but the main file: what each one serves, what is wrong with it, and who holds which name. */
+/** Every source but the main file: what each one serves, what is wrong with it, and who holds which name and address. */
 export class Sources {
   readonly #sources = new Map<string, Source>();
-  readonly #holders = new Map<string, string>();
+  readonly #holders = new Holders();
   readonly #awaited = new Set<Promise<void>>();
   #main: Settings | undefined;
 
@@ -74,7 +73,7 @@ export class Sources {
     if (!source) return;
     this.#apply(id, source.served, NOTHING);
     this.#sources.delete(id);
-    if (this.#hold(source, NOTHING, [])) this.#retryBlocked();
+    if (this.#hold(source, NOTHING, [], [])) this.#retryBlocked();
   }
 
   /** Keeps a starting gateway from being ready until the returned function is called, after a first list. */
@@ -94,9 +93,8 @@ export class Sources {
   /** Compiles every source against a new main file, whose own names come first. The caller serves the result. */
   rebase(main: Settings): Served[] {
     this.#main = main;
-    const ofMain = claimsOf(main);
-    for (const [claim, holder] of this.#holders) if (holder === MAIN_FILE) this.#holders.delete(claim);
-    for (const claim of ofMain.keys()) this.#holders.set(claim, MAIN_FILE);
+    this.#holders.deleteAllOf(MAIN_FILE);
+    for (const claim of claimsOf(main, main).keys()) this.#holders.set(claim, MAIN_FILE);
     for (const source of this.#sources.values()) this.#update(source, () => {});
     this.#retryBlocked(() => {});
     return Array.from(this.#sources.values(), ({ served }) => served);
@@ -126,7 +124,8 @@ export class Sources {
     const main = this.#main;
     if (!main) return false;
     const content = attempt(source.latest, main);
-    const conflicts = this.#conflicts(source.id, content);
+    const wanted = claimsOf(content, main);
+    const conflicts = this.#conflicts(source.id, wanted);
     const problems = [...content.problems, ...conflicts];
     let next = problems.length === 0 ? content : this.#lastGood(source, content, main);
     try {
@@ -141,17 +140,21 @@ export class Sources {
     source.maintainer = Object.values(next.agents).find((agent) => agent.maintainer)?.maintainer;
     this.#report(source, bounded(problems), bounded(content.warnings));
     // A mistake gives nothing away, or another source could take a name before it is mended.
-    const wanted = claimsOf(content);
     const kept = source.claims.filter((claim) => content.problems.length > 0 || wanted.has(claim));
-    return this.#hold(source, next, kept);
+    const claims = [...(next === content ? wanted : claimsOf(next, main)).keys()];
+    const gained = claims.filter((claim) => isServiceClaim(claim) && this.#holders.get(claim) !== source.id);
+    const released = this.#hold(source, next, claims, kept);
+    // A Service's DNS name is its own, even if a file named it first.
+    const displaced = new Set(gained.flatMap((claim) => this.#holders.rivals(claim, source.id).map((it) => it.holder)));
+    const others = [...displaced].flatMap((id) => this.#sources.get(id) ?? []);
+    return others.map((other) => this.#update(other, apply)).includes(true) || released;
   }
 
   /** What the main file now forbids or has taken is not served, however good it once was. */
   #lastGood({ id, lastGood }: Source, latest: SourceContent, main: Settings): Served {
     if (!lastGood) return NOTHING;
     const good = attempt(lastGood, main);
-    const isFree = (part: Partial<Served>) =>
-      [...claimsOf({ ...NOTHING, ...part }).keys()].every((claim) => (this.#holders.get(claim) ?? id) === id);
+    const isFree = (part: Partial<Served>) => this.#conflicts(id, claimsOf({ ...NOTHING, ...part }, main)).length === 0;
     const agents = Object.entries(good.problems.length > 0 ? {} : good.agents);
     const consumers = Object.entries(stillStated(good.consumers, latest.consumers));
     return {
@@ -160,11 +163,13 @@ export class Sources {
     };
   }
 
-  #conflicts(id: string, content: Served): string[] {
-    return [...claimsOf(content)].flatMap(([claim, subject]) => {
-      const holder = this.#holders.get(claim) ?? id;
-      if (holder === id) return [];
-      return `${id}: ${subject} belongs to ${holder}; choose another`;
+  #conflicts(id: string, wanted: ReadonlyMap<string, string>): string[] {
+    return [...wanted].flatMap(([claim, subject]) => {
+      const [rival] = isServiceClaim(claim) ? [] : this.#holders.rivals(claim, id);
+      if (!rival) return [];
+      if (!isAddressClaim(claim)) return `${id}: ${subject} belongs to ${rival.holder}; choose another`;
+      const remedy = "write the agent's own, or have it added to the main file's sources.allowShared";
+      return `${id}: ${subject} is at, above or below one of ${rival.holder}; ${remedy}`;
     });
   }
 
@@ -176,13 +181,18 @@ export class Sources {
       if (!remembered || this.#sources.get(source.id) !== source) return;
       const losers = new Set<Source>();
       const regained = remembered.filter((claim) => {
-        const holder = this.#holders.get(claim);
-        const other = this.#sources.get(holder ?? '');
-        if (holder === MAIN_FILE || other === source || other?.record.has(claim)) return false;
-        if (other) losers.add(other);
+        if (this.#holders.get(claim) === source.id || isServiceClaim(claim)) return false;
+        const rivals = this.#holders
+          .rivals(claim, source.id)
+          .map((it) => ({ ...it, by: this.#sources.get(it.holder) }));
+        if (rivals.some((it) => !it.by || isServiceClaim(it.claim) || it.by.record.has(it.claim))) return false;
+        for (const rival of rivals) {
+          this.#holders.delete(rival.claim);
+          if (rival.by) losers.add(rival.by);
+        }
+        this.#holders.set(claim, source.id);
         return true;
       });
-      for (const claim of regained) this.#holders.set(claim, source.id);
       source.claims = [...source.claims, ...regained];
       for (const loser of losers) loser.lastGood = undefined;
       if (regained.length === 0) return this.#remember(source);
@@ -198,10 +208,10 @@ export class Sources {
     void this.listed().then(() => source.record.write(source.claims));
   }
 
-  /** `kept` are claims that it may hold although it does not serve them. */
-  #hold(source: Source, served: Served, kept: readonly string[]): boolean {
+  /** `inUse` are the claims of what it serves, and `kept` others that it may go on holding. */
+  #hold(source: Source, served: Served, inUse: readonly string[], kept: readonly string[]): boolean {
     const isHeld = (claim: string) => this.#holders.get(claim) === source.id;
-    const claims = new Set([...claimsOf(served).keys(), ...kept.filter(isHeld)]);
+    const claims = new Set([...inUse, ...kept.filter(isHeld)]);
     const released = source.claims.filter((claim) => !claims.has(claim) && isHeld(claim));
     for (const claim of released) this.#holders.delete(claim);
     for (const claim of claims) this.#holders.set(claim, source.id);

@@ -13,11 +13,12 @@ import { folderWith, holding, keyFor, PATIENCE, save, withTeams } from './setup.
 
 const HELLO = { message: { messageId: 'm', role: 'ROLE_USER', parts: [{ text: 'hello' }] } };
 const NOT_ALLOWED = { status: 403, reason: 'CALLER_NOT_ALLOWED' };
+const sharing = (url) => ({ sources: { allowShared: [url] } });
 const consumers = (...names) => Object.fromEntries(names.map((name) => [name, { apiKeys: [keyFor(name)] }]));
 
 test('files appear and vanish, and a ConfigMap swaps its links', async () => {
   const { url } = await mirrorAgent();
-  const gw = await withTeams({ a: { agents: { one: { url } } } });
+  const gw = await withTeams({ a: { agents: { one: { url } } } }, sharing(url));
   expect(await gw.ask('one', keyOf('alice'))).toMatchObject(as('alice'));
 
   const teams = join(gw.folder, 'teams');
@@ -90,7 +91,7 @@ test('a change keeps every stream and token, and fetches no card', async () => {
 test('a mistake keeps the last good state, is shown, and blocks nothing else', async () => {
   const { url } = await mirrorAgent();
   const good = { agents: { a: { url, maintainer: 'red' } }, consumers: consumers('kept', 'removed') };
-  const gw = await withTeams({ red: good, blue: 'agents:\n  b: { urll: x }\n' });
+  const gw = await withTeams({ red: good, blue: 'agents:\n  b: { urll: x }\n' }, sharing(url));
   expect(await gw.names()).toEqual(['a']);
   expect(await gw.problems()).toEqual(['teams/blue.yaml:2: agents.b.urll: unknown key; did you mean "url"?']);
 
@@ -115,7 +116,10 @@ test('a mistake keeps the last good state, is shown, and blocks nothing else', a
 
 test("a file cannot take another's name, host or key, not by a restart either", async () => {
   const { url } = await mirrorAgent();
-  const gw = await withTeams({ z: { agents: { theirs: { url, host: 'z.test' } } } }, { agents: { main: { url } } });
+  const gw = await withTeams(
+    { z: { agents: { theirs: { url, host: 'z.test' } } } },
+    { ...sharing(url), agents: { main: { url } } },
+  );
   const sourceOf = async (name) => (await gw.admin(`/api/agents/${name}`)).source;
   await gw.write('b', {
     agents: { main: { url }, other: { url, host: 'Z.test' } },
@@ -142,7 +146,7 @@ test("a file cannot take another's name, host or key, not by a restart either", 
 test('a name stays with its file while that is broken, and when another asks for it during a restart', async () => {
   const { url } = await mirrorAgent();
   const wanted = { agents: { theirs: { url } }, consumers: consumers('app') };
-  const gw = await withTeams({ z: wanted });
+  const gw = await withTeams({ z: wanted }, sharing(url));
   const sourceOf = async () => (await gw.admin('/api/agents/theirs')).source;
   await gw.stop();
   save(gw.pathOf('a'), wanted);
@@ -163,6 +167,39 @@ test('a name stays with its file while that is broken, and when another asks for
   save(gw.pathOf('z'), { agents: { renamed: { url } } });
   await gw.restart();
   expect(await sourceOf()).toBe('teams/a.yaml');
+});
+
+test("a file reaches no other source's agent by its address, nor by a card, and agents still share a host", async () => {
+  const host = await server((request, response) => {
+    if (request.method !== 'GET') return sendJson(response, { jsonrpc: '2.0', id: 1, result: HELLO });
+    const [, name] = request.url.split('/');
+    const path = { outside: '/payroll', climbing: '/climbing/..%2Fpayroll' }[name] ?? `/${name}`;
+    sendJson(response, plainCard(host.url + path));
+  });
+  const at = (name) => ({ url: `${host.url}/${name}` });
+  const gw = await withTeams(
+    { red: { agents: { outside: at('outside'), climbing: at('climbing') } }, blue: { agents: { blue: at('blue') } } },
+    { agents: { payroll: { ...at('payroll'), allow: ['bob'] } } },
+  );
+  await gw.write('green', { agents: { mine: at('payroll') } });
+  expect(await gw.problems()).toEqual([
+    "teams/green.yaml: agents.mine.url: this address is at, above or below one of the main file; write the agent's own, or have it added to the main file's sources.allowShared",
+  ]);
+  const statusOf = async (name) =>
+    (await rpc(gw.agentUrl(name), 'SendMessage', HELLO, { headers: keyOf('alice') })).status;
+  const statuses = [];
+  for (const name of ['payroll', 'mine', 'blue', 'outside', 'climbing']) statuses.push(await statusOf(name));
+  expect(statuses).toEqual([403, 404, 200, 200, 200]);
+  const sends = host.requests.filter(({ method }) => method === 'POST');
+  expect(
+    sends.map(({ url }) =>
+      url
+        .split('/')
+        .slice(1)
+        .join(' ')
+        .replace(/^blue.*/, 'blue'),
+    ),
+  ).toEqual(['blue', 'outside', 'climbing']);
 });
 
 test("a team's card strips nothing from other agents' calls but a key", async () => {
@@ -216,7 +253,10 @@ test("a file's consumers are its own, and reach other agents only through allow"
       red: { agents: { red: { url, allow: ['alice'] } }, consumers: { alice: { apiKeys: [keyFor('red')] } } },
       blue: { agents: { blue: { url }, shared: { url, allow: ['teams/red/alice'] } } },
     },
-    { agents: { main: { url }, named: { url, allow: ['alice'] }, invited: { url, allow: ['teams/red/alice'] } } },
+    {
+      ...sharing(url),
+      agents: { main: { url }, named: { url, allow: ['alice'] }, invited: { url, allow: ['teams/red/alice'] } },
+    },
   );
   for (const name of ['red', 'shared', 'invited'])
     expect(await gw.ask(name, holding('red')), name).toMatchObject(as('teams/red/alice'));
@@ -228,7 +268,7 @@ test("a file's consumers are its own, and reach other agents only through allow"
 test("MCP offers a file's consumer only the agents that it may reach", async () => {
   const { url } = await sdkAgent();
   const files = { red: { agents: { own: { url } }, consumers: consumers('app') } };
-  const gw = await withTeams(files, { mcp: { enabled: true }, agents: { foreign: { url } } });
+  const gw = await withTeams(files, { ...sharing(url), mcp: { enabled: true }, agents: { foreign: { url } } });
   const toolsOf = async (headers) => {
     const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/list' });
     const sent = { ...headers, 'content-type': 'application/json', accept: 'application/json, text/event-stream' };
@@ -240,7 +280,10 @@ test("MCP offers a file's consumer only the agents that it may reach", async () 
 
 test("a team's first consumer leaves the main file's public agents public", async () => {
   const { url } = await mirrorAgent();
-  const gw = await withTeams({ t: { agents: { a: { url } } } }, { consumers: {}, agents: { open: { url } } });
+  const gw = await withTeams(
+    { t: { agents: { a: { url } } } },
+    { ...sharing(url), consumers: {}, agents: { open: { url } } },
+  );
   expect((await gw.ask('a')).reason).toBe('SECURITY_MISCONFIGURED');
   await gw.write('t', { agents: { a: { url } }, consumers: consumers('own') });
   expect(await gw.ask('a', holding('own'))).toMatchObject(as('teams/t/own'));
