@@ -21,8 +21,10 @@ if (isMainThread) {
       const { heapUsed, external } = process.memoryUsage();
       return heapUsed + external;
     },
-    // Unlike process.getActiveResourcesInfo(), this sees unreferenced timers too.
-    timers: () => queryObjects(timer.constructor, { format: 'count' }),
+    // Unlike process.getActiveResourcesInfo(), this sees unreferenced timers too. One that has fired or was cleared
+    // stays on the heap while a field holds it, and does not count.
+    timers: () =>
+      queryObjects(timer.constructor, { format: 'summary' }).filter((it) => it.includes('_destroyed: false')).length,
   });
   process.channel.unref();
 }

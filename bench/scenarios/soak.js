@@ -7,6 +7,8 @@ const SLOTS = 40;
 const SAMPLES = 10;
 const CYCLES_PER_RELOAD = 5;
 const FLAT = 1.1;
+/** A replica's last call leaves a timer for up to 5 s, which would notice a silent agent. */
+const REST_MS = 6000;
 // A connection to the collector or the admin listener comes and goes, with its timers. A leak counts in thousands.
 const SLACK = { files: 5, timers: 10 };
 
@@ -62,7 +64,7 @@ export async function soak(rig) {
     await eventually(async () => (await gateway.metrics())('tasks_finished_total') >= caller.made.tasks);
     await caller.close();
     await agent.order('closeIdleConnections');
-    await sleep(3000);
+    await sleep(REST_MS);
     return { files: program.openFiles(), timers: await program.order('timers') };
   }
 

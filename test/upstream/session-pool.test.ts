@@ -30,6 +30,18 @@ test('calls that begin just before and just after a pool closes are answered', a
   await expect.poll(openSessions).toBe(0);
 });
 
+test('a connection that was closed leaves no timer to keep it in memory', async () => {
+  const { pool } = await site();
+  const session = await pool.withSession((session, release) => {
+    release();
+    return session;
+  });
+  expect(session.timeout).toBeGreaterThan(0);
+  pool.close();
+  await once(session, 'close');
+  expect(session.timeout).toBe(0);
+});
+
 test('an old connection gets no new call, so a name that has moved is followed', async () => {
   const { ask } = await site();
   expect(await ask()).toBe('0');

@@ -37,7 +37,7 @@ class Connection {
     if (this.#open++ === 0) this.#setBusy(true);
     return () => {
       if (--this.#open > 0 || this.session.destroyed) return;
-      if (this.#isRetired) this.session.close();
+      if (this.#isRetired) this.#close();
       else this.#setBusy(false);
     };
   }
@@ -45,7 +45,13 @@ class Connection {
   /** Closes it once its streams are over. Closing it at once would refuse those that are not yet on the wire. */
   retire(): void {
     this.#retireAt = 0;
-    if (this.#open === 0) this.session.close();
+    if (this.#open === 0) this.#close();
+  }
+
+  #close(): void {
+    // Node does not clear the timer of a destroyed session, which keeps the session in memory until it fires.
+    this.session.setTimeout(0);
+    this.session.close();
   }
 
   get #isRetired(): boolean {
