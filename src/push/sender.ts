@@ -4,7 +4,7 @@ import { Agent } from 'undici';
 import { resolveName } from './url-guard.js';
 import { addressProblem, type UrlRules, urlProblem } from './url-rules.js';
 
-export interface WebhookRequest {
+interface WebhookRequest {
   readonly url: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly body: Buffer;

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import type { AgentSettings } from '../config/settings.js';
+import { isLinkLocalOrMetadata } from '../util/reach.js';
 
 export type UrlRules = Pick<AgentSettings['push'], 'allow' | 'allowPrivate' | 'allowLoopback'>;
 
@@ -12,12 +13,10 @@ const MAX_URL_LENGTH = 4096;
 const PLAIN_URL =
   /^[a-zA-Z]+:\/\/(?:[\w.~%!$&'()*+,;=:-]*@)?(\[[\da-fA-F:.]+\]|[\w.-]+)(?::\d*)?(?:[/?#][^\s\p{Cc}\p{Cs}"<>\\]*)?$/u;
 
-// Cloud metadata services that sit outside the link-local ranges.
-const METADATA_ADDRESSES = new Set(['fd00:ec2::254', 'fd20:ce::254', '100.100.100.200', '168.63.129.16']);
 const METADATA_NAMES = new Set(['metadata', 'metadata.google.internal', 'metadata.goog', 'instance-data']);
 const LOOPBACK_NAME = /(?:^|\.)localhost$/;
 const LOCAL_NAME = /^[^.]+$|\.(?:localdomain|local|internal|svc|lan|home\.arpa)$/;
-const NEVER_RANGES = new Set(['linkLocal', 'unspecified', 'multicast', 'broadcast']);
+const NEVER_RANGES = new Set(['unspecified', 'multicast', 'broadcast']);
 const GLOBAL_IPV6 = ipaddr.IPv6.parseCIDR('2000::/3');
 const COMPATIBLE_IPV6 = ipaddr.IPv6.parseCIDR('::/96');
 
@@ -70,7 +69,7 @@ function reachOfAddress(text: string): Reach {
   if (!ipaddr.isValid(text)) return 'never';
   const address = ipaddr.parse(text);
   const range = address.range();
-  if (NEVER_RANGES.has(range) || METADATA_ADDRESSES.has(address.toString())) return 'never';
+  if (NEVER_RANGES.has(range) || isLinkLocalOrMetadata(address.toString())) return 'never';
   if (ipaddr.process(text).range() === 'loopback') return 'loopback';
   if (address instanceof ipaddr.IPv6) {
     const inner = embeddedIPv4(address);
@@ -94,7 +93,7 @@ function embeddedIPv4(address: ipaddr.IPv6): string | undefined {
 
 /** An entry is a host or `*.domain`, with or without a port. */
 function matches(entry: string, url: URL): boolean {
-  const [, wildcard, host, port] = /^(\*\.)?(.*?)(?::(\d+))?$/.exec(entry) ?? [];
+  const [, wildcard, host, port] = /^(\*\.)?(.*?)(?::(\d+))?$/.exec(isIP(entry) === 6 ? `[${entry}]` : entry) ?? [];
   if (!URL.canParse(`http://${host}`)) return false;
   if (port && Number(port) !== Number(url.port || (url.protocol === 'https:' ? 443 : 80))) return false;
   const allowed = bareHost(new URL(`http://${host}`));

@@ -21,12 +21,15 @@ const LINK_LOCAL = rangesOf([
   'fd00:ec2::/64',
   'fd20:ce::254',
   '100.100.100.200',
+  '168.63.129.16',
 ]);
 const THIS_MACHINE = rangesOf(['127.0.0.0/8', '0.0.0.0/8', '::1', '::']);
 
+export const isLinkLocalOrMetadata = (address: string) => holds(LINK_LOCAL, address);
+
 /** Why a team's agent may never be at this IP address and port, if it may not. */
 export function forbiddenAddress(address: string, port: number, ownPorts: readonly number[]): string | undefined {
-  if (holds(LINK_LOCAL, address)) return 'a link-local or metadata address';
+  if (isLinkLocalOrMetadata(address)) return 'a link-local or metadata address';
   if (!ownPorts.includes(port)) return undefined;
   const own = Object.values(networkInterfaces()).flatMap((all) => all?.map((it) => it.address) ?? []);
   return holds(THIS_MACHINE, address) || holds(rangesOf(own), address)

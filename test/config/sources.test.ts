@@ -30,6 +30,7 @@ test.each([
   [{ url: 'http://localhost:9464' }, "one of the gateway's own listeners"],
   [{ url: [url, 'http://0x7f.1:8080'] }, "url[1]: is one of the gateway's own listeners"],
   [{ url: 'http://169.254.7.7' }, 'link-local'],
+  [{ url: 'http://168.63.129.16' }, 'metadata address'],
   [{ card: { url: 'http://[::ffff:169.254.7.7]/card' } }, 'card.url: is a link-local'],
   [{ endpoints: { grpc: '[fe80::7]:50051' } }, 'endpoints.grpc: is a link-local'],
   [{ endpoints: { rest: '/\\169.254.7.7/' } }, 'endpoints.rest: is a link-local'],

@@ -8,6 +8,12 @@ const lenient = { allowPrivate: true };
 const local = { allowPrivate: false, allowLoopback: true };
 
 describe('a webhook URL', () => {
+  it.each(['fd12::7', '[fd12::7]', '[fd12::7]:443'])('is allowed by the IPv6 address %s', (entry) => {
+    const rules = { ...lenient, allow: [entry] };
+    expect(urlProblem('https://[fd12::7]/hook', rules)).toBeUndefined();
+    expect(urlProblem('https://[fd12::8]/hook', rules)).toContain('push.allow');
+  });
+
   it.each([
     'https://hooks.example.com/a2a?key=1#part',
     'HTTPS://Hooks.Example.com:8443',
