@@ -12,6 +12,8 @@ export interface YamlFile {
   locate(path: KeyPath): Pick<Problem, 'file' | 'line'>;
 }
 
+const MAX_VALUES = 100_000;
+
 // The parser's own messages can quote the file, and so a secret.
 const QUOTE_IT = 'put the value in quotes';
 const STRAY_ALIAS = `"*" refers to an anchor that is not complete above it; define the anchor first, or ${QUOTE_IT}`;
@@ -75,6 +77,22 @@ export function parseYaml(typed: string, file: string): YamlFile {
     const message = 'its anchors cannot be expanded; "<<" takes an alias of a mapping, and aliases may not nest deeply';
     throw new ConfigError([{ file, key: '', message }]);
   }
+}
+
+/** Throws if what a team wrote would take too long to check. Anchors can make a small text stand for a huge value. */
+export function limitValues(value: unknown, file: string): void {
+  if (valuesLeft(value, MAX_VALUES) >= 0) return;
+  throw new ConfigError([{ file, key: '', message: `has over ${MAX_VALUES} values; split it, or use fewer aliases` }]);
+}
+
+/** What is left of `budget`, or below zero. */
+function valuesLeft(value: unknown, budget: number): number {
+  let left = budget - (typeof value === 'string' ? Math.ceil(value.length / 100) : 1);
+  for (const inner of typeof value === 'object' && value !== null ? Object.values(value) : []) {
+    if (left < 0) break;
+    left = valuesLeft(inner, left);
+  }
+  return left;
 }
 
 type ProblemAt = (line: number, message: string, path: KeyPath) => Problem;

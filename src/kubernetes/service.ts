@@ -1,7 +1,8 @@
+import { ConfigError } from '../config/problems.js';
 import type { Settings, SourceContent } from '../config/settings.js';
 import { ownPorts } from '../config/sources/addresses.js';
 import { compileService } from '../config/sources/compile.js';
-import { parseYaml } from '../config/yaml-file.js';
+import { limitValues, parseYaml } from '../config/yaml-file.js';
 import { isObject } from '../util/json.js';
 import { CONFIG, type Pod, type Service, type Slice, WEIGHTS } from './objects.js';
 import { isWeight, type Routing, replicasOf } from './replicas.js';
@@ -9,7 +10,7 @@ import { isWeight, type Routing, replicasOf } from './replicas.js';
 const MAX_ANNOTATION_LENGTH = 16_384;
 
 /** What changes while a Service stays the same. */
-export interface Endpoints {
+interface Endpoints {
   slices(): Iterable<Slice>;
   readonly pods: ReadonlyMap<string, Pod>;
   arePodsForbidden(): boolean;
@@ -91,7 +92,7 @@ function annotation(id: string, key: string, text = ''): unknown {
   if (text.length > MAX_ANNOTATION_LENGTH)
     throw new Error(`${id}: ${key} has over ${MAX_ANNOTATION_LENGTH} characters; make it shorter`);
   const { value, problems } = parseYaml(text.replace(/^\uFEFF/, ''), `${id} ${key}`);
-  const [repeated] = problems;
-  if (repeated) throw new Error(`${id} ${key}:${repeated.line}: ${repeated.key} ${repeated.message}`);
+  if (problems.length > 0) throw new ConfigError(problems);
+  limitValues(value, `${id} ${key}`);
   return value ?? undefined;
 }

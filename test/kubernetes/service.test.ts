@@ -72,6 +72,10 @@ test.each([
   [{ weights: '{ v1: -1 }' }, /a number for each release/],
   [{ config: 'listed: true\nlisted: false' }, /already set/],
   [{ config: '#'.repeat(20_000) }, /shorter/],
+  [
+    { config: `security: { schemes: { s: { a: &a [${Array(500).fill(1)}], b: [${Array(500).fill('*a')}] } } }` },
+    /has over 100000 values/,
+  ],
 ])('a Service with a mistake says what it is (%#)', (service, message) => {
   expect(() => compile(service)).toThrow(message);
 });
@@ -86,6 +90,7 @@ test('an annotation may have a BOM and CRLF', () => {
 test('the settings are checked without a cluster', () => {
   for (const selector of ['tier', 'a.dev/x=true, !b, c != d', 'tier in (a, b),c notin (d)'])
     expect(settingsFrom(kubernetes({ selector })).discovery.kubernetes.selector).toBe(selector);
+  expect(main.discovery.kubernetes.verifyPods).toBe(true);
   expect(() => settingsFrom(kubernetes({ selector: 'tier: agent' }))).toThrow(/label selector/);
   expect(() => settingsFrom(kubernetes({ namespaces: ['../x'] }))).toThrow(/namespace's whole name/);
   expect(() => settingsFrom(kubernetes({ kubeconfig: 'missing' }), tempFolder())).toThrow(/cannot be read/);

@@ -3,11 +3,10 @@ import { resolve } from 'node:path';
 import { globSync } from 'glob';
 import { messageOf } from '../../util/logger.js';
 import type { Compile, Settings } from '../settings.js';
-import { readYamlFile } from '../yaml-file.js';
+import { limitValues, readYamlFile } from '../yaml-file.js';
 import { type Compiled, compileSource } from './compile.js';
 
 const MAX_BYTES = 2 ** 20;
-const MAX_VALUES = 100_000;
 
 /** The path of each included file, by its id: its path as `include` spells it. */
 export function includedFiles({
@@ -33,7 +32,7 @@ export function readIncludedFile(id: string, path: string, memo: { last?: Compil
     if (stats.size > MAX_BYTES) throw new Error(`${id}: is larger than 1 MiB; split it`);
     const real = realpathSync.native(path);
     const yaml = readYamlFile(path, id);
-    if (countValues(yaml.value, MAX_VALUES) < 0) throw new Error(`${id}: has over ${MAX_VALUES} values; split it`);
+    limitValues(yaml.value, id);
     return (main) => {
       const mainFile = main.includeFrom?.file;
       if (mainFile && existsSync(mainFile) && real === realpathSync.native(mainFile))
@@ -50,14 +49,4 @@ export function readIncludedFile(id: string, path: string, memo: { last?: Compil
         : error;
     };
   }
-}
-
-/** What is left of `budget`, or below zero. Anchors can make a small file stand for a huge one. */
-function countValues(value: unknown, budget: number): number {
-  let left = budget - (typeof value === 'string' ? Math.ceil(value.length / 100) : 1);
-  for (const inner of typeof value === 'object' && value !== null ? Object.values(value) : []) {
-    if (left < 0) break;
-    left = countValues(inner, left);
-  }
-  return left;
 }
