@@ -87,20 +87,21 @@ export const origin = textAs((text, refuse) => {
   return refuse('write an origin such as https://app.example.com, with no path, or "*" alone');
 });
 
+function isAddressOrRange(text: string): boolean {
+  const [, address = '', bits = 0] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
+  return isIP(address) !== 0 && Number(bits) <= (isIP(address) === 4 ? 32 : 128);
+}
+
 export const proxyRange = textAs((text, refuse) => {
-  const [, address = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
-  if (!isIP(address) || Number(bits) > (isIP(address) === 4 ? 32 : 128)) {
-    return refuse('write an address or a CIDR range, such as 10.0.0.0/8');
-  }
-  return Number(bits) === 0 ? refuse("would let anyone forge their address; name your proxies' own range") : text;
+  if (!isAddressOrRange(text)) return refuse('write an address or a CIDR range, such as 10.0.0.0/8');
+  return /\/0+$/.test(text) ? refuse("would let anyone forge their address; name your proxies' own range") : text;
 });
 
 /** As a label of a `hostPattern`, it stands for the name of the included file. */
 export const FILE_NAME = '{file}';
 
 export const hostPattern = textAs((text, refuse) => {
-  const [, address = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(text) ?? [];
-  if (isIP(address) && !(Number(bits) > (isIP(address) === 4 ? 32 : 128))) return text;
+  if (isAddressOrRange(text)) return text;
   const labels = text.replace(/^\*\./, '').split('.');
   const nth = labels.indexOf(FILE_NAME);
   const checked = hostNameOf(labels.map((label, at) => (at === nth ? 'file' : label)).join('.'));

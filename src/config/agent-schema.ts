@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { OPERATIONS } from '../model/call.js';
-import type { ReplicaEntry } from '../model/replica-spec.js';
+import { MAX_WEIGHT, type ReplicaEntry } from '../model/replica-spec.js';
 import { agentUrl, grpcAddress, hostName, pathOrUrl, rootUrl, webhookHost } from './addresses.js';
 import { guardrailSchema } from './guardrail-schema.js';
 import { upstreamAuthSchema } from './oauth-schema.js';
@@ -50,8 +50,8 @@ const rateLimit = z.strictObject({
   overrides: z.record(z.string(), count).prefault({}).describe('Another `requests` for the named callers.'),
 });
 
-export const weight = z.int().min(0).max(1_000_000);
-export const releaseName = text.regex(/^\w[\w.+-]{0,62}$/, 'write up to 63 letters, digits and . _ + -, such as v2.1');
+const weight = z.int().min(0).max(MAX_WEIGHT);
+const releaseName = text.regex(/^\w[\w.+-]{0,62}$/, 'write up to 63 letters, digits and . _ + -, such as v2.1');
 
 const replica = z.union(
   [

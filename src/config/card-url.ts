@@ -1,7 +1,7 @@
 import { type ReplicaEntry, specOf } from '../model/replica-spec.js';
 
 /** A card's own URL, written where an agent's base URL goes. */
-export interface CardUrl {
+interface CardUrl {
   readonly base: string;
   /** Relative to the base, as `card.url` takes it. */
   readonly card: string;

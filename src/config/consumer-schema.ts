@@ -17,7 +17,7 @@ export const apiKey = secret
 const isoMoment = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
 
 /** Epoch milliseconds. */
-export const moment = textAs((text, refuse) =>
+const moment = textAs((text, refuse) =>
   isoMoment.safeParse(text).success
     ? Date.parse(text)
     : refuse('write a date such as 2027-03-01, or a time with its offset such as 2027-03-01T17:00:00Z'),

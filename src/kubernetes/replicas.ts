@@ -1,11 +1,10 @@
 import { isIP } from 'node:net';
-import { POD_ID, type ReplicaSpec } from '../model/replica-spec.js';
+import { MAX_WEIGHT, POD_ID, type ReplicaSpec } from '../model/replica-spec.js';
 import { forbiddenAddress } from '../util/reach.js';
 import { hostAndPort } from '../util/url.js';
 import { type Pod, type Service, type Slice, WEIGHT } from './objects.js';
 
 const MAX_REPLICAS = 1000;
-const MAX_WEIGHT = 1_000_000;
 
 /** How a Service's endpoints become replicas. */
 export interface Routing extends Pick<Service, 'family' | 'release'> {

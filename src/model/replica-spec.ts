@@ -16,6 +16,8 @@ export interface ReplicaSpec {
   readonly notReady?: boolean;
 }
 
+export const MAX_WEIGHT = 1_000_000;
+
 /** Starts the `id` of a pod. It is stored with the pod's tasks. */
 export const POD_ID = 'pod:';
 

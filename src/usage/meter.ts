@@ -5,6 +5,7 @@ import type { Charge, IgnoredReason, Payer, Spend, TokenReport } from '../model/
 import type { Verdict } from '../model/verdict.js';
 import type { TaskMetrics } from '../tasks/lifecycle/transition.js';
 import { storeUnavailable } from '../tasks/ownership.js';
+import { eachAgent } from '../tasks/queries/scan.js';
 import { shortName } from '../tasks/storage/charges.js';
 import type { UsageSink } from '../tasks/storage/repository.js';
 import type { TaskStore } from '../tasks/storage/store.js';
@@ -161,10 +162,9 @@ export class UsageMeter implements UsageSink {
   async #findCharges(): Promise<void> {
     const { store, settings } = this.#options;
     const agents = [...new Set([...Object.keys(settings().agents), ...store.agents()])];
-    while (agents.length > 0) {
-      const look = async (agent: string) => (await this.#rollups.hasCharges(agent)) && this.#daysOf(agent);
-      await Promise.all(agents.splice(0, 4 * AGENTS_PER_BATCH).map(look));
-    }
+    await eachAgent(agents, async (agent) => {
+      if (await this.#rollups.hasCharges(agent)) this.#daysOf(agent);
+    });
   }
 
   /** Those who ask while one runs share the next. */

@@ -10,7 +10,7 @@ import { ANONYMOUS, addFigures, DayTable, NO_TEAM, parseRecord, type Row, readRo
 export const USAGE = '_usage';
 export const DAY_MS = 86_400_000;
 /** Thirteen whole months, whichever they are, and the month under way. */
-export const KEPT_DAYS = 428;
+const KEPT_DAYS = 428;
 const KEEP_MS = (KEPT_DAYS + 1) * DAY_MS;
 /** Members are `DATE AGENT` for each day's table, and `DATE NAME` for each record of spending, by its last charge. */
 const DAYS = 'days';

@@ -3,8 +3,7 @@ import { comparedWith, ruleProblem } from '../../model/access-rule.js';
 import { isObject, type JsonObject } from '../../util/json.js';
 import { agentSchema } from '../agent-schema.js';
 import { GRANT_KINDS } from '../oauth-schema.js';
-import type { KeyPath, Report } from '../problems.js';
-import { closest } from '../problems.js';
+import { closest, type KeyPath, type Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
 
 /** The names that the config defines. */

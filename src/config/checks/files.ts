@@ -5,7 +5,7 @@ import { digestOf } from '../../model/api-key.js';
 import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { signingAlgorithm } from '../../util/signing-algorithm.js';
-import { apiKey } from '../consumer-schema.js';
+import { apiKey, MIN_KEY_LENGTH } from '../consumer-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
 import type { ConsumerSettings, Settings } from '../settings.js';
@@ -32,7 +32,7 @@ const CLIENT_KEY: FileKind = {
 };
 
 const API_KEY: FileKind = {
-  wanted: 'an API key of 16 characters or more, or sha256: and its 64 hex digits, on one line',
+  wanted: `an API key of ${MIN_KEY_LENGTH} characters or more, or sha256: and its 64 hex digits, on one line`,
   accepts: (text) => apiKey.parse(text),
 };
 

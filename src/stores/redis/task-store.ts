@@ -62,6 +62,7 @@ return 1`;
 
 /** Records are strings and indexes are sorted sets. An agent's keys share a hash tag, so one script can change them. */
 export class RedisTaskStore implements TaskStore {
+  readonly #connection: RedisConnection;
   readonly #commit: RedisScript<0 | 1 | string[]>;
   readonly #range: RedisScript<string[][]>;
   readonly #count: RedisScript<number[]>;
@@ -69,7 +70,8 @@ export class RedisTaskStore implements TaskStore {
   readonly #lock: RedisScript<0 | 1>;
   readonly #probes = new Map<string, Promise<RecordText[]>>();
 
-  constructor(private readonly connection: RedisConnection) {
+  constructor(connection: RedisConnection) {
+    this.#connection = connection;
     this.#commit = connection.script(COMMIT);
     this.#range = connection.script(RANGE);
     this.#count = connection.script(COUNT);
@@ -80,14 +82,14 @@ export class RedisTaskStore implements TaskStore {
   read(agent: string, names: readonly string[]): Promise<RecordText[]> {
     if (names.length === 0) return this.#probe(agent);
     const keys = names.map((name) => `${this.#root(agent)}r:${name}`);
-    return this.connection.client.mget(keys).then((texts) => texts.map((text) => text ?? undefined));
+    return this.#connection.client.mget(keys).then((texts) => texts.map((text) => text ?? undefined));
   }
 
   /** Calls that arrive together share one round trip to the node that holds their agent. */
   #probe(agent: string): Promise<RecordText[]> {
     let probe = this.#probes.get(agent);
     if (!probe) {
-      const answered = this.connection.client.exists(this.#root(agent));
+      const answered = this.#connection.client.exists(this.#root(agent));
       probe = answered.finally(() => this.#probes.delete(agent)).then(() => []);
       this.#probes.set(agent, probe);
     }
@@ -138,7 +140,7 @@ export class RedisTaskStore implements TaskStore {
   }
 
   #root(agent: string): string {
-    return `${this.connection.prefix}tasks:{${agent}}:`;
+    return `${this.#connection.prefix}tasks:{${agent}}:`;
   }
 
   #indexKeys(agent: string, indexes: readonly string[]): string[] {

@@ -19,7 +19,7 @@ const BATCHES_PER_CHECK = 100;
 /** What a task is allowed for, with its context and indexes. */
 export const TASK_BYTES = 2_500;
 
-export interface CapacityDeps {
+interface CapacityDeps {
   readonly store: TaskStore;
   readonly space: () => Promise<Space>;
   readonly agents: () => Iterable<string>;
@@ -34,7 +34,7 @@ export interface CapacityDeps {
 }
 
 /** Something that a caller is about to have stored. */
-export interface Addition {
+interface Addition {
   readonly agent: string;
   readonly caller: Caller | undefined;
   readonly bytes: number;

@@ -28,8 +28,8 @@ import { eachAgent, fromCursor, scan, toCursor } from './scan.js';
 const BUDGET = 2_000;
 
 const UNOBSERVED_INDEXES = indexesOfStates(OPEN_STATES).slice(OPEN_STATES.length);
-const ENDINGS = ['failed', 'completed'] as const;
-const ENDED_INDEXES = [...indexesOfStates(ENDINGS), ...ENDINGS.map(backdatedIndex)];
+const OVERVIEW_STATES = ['failed', 'completed'] as const;
+const ENDED_INDEXES = [...indexesOfStates(OVERVIEW_STATES), ...OVERVIEW_STATES.map(backdatedIndex)];
 
 /** For the gauges, which leave a task out of its state once it is unobserved. */
 export async function countTasks(store: TaskStore, agents: readonly string[]): Promise<Map<string, TaskCounts>> {

@@ -8,7 +8,7 @@ import type { TaskStore } from '../storage/store.js';
 const AGENTS_AT_ONCE = 25;
 const FILTERED_BATCH = 250;
 
-export interface Found {
+interface Found {
   readonly agent: string;
   readonly task: TaskRecord;
   readonly lifecycle: Lifecycle;
@@ -16,7 +16,7 @@ export interface Found {
   readonly position: string;
 }
 
-export interface Scan {
+interface Scan {
   readonly agents: readonly string[];
   readonly indexes: readonly string[];
   readonly from?: string;
