@@ -1,5 +1,7 @@
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.js';
+import base, { options } from '../../vitest.config.js';
 
 /** The run that cluster.test.ts starts inside a network namespace. */
-export default defineConfig({ test: { ...base.test, include: ['test/kubernetes/*.cluster.ts'], maxWorkers: 1 } });
+export default defineConfig({
+  test: { ...base.test, ...options, projects: undefined, include: ['test/kubernetes/*.cluster.ts'], maxWorkers: 1 },
+});

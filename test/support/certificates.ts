@@ -3,18 +3,15 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import forge from 'node-forge';
-import { afterAll } from 'vitest';
+import { cleanUpAfterFile } from './cleanup.js';
 
 /** PEM text for Node's TLS options, and the same in files for a config. */
-export interface TestCertificate {
+interface TestCertificate {
   cert: string;
   key: string;
   certFile: string;
   keyFile: string;
 }
-
-const folder = mkdtempSync(join(tmpdir(), 'a2a-gateway-certificates-'));
-afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 const DAY_MS = 86_400_000;
 
@@ -39,6 +36,8 @@ function issue(subject: Record<string, string>, extensions: object[], signer?: T
   certificate.sign(pki.privateKeyFromPem(signer?.key ?? key), md.sha256.create());
   const cert = pki.certificateToPem(certificate).replaceAll('\r', '');
 
+  const folder = mkdtempSync(join(tmpdir(), 'a2a-gateway-certificates-'));
+  cleanUpAfterFile(() => rmSync(folder, { recursive: true, force: true }));
   const [keyFile, certFile] = ['key', 'crt'].map((end) => join(folder, `${randomUUID()}.${end}`));
   writeFileSync(keyFile, key);
   writeFileSync(certFile, cert);

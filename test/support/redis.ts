@@ -5,11 +5,11 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis, type RedisOptions } from 'ioredis';
-import { afterAll, vi } from 'vitest';
+import { vi } from 'vitest';
 import { configSchema } from '../../src/config/schema.js';
 import { connectRedis } from '../../src/stores/redis/connection.js';
 import type { testCa } from './certificates.js';
-import { cleanUp } from './cleanup.js';
+import { cleanUp, cleanUpAfterFile } from './cleanup.js';
 import { freePort } from './http.js';
 import { program } from './programs.js';
 
@@ -18,10 +18,6 @@ export const hasRedis = program('redis-server') !== undefined;
 
 const PATIENTLY = { timeout: 50_000, interval: 25 };
 const silent = { debug() {}, info() {}, warn() {}, error() {} };
-
-// Servers last until the test file ends, so they can be started in a test or in beforeAll.
-const servers = new Set<RedisServer>();
-afterAll(() => Promise.all([...servers].map((server) => server.stop())));
 
 interface ServerOptions {
   /** Lines of redis.conf. */
@@ -45,7 +41,7 @@ function tlsConfig(ca: ReturnType<typeof testCa>, port: number, altNames?: strin
 }
 
 /** A real redis-server on loopback. It keeps what it acknowledged across kill() and restart(). */
-export class RedisServer {
+class RedisServer {
   port = 0;
   readonly #options: ServerOptions;
   readonly #folder = mkdtempSync(join(tmpdir(), 'a2a-gateway-redis-'));
@@ -53,7 +49,8 @@ export class RedisServer {
 
   constructor(options: ServerOptions) {
     this.#options = options;
-    servers.add(this);
+    // So that tests can share one, whichever of them started it.
+    cleanUpAfterFile(() => this.stop());
   }
 
   get url() {
@@ -120,7 +117,6 @@ export class RedisServer {
 
   async stop(): Promise<void> {
     await this.kill();
-    servers.delete(this);
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
