@@ -58,7 +58,7 @@ async function runEverything() {
   const url = `http://${listen}`;
   const files = startGateway({
     listen,
-    admin: { listen: adminListen },
+    admin: { listen: adminListen, operators: ['(local)'] },
     store: { path: 'store' },
     ...fleet.config(url),
   });

@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
-import { ADMIN_TOKEN, isSelected } from '../model/caller.js';
+import { ADMIN_TOKEN, isSelected, LOCAL_USER } from '../model/caller.js';
 import type { Actor } from './operator/audit.js';
 import type { AdminSources } from './sources.js';
 
@@ -13,6 +13,7 @@ declare module 'fastify' {
 }
 
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-real-ip', 'via'];
+const LOCAL_REMEDY = `set admin.operators to [${LOCAL_USER}] and use no proxy, or name operators who sign in`;
 
 class Denied extends Error {
   constructor(
@@ -34,7 +35,9 @@ export function guardAccess(sources: AdminSources) {
     request.actor = await signIn(sources, request, reply);
     if (!isAction || request.is404) return;
     if (!request.actor.isOperator) {
-      throw new Denied(`${request.actor.name} may only read. To act, sign in as someone in admin.operators.`);
+      const { name } = request.actor;
+      const remedy = name === LOCAL_USER ? LOCAL_REMEDY : 'sign in as someone in admin.operators';
+      throw new Denied(`${name} may only read. To act, ${remedy}.`);
     }
     // Any browser asks before it sends JSON to another origin, and this listener never agrees.
     if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
@@ -44,7 +47,7 @@ export function guardAccess(sources: AdminSources) {
 }
 
 async function signIn(sources: AdminSources, request: FastifyRequest, reply: FastifyReply): Promise<Actor> {
-  const { token, listen, allow, operators } = sources.settings().admin;
+  const { token, listen, allow, operators = [] } = sources.settings().admin;
   const address = sources.addressOf(request.raw);
   const onLoopback = request.server
     .addresses()
@@ -53,10 +56,10 @@ async function signIn(sources: AdminSources, request: FastifyRequest, reply: Fas
   if (onLoopback && !isLocalName(request.hostname, listen.host)) {
     throw new Denied('This Host is not served. Open the console as localhost or 127.0.0.1.');
   }
-  if (token === undefined && !allow && !operators?.length) {
+  if (token === undefined && !allow && operators.every((it) => it === LOCAL_USER)) {
     // Whoever comes through a proxy is not on this machine.
-    const isOperator = !operators && !isProxied(request, listen.host);
-    if (onLoopback) return { name: '(local)', address, isOperator };
+    const isOperator = operators.includes(LOCAL_USER) && !isProxied(request, listen.host);
+    if (onLoopback) return { name: LOCAL_USER, address, isOperator };
     throw new Denied(
       'The admin listener is not on loopback, so the API and console are off. Set admin.token or admin.allow.',
     );
@@ -64,17 +67,17 @@ async function signIn(sources: AdminSources, request: FastifyRequest, reply: Fas
 
   const given = tokenIn(request.headers.authorization);
   if (token !== undefined && timingSafeEqual(digest(given), digest(token))) {
-    return { name: ADMIN_TOKEN, address, isOperator: operators?.includes(ADMIN_TOKEN) === true };
+    return { name: ADMIN_TOKEN, address, isOperator: operators.includes(ADMIN_TOKEN) };
   }
-  const caller = given ? await sources.holderOf(given, [...(allow ?? []), ...(operators ?? [])], address) : undefined;
-  const isOperator = Boolean(caller && operators && isSelected(operators, caller));
+  const caller = given ? await sources.holderOf(given, [...(allow ?? []), ...operators], address) : undefined;
+  const isOperator = caller !== undefined && isSelected(operators, caller);
   if (caller && (isOperator || (allow && isSelected(allow, caller)))) return { name: caller.name, address, isOperator };
 
   // A browser's first request has no credential.
   if (request.headers.authorization !== undefined) sources.audit.signInFailed(address);
   if (caller) throw new Denied(`${caller.name} is in neither admin.allow nor admin.operators.`);
   reply.header('www-authenticate', ['Basic realm="a2a-gateway", charset="UTF-8"', 'Bearer realm="a2a-gateway"']);
-  const hasLists = allow || operators?.some((it) => it !== ADMIN_TOKEN);
+  const hasLists = allow || operators.some((it) => it !== ADMIN_TOKEN);
   const wanted = [token !== undefined && ADMIN_TOKEN, hasLists && 'a valid token of an issuer'].filter(Boolean);
   throw new Denied(`Send ${wanted.join(' or ')} as a Bearer token, or as the Basic password with any user name.`, 401);
 }

@@ -22,6 +22,8 @@ export type CallerSelector = string | { readonly issuer?: string; readonly group
 
 /** Stands for the holder of that setting's token in `admin.operators`. No issuer's caller has this name. */
 export const ADMIN_TOKEN = 'admin.token';
+/** Stands there for anyone on the gateway's machine, while the admin listener asks for no token. */
+export const LOCAL_USER = '(local)';
 
 type Selectable = Pick<Caller, 'name' | 'issuer' | 'groups' | 'team'>;
 

@@ -1,4 +1,4 @@
-import { ADMIN_TOKEN } from '../../model/caller.js';
+import { ADMIN_TOKEN, LOCAL_USER } from '../../model/caller.js';
 import { isObject } from '../../util/json.js';
 import { MIN_KEY_LENGTH } from '../consumer-schema.js';
 import type { Report } from '../problems.js';
@@ -9,6 +9,14 @@ export function checkAdmin(config: unknown, report: Report): void {
   const issuers = entriesOf(at(config, 'issuers')).map(([name]) => name);
 
   function problemOf(entry: unknown): string | undefined {
+    if (entry === LOCAL_USER) {
+      const operators = at(config, 'admin', 'operators');
+      const isAlone = Array.isArray(operators) && operators.every((it) => it === LOCAL_USER);
+      const asksForToken = !isAlone || ['token', 'allow'].some((key) => at(config, 'admin', key) !== undefined);
+      return asksForToken
+        ? 'holds only where nobody signs in; remove it, or remove admin.token, admin.allow and the other operators'
+        : undefined;
+    }
     if (entry === ADMIN_TOKEN) {
       const token = at(config, 'admin', 'token');
       if (token === undefined) return 'admin.token is not set; set it, or remove this';
@@ -26,7 +34,7 @@ export function checkAdmin(config: unknown, report: Report): void {
 
   /** Only a warning, since an error would stop the reload that removes an issuer. */
   function unknownIssuer(entry: unknown): string | undefined {
-    if (entry === ADMIN_TOKEN) return undefined;
+    if (entry === ADMIN_TOKEN || entry === LOCAL_USER) return undefined;
     if (issuers.length === 0) return 'no token can match this; add its issuer under `issuers`';
     const issuer = typeof entry === 'string' ? entry.split(':')[0] : at(entry, 'issuer');
     if (typeof issuer !== 'string' || issuers.includes(issuer)) return undefined;

@@ -3,6 +3,7 @@ import { startFleet } from '../../../examples/fleet.js';
 import { hasChromium, openConsole, shows, startBrowser, textsOf } from '../../support/browser.js';
 import { cleanUp } from '../../support/cleanup.js';
 import { gatewayProcess } from '../../support/gateway.js';
+import { LOCAL_OPERATOR } from '../operator/support.js';
 
 describe.skipIf(!hasChromium)("the demo's trees in the console", () => {
   let [browser, site, research] = [];
@@ -11,7 +12,10 @@ describe.skipIf(!hasChromium)("the demo's trees in the console", () => {
   beforeAll(async () => {
     const fleet = await startFleet({ pace: 20 });
     cleanUp(fleet.stop);
-    [browser, site] = await Promise.all([startBrowser(), gatewayProcess(({ url }) => fleet.config(url))]);
+    [browser, site] = await Promise.all([
+      startBrowser(),
+      gatewayProcess(({ url }) => ({ ...fleet.config(url), ...LOCAL_OPERATOR })),
+    ]);
     research = await fleet.client(site.url, 'research', 'analyst');
   }, 180_000);
 

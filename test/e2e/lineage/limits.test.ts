@@ -5,7 +5,7 @@ import { as, consumersNamed, saying, sharedStore, sumOver, taskIn, times } from 
 import { gateway } from '../../support/gateway.js';
 import { rpc } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
-import { act } from '../operator/support.js';
+import { act, LOCAL_OPERATOR } from '../operator/support.js';
 import { PUBLIC, puppet, STYLES, send } from './agents.js';
 
 /** Agents ping and pong call each other, `fanOut` times for each send, through gateways taken in turn. */
@@ -65,7 +65,7 @@ it('refuses a send at once that would wait for the slots of its own ancestors', 
 
 it('refuses the late sends of agents that work on in a canceled tree', async () => {
   const agent = await puppet();
-  const gw = await gateway({ agents: { a: { url: agent.url, ...PUBLIC } } });
+  const gw = await gateway({ ...LOCAL_OPERATOR, agents: { a: { url: agent.url, ...PUBLIC } } });
   const below = (nth, text, style = 'only traceparent') =>
     send(gw.agentUrl('a'), text, STYLES[style](agent.turns[nth].headers));
   const root = (await send(gw.agentUrl('a'), 'WORKING')).result.task.id;

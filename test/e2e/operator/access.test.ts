@@ -5,7 +5,7 @@ import { sdkAgent, sdkClient } from '../../support/agents.js';
 import { consumersNamed, keyOf } from '../../support/fleet.js';
 import { gateway } from '../../support/gateway.js';
 import { openIdProvider, scriptedIssuer } from '../../support/oidc.js';
-import { act, audited, bearer } from './support.js';
+import { act, audited, bearer, LOCAL_OPERATOR } from './support.js';
 
 const TOKEN = 'the-shared-admin-token';
 let [site, corp, real, base] = [];
@@ -29,8 +29,28 @@ async function rightsOf(headers = {}) {
   return [read.status, (await act(site, '/callers/billing/block', {}, headers)).status];
 }
 
-test('an open loopback listener may act, but not through a proxy, nor with an empty list of operators', async () => {
+test('by default, programs on the machine only read, and are told how to act', async () => {
   await withAdmin({});
+  expect(await rightsOf()).toEqual([200, 403]);
+  for (const path of ['/callers/billing/block', '/tasks/echo/any/cancel', '/agents/echo/replicas/any/drain']) {
+    expect(await act(site, path)).toEqual({ status: 403, error: expect.stringContaining('operators to [(local)]') });
+  }
+});
+
+test.each([
+  [{ token: TOKEN, operators: ['(local)'] }],
+  [{ allow: [{ group: 'sre' }], operators: ['(local)'] }],
+  [{ operators: ['(local)', 'real:alice'] }],
+  [{ allow: ['(local)'] }],
+])('(local) is a mistake where people sign in: %j', async (admin) => {
+  expect(await site.reload({ ...base, admin })).toBe(false);
+  expect(site.logs.findLast(({ problems }) => problems).problems).toEqual([
+    expect.stringContaining('only where nobody signs in'),
+  ]);
+});
+
+test('(local) lets them act, but not through a proxy', async () => {
+  await withAdmin(LOCAL_OPERATOR.admin);
   expect(await rightsOf()).toEqual([200, 200]);
   expect(await rightsOf({ 'x-forwarded-for': '192.0.2.1' })).toEqual([200, 403]);
   // Behind a proxy that adds no header, a browser still names the page that it is on.
@@ -92,7 +112,7 @@ test("removing an operator's issuer is only warned of, and opens nothing", async
 });
 
 test('an action from another origin, or with anything but a JSON object, is refused', async () => {
-  await withAdmin({});
+  await withAdmin(LOCAL_OPERATOR.admin);
   const statusOf = async (...rest) => (await act(site, '/callers/billing/block', ...rest)).status;
   const before = await audited(site, 'kind=action');
   for (const origin of ['http://127.0.0.1:1', 'null']) expect(await statusOf({}, { origin })).toBe(403);

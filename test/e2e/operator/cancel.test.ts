@@ -4,7 +4,7 @@ import { API_KEY_SECURITY, DIALECTS, scriptedAgent, sdkAgent, sdkClient } from '
 import { answerTo, as, consumersNamed, saying, taskIn } from '../../support/fleet.js';
 import { grpcGateway } from '../../support/grpc.js';
 import { rpc, sendJson } from '../../support/http.js';
-import { act, audited } from './support.js';
+import { act, audited, LOCAL_OPERATOR } from './support.js';
 
 const ALL = [...DIALECTS, { version: '1.0', binding: 'grpc' }, { version: '0.3', binding: 'grpc' }];
 const PUBLIC = { security: { requirements: [] } };
@@ -44,6 +44,7 @@ beforeAll(async () => {
   );
   agents.loop = await sdkAgent({ behave: keepDelegating });
   site = await grpcGateway({
+    ...LOCAL_OPERATOR,
     delegation: { maxCalls: 100_000 },
     consumers: consumersNamed('ann'),
     agents: {

@@ -4,14 +4,14 @@ import { hasChromium, openConsole, shows, startBrowser, textsOf } from '../../su
 import { as, consumersNamed } from '../../support/fleet.js';
 import { gatewayProcess } from '../../support/gateway.js';
 import { server } from '../../support/http.js';
-import { audited } from './support.js';
+import { audited, LOCAL_OPERATOR } from './support.js';
 
 describe.skipIf(!hasChromium)('in a browser', () => {
   let [browser, agent, site, config, id] = [];
 
   beforeAll(async () => {
     [browser, agent] = await Promise.all([startBrowser(), sdkAgent()]);
-    config = { consumers: consumersNamed('ann'), agents: { echo: { url: agent.url } } };
+    config = { ...LOCAL_OPERATOR, consumers: consumersNamed('ann'), agents: { echo: { url: agent.url } } };
     site = await gatewayProcess(config);
     id = (await (await sdkClient(site.agentUrl('echo'), as('ann'))).send('hold', { wait: false })).taskId;
   });

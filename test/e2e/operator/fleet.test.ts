@@ -7,7 +7,7 @@ import { mcpClient, postMcp } from '../../support/mcp.js';
 import { scriptedIssuer } from '../../support/oidc.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
 import { BOB, relayConfig, scriptedPush, stores, webhook } from '../push/setup.js';
-import { act, audited, bearer } from './support.js';
+import { act, audited, bearer, LOCAL_OPERATOR } from './support.js';
 
 const SOON = { timeout: 20_000 };
 const verdictOf = async (site, options) =>
@@ -16,7 +16,7 @@ const verdictOf = async (site, options) =>
 describe.each(stores())('on $store', ({ fresh }) => {
   /** Actions go to `front` and calls to `site`. On Redis they are two gateways. */
   async function fleet(settings) {
-    const config = { ...settings, ...fresh() };
+    const config = { ...settings, ...fresh(), ...LOCAL_OPERATOR };
     const site = await gateway(config);
     return { config, site, front: config.store ? await gateway(config) : site };
   }
@@ -63,7 +63,7 @@ describe.each(stores())('on $store', ({ fresh }) => {
   });
 
   test("a block ends the caller's relayed webhooks", async () => {
-    const options = fresh();
+    const options = { ...fresh(), ...LOCAL_OPERATOR };
     const [hook, { agent, site, send }] = [await webhook(), await scriptedPush(options)];
     const front = options.store ? await gateway(relayConfig(agent, options)) : site;
     const [anns, bobs] = [await send({ url: `${hook.url}/ann` }), await send({ url: `${hook.url}/bob` }, {}, BOB)];

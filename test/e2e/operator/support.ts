@@ -1,3 +1,6 @@
+/** The part of a config that lets a test act with no token. */
+export const LOCAL_OPERATOR = { admin: { operators: ['(local)'] } };
+
 /** An action's status and answer. */
 export async function act({ adminUrl }, path, body = {}, headers = {}) {
   const response = await fetch(`${adminUrl}/api${path}`, {
