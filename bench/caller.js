@@ -71,6 +71,18 @@ export class Caller {
     return took;
   }
 
+  /** Any JSON-RPC request, neither checked nor counted. Resolves to the text of its reply. */
+  async rpc(path, method, params, headers) {
+    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
+    const options = { method: 'POST', path, headers: { 'content-type': 'application/json', ...headers }, body };
+    return (await this.#exchange(options)).text;
+  }
+
+  /** A SendMessage in 1.0, in the same way. */
+  send(agent, params, authorization) {
+    return this.rpc(`/agents/${agent}/`, 'SendMessage', params, { authorization, 'a2a-version': '1.0' });
+  }
+
   // The lowest level of undici, because the load shares its core with the agent.
   #exchange(options) {
     return new Promise((resolve, reject) => {

@@ -46,13 +46,7 @@ export async function everyFeature({ helper, direct, agent, tokens }) {
       message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text: 'Hello' }] },
       metadata,
     });
-    async function post(path, method, params, more) {
-      const headers = { authorization, 'content-type': 'application/json', ...more };
-      const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
-      return (await caller.pool.request({ method: 'POST', path, headers, body })).body.text();
-    }
-    const send = (name, metadata) =>
-      post(`/agents/${name}/`, 'SendMessage', params(metadata), { 'a2a-version': '1.0' });
+    const send = (name, metadata) => caller.send(name, params(metadata), authorization);
     const tool = { name: 'canary', arguments: { message: 'Finish at once' } };
     const delegate = { url: `${url}/agents/canary/`, authorization, params: params({ tokens: 100 }) };
     const [answers] = await Promise.all([
@@ -60,7 +54,7 @@ export async function everyFeature({ helper, direct, agent, tokens }) {
         ...['grpc', 'guarded', 'included'].map((name) => send(name)),
         send('canary', { delegate }),
         grpc.send('canary', params(), authorization).then(JSON.stringify),
-        post('/mcp', 'tools/call', tool, { accept: 'application/json, text/event-stream' }),
+        caller.rpc('/mcp', 'tools/call', tool, { authorization, accept: 'application/json, text/event-stream' }),
       ]),
       caller.call({ legacy: true }),
     ]);

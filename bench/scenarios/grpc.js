@@ -31,15 +31,7 @@ export async function grpcTranslation({ options, start, helper, direct, tokens, 
 
   const senders = {
     gRPC: client.send,
-    async 'JSON-RPC'(agent, params, authorization) {
-      const { body } = await counted.pool.request({
-        method: 'POST',
-        path: `/agents/${agent}/`,
-        headers: { authorization, 'a2a-version': '1.0', 'content-type': 'application/json' },
-        body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'SendMessage', params }),
-      });
-      return (await body.json()).result;
-    },
+    'JSON-RPC': async (...request) => JSON.parse(await counted.send(...request)).result,
   };
 
   async function cpuPerCall(binding, agent, [, requestBytes, replyBytes], seconds) {
