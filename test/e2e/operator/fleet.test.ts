@@ -115,6 +115,7 @@ describe.skipIf(!hasRedis)('while Redis takes no write, or is away', () => {
       store: sharedStore(redis),
       consumers: consumersNamed('ann', 'bob'),
       agents: { echo: { url: agent.url, security: API_KEY_SECURITY, ownership: 'off' } },
+      ...LOCAL_OPERATOR,
     };
     const site = await gateway(config);
     const client = await sdkClient(site.agentUrl('echo'), as('bob'));
