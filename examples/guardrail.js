@@ -1,5 +1,4 @@
 // A guardrail that redacts secrets with secretlint. Run `node examples/guardrail.js [PORT]`; see docs/guardrails.md.
-import { isUtf8 } from 'node:buffer';
 import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
@@ -35,13 +34,13 @@ async function redact(value) {
   return Object.fromEntries(await Promise.all(Object.entries(value).map(redact)));
 }
 
-/** A file is read too, if it holds text. */
+/** A file is read byte by byte, since a chunk of it may begin or end inside a character. */
 async function redactPart(given) {
   const part = await redact(given);
-  const bytes = Buffer.from(part.raw ?? '', 'base64');
-  if (bytes.length === 0 || !isUtf8(bytes)) return part;
-  const text = await redactText(bytes.toString());
-  return text === bytes.toString() ? part : { ...part, raw: Buffer.from(text).toString('base64') };
+  if (!part.raw) return part;
+  const bytes = Buffer.from(part.raw, 'base64').toString('latin1');
+  const redacted = await redactText(bytes);
+  return redacted === bytes ? part : { ...part, raw: Buffer.from(redacted, 'latin1').toString('base64') };
 }
 
 async function check({ parts }) {

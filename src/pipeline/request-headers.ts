@@ -63,7 +63,7 @@ export function isForwarded({ info, forwarding }: CallContext, name: string, hop
   return info.viaTrustedProxy || !claimsAnOrigin(asRead);
 }
 
-function forwardedHeaders(context: CallContext): HeaderMap {
+export function forwardedHeaders(context: CallContext): HeaderMap {
   const { info, forwarding } = context;
   const { headers, socket } = context.head;
   const hopOnly = connectionOptions(headers);

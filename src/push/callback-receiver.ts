@@ -9,10 +9,18 @@ import { Refusal } from '../model/refusal.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import type { Share } from '../shares/shares.js';
 import { keyedLimit } from './concurrency.js';
-import { agentNamed, type GuardNotification, type PushRuntime, shareOf } from './deps.js';
+import { agentNamed, type GuardNotification, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import { type Notification, problemOf } from './store.js';
-import { enqueued, type QueueEntry, queueProblem, renewedExpiry, type Webhook, webhookIdOf } from './webhook.js';
+import {
+  afterDenial,
+  enqueued,
+  type QueueEntry,
+  queueProblem,
+  renewedExpiry,
+  type Webhook,
+  webhookIdOf,
+} from './webhook.js';
 
 /** The agent's other headers may hold its credentials, which the webhook must not see. */
 const FORWARDED_HEADERS = ['content-type', 'a2a-version', 'a2a-extensions', 'x-a2a-extensions'];
@@ -107,8 +115,13 @@ export class CallbackReceiver {
         const notification = { ...shown, trace: span.trace };
         await this.#enqueue(webhook.id, agent, { ...facts, size: shown.body.length }, notification, change);
       };
-      if (tally) {
-        const source = { agent, webhook, taskId: event.taskId, share: shareOf(this.#runtime, webhook), tally };
+      // The notification before this one may have changed what is held since the record was read.
+      const latest = (tally && (await this.#runtime.webhooks.read(webhook.id))) || webhook;
+      // Text is checked in order, so a notification behind unchecked ones is checked after them.
+      const isBehind = latest.queue.length > 0 && (!latest.held?.overlap || latest.held.atDelivery);
+      if (tally && !isBehind) {
+        const share = shareOf(this.#runtime, webhook);
+        const source = { agent, webhook: latest, taskId, share, tally };
         const { notifications, held } = await this.#guarded(source, { body, headers }, (reason) =>
           observe({ ...read, reason }),
         );
@@ -123,7 +136,7 @@ export class CallbackReceiver {
           body,
           headers,
         });
-        if (shown) await queue(shown, event);
+        if (shown) await queue(shown, event, tally ? undefined : { held: undefined });
       }
       span.end({ status: 200, guardrails: tally?.summary });
     } catch (error) {
@@ -144,14 +157,10 @@ export class CallbackReceiver {
     observe: (reason?: string) => Promise<unknown>,
   ) {
     const { webhooks, guard } = this.#runtime;
-    // The notification before this one may have changed what is held since the record was read.
-    const webhook = (await webhooks.read(source.webhook.id)) ?? source.webhook;
-    const checked = await guard({ ...source, webhook }, notification).catch(async (error) => {
+    const checked = await guard(source, notification).catch(async (error) => {
       await observe();
-      // What was held is part of what was denied, and would have every later notification denied too.
-      const { held } = webhook;
-      if (held && error instanceof Refusal && error.reason === 'GUARDRAIL_DENIED' && !error.cause) {
-        await webhooks.update(webhook.id, (latest) => ({ ...latest, held: { ...held, artifacts: [], messages: [] } }));
+      if (source.webhook.held && isDenial(error)) {
+        await webhooks.update(source.webhook.id, (latest) => ({ ...latest, held: afterDenial(latest.held) }));
       }
       throw error;
     });

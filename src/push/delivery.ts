@@ -1,9 +1,10 @@
 import { type PushConfig, webhookHeaders } from '../a2a/json/push-config.js';
 import type { AgentSettings } from '../config/settings.js';
-import { agentNamed, type PushRuntime } from './deps.js';
+import { DecisionTally, isGuarded } from '../model/guardrail.js';
+import { agentNamed, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Sender, SendResult } from './sender.js';
-import type { Notification } from './store.js';
-import { held, settled, type Webhook } from './webhook.js';
+import { type Notification, problemOf } from './store.js';
+import { afterDenial, type HeldText, held, settled, type Webhook } from './webhook.js';
 
 const FIRST_DELAY_MS = 1_000;
 const MAX_DELAY_MS = 300_000;
@@ -31,6 +32,8 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   const { id, first, agent: name, taskId, origin } = job.webhook;
   const agent = agentNamed(runtime.settings(), name);
   const { timeout, giveUpAfter } = agent?.push ?? REMOVED_AGENT;
+  // Before the lease, which is only as long as the delivery.
+  const late = agent && isGuarded(agent, 'reply') ? await checkLate(runtime, agent, job.webhook) : undefined;
   const leased = await webhooks.update(id, (webhook) => {
     const now = Date.now();
     if (webhook.first !== first || webhook.holdUntil > now || job.signal.aborted) return undefined;
@@ -42,7 +45,10 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
 
   const notification = await webhooks.query((store) => store.notification(id, first));
   const span = runtime.pushTracer.start({ name: 'push.deliver', agent: name, taskId, parent: notification?.trace });
-  const sent = await send(sender, job, agent, notification, span.headers);
+  let sent: SendResult = { failure: late?.failure };
+  for (const [nth, shown] of (late?.notifications ?? [notification]).entries()) {
+    if (!sent.failure) sent = await send(sender, job, agent, shown, span.headers, nth);
+  }
   span.end({ status: sent.status, error: sent.failure?.code, attempt: attempts });
 
   const now = Date.now();
@@ -52,10 +58,14 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
     return;
   }
   const rejections = (leased.rejections ?? 0) + (rejectsBody(sent) ? 1 : 0);
-  const next = problem ? retryAt(sent, { attempts, rejections }, head.receivedAt + giveUpAfter, now) : undefined;
+  const next =
+    problem && !late?.isDenied
+      ? retryAt(sent, { attempts, rejections }, head.receivedAt + giveUpAfter, now)
+      : undefined;
   const settle = async (webhook: Webhook, result: 'delivered' | 'gave_up') => {
     const [behind] = await webhooks.entries(webhook, first + 1, Math.min(webhook.queue.length - 1, 1));
-    return settled(webhook, result, now, behind);
+    const text = late && { held: { ...late.held, atDelivery: true } };
+    return settled({ ...webhook, ...text }, result, now, behind);
   };
   const recorded = await webhooks.update(id, (webhook) => {
     if (webhook.first !== first) return undefined;
@@ -71,6 +81,27 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   const fields = { agent: name, taskId, webhook: origin, attempts, problem };
   if (result === 'gave_up') log.error(fields, 'gave up on a push notification');
   else if (result === 'retried' && problem !== leased.problem) log.warn(fields, 'push delivery failed; retrying');
+}
+
+interface LateCheck {
+  readonly notifications: readonly Notification[];
+  readonly held?: HeldText;
+  readonly failure?: SendResult['failure'];
+  readonly isDenied?: boolean;
+}
+
+/** Checks the head of a queue if no guardrail has seen it, because the agent had none when it was queued. */
+async function checkLate(runtime: PushRuntime, agent: AgentSettings, webhook: Webhook): Promise<LateCheck | undefined> {
+  const notification = await runtime.webhooks.query((store) => store.notification(webhook.id, webhook.first));
+  if (!notification || notification.isChecked) return undefined;
+  const [share, tally] = [shareOf(runtime, webhook), new DecisionTally()];
+  try {
+    return await runtime.guard({ agent, webhook, taskId: webhook.taskId, share, tally, isQueued: true }, notification);
+  } catch (error) {
+    const isDenied = isDenial(error);
+    const failure = { code: 'guardrail', problem: problemOf(error) };
+    return { notifications: [], held: isDenied ? afterDenial(webhook.held) : webhook.held, failure, isDenied };
+  }
 }
 
 export function rejectsBody({ status = 0 }: SendResult): boolean {
@@ -96,6 +127,7 @@ async function send(
   agent: AgentSettings | undefined,
   notification: Notification | undefined,
   traceHeaders: Readonly<Record<string, string>>,
+  nth: number,
 ): Promise<SendResult> {
   if (!notification) return { failure: { code: 'missing', problem: 'its body is missing from the store' } };
   if (!agent || agent.push.mode === 'off') {
@@ -110,7 +142,7 @@ async function send(
       ...traceHeaders,
       ...webhookHeaders(config),
       'user-agent': 'a2a-gateway',
-      'x-a2a-gateway-delivery': `${webhook.id.slice(0, 24)}-${webhook.first}`,
+      'x-a2a-gateway-delivery': `${webhook.id.slice(0, 24)}-${webhook.first}${nth > 0 ? `.${nth}` : ''}`,
     },
     body: notification.body,
     rules: agent.push,

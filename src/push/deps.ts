@@ -3,6 +3,7 @@ import type { AccessRecord } from '../model/caller.js';
 import type { DecisionTally } from '../model/guardrail.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { PushTracer } from '../model/push-span.js';
+import { Refusal } from '../model/refusal.js';
 import type { Share, Shares } from '../shares/shares.js';
 import type { Capacity } from '../tasks/capacity/capacity.js';
 import type { Ledger } from '../tasks/ledger.js';
@@ -18,11 +19,27 @@ export type TranslateNotification = (
   notification: Notification,
 ) => Promise<Notification | undefined>;
 
-/** Resolves to what may be queued now, translated. `reason` is why the task failed. Rejects with a Refusal. */
+/**
+ * Resolves to what may be passed on now, translated unless it `isQueued` and so was already. `reason` is why the task
+ * failed. Rejects with a Refusal.
+ */
 export type GuardNotification = (
-  source: { agent: AgentSettings; webhook: Webhook; taskId?: string; share: Share; tally: DecisionTally },
+  source: {
+    agent: AgentSettings;
+    webhook: Webhook;
+    taskId?: string;
+    share: Share;
+    tally: DecisionTally;
+    isQueued?: boolean;
+  },
   notification: Notification,
 ) => Promise<{ notifications: Notification[]; reason?: string; held?: HeldText }>;
+
+/** Whether a guard has refused for good, and not because its hook failed. */
+export function isDenial(error: unknown): boolean {
+  if (!(error instanceof Refusal)) return false;
+  return error.reason === 'GUARDRAIL_DENIED' ? !error.cause : error.reason === 'AGENT_REPLY_UNUSABLE';
+}
 
 export interface PushDeps {
   readonly translate: TranslateNotification;

@@ -15,6 +15,8 @@ export interface Notification {
   /** The agent's headers that describe the body. */
   readonly headers: Readonly<Record<string, string>>;
   readonly trace?: TraceRef;
+  /** Whether guardrails have seen it. */
+  readonly isChecked?: boolean;
 }
 
 export interface WebhookChange {

@@ -66,12 +66,15 @@ export const EMPTY_QUEUE: Queue = { length: 0, bytes: 0, endings: 0, questions: 
 
 /** The end of the text in a task's notifications so far, which guardrails check together with the next. */
 export interface HeldText {
-  /** By artifact id: an update that is not yet queued, as 1.0's JSON. */
-  readonly artifacts: readonly (readonly [string, { update: string; follows: boolean }])[];
-  /** Status updates that are not yet queued, in the same form. */
-  readonly messages?: readonly string[];
-  /** What has been queued. */
-  readonly before: { readonly artifact: string; readonly message: string };
+  /** The guardrails' own. `events` are not yet passed on. */
+  readonly overlap?: { readonly events?: readonly unknown[] };
+  /** Set while notifications that no guardrail has seen are queued. Each is checked when it is delivered. */
+  readonly atDelivery?: boolean;
+}
+
+/** What was held is part of what was denied, and would have every later notification denied too. */
+export function afterDenial(text: HeldText | undefined): HeldText | undefined {
+  return text?.overlap ? { ...text, overlap: { ...text.overlap, events: [] } } : text;
 }
 
 /** One relayed push config and its queue. Times are epoch milliseconds. */

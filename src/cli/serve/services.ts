@@ -81,7 +81,7 @@ export async function startServices(settings: Settings, log: Logger): Promise<Ga
     log,
     settings: () => registry.current.settings,
     translate,
-    guard: notificationGuard(translate, metrics),
+    guard: notificationGuard(() => registry.current, translate, metrics),
     stillAdmitted: (agent, access) => registry.stillAdmits(agent, access),
   });
   stores.onLoss = () => ledger.recover();

@@ -1,8 +1,8 @@
 import { open } from '../../a2a/json/raw/open.js';
-import { writeJson } from '../../a2a/json/raw/write.js';
+import { rawJson, writeJson } from '../../a2a/json/raw/write.js';
 import { scanAhead } from '../../a2a/json/repeated-keys.js';
 import { Losses } from '../../a2a/translate/losses.js';
-import type { A2aReply, A2aRequest } from '../../a2a/translate/model.js';
+import type { A2aReply, A2aRequest, Part } from '../../a2a/translate/model.js';
 import type { AgentSettings } from '../../config/settings.js';
 import type { Decision, DecisionTally, Phase } from '../../model/guardrail.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
@@ -10,18 +10,15 @@ import { Refusal } from '../../model/refusal.js';
 import type { Share } from '../../shares/shares.js';
 import type { JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
-import { nextTurn } from '../../util/turns.js';
+import { nextTurn, runInTurns, type Steps } from '../../util/turns.js';
 import { redactedUrl } from '../../util/url.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
 import { type Places, placesOfReply, placesOfRequest, userDataOf } from './places.js';
-import { joinedText } from './text.js';
-import { View, type ViewOptions } from './view.js';
+import { joined, type Medium, withContent } from './text.js';
+import { PARTS_PER_STEP, View, type ViewOptions } from './view.js';
 
 /** A reason that shares this many characters in a row with the message quotes it. */
 const QUOTE_LENGTH = 10;
-
-/** With more parts than this, others get a turn between the steps of a check. */
-const MANY_PARTS = 1000;
 
 /** The call or notification whose messages are checked. */
 export interface Occasion {
@@ -34,8 +31,6 @@ export interface Occasion {
   readonly tally?: DecisionTally;
   readonly isKnown?: ViewOptions['isKnown'];
 }
-
-type Options = Pick<ViewOptions, 'before' | 'checked' | 'fixed'>;
 
 /** Takes messages through the agent's guardrails for one phase, in order. Each method rejects with a Refusal. */
 export class Inspector {
@@ -57,20 +52,23 @@ export class Inspector {
   }
 
   request(request: A2aRequest): Promise<A2aRequest> {
-    return this.#check(request, placesOfRequest, {});
+    return this.#check(request, placesOfRequest);
   }
 
-  async reply(reply: A2aReply, options: Options = {}): Promise<A2aReply> {
+  /** `fixed`: more values that the hook is shown like ids. */
+  async reply(reply: A2aReply, fixed?: readonly string[]): Promise<A2aReply> {
     this.noteTask(reply);
-    const checked = await this.#check(reply, placesOfReply, options);
+    const checked = await this.#check(reply, placesOfReply, fixed);
     if (!checked.card || checked.card === reply.card) return checked;
     // No signature holds for a changed card.
     return { card: { ...(open(checked.card) as JsonObject), signatures: undefined } };
   }
 
-  async text(text: string): Promise<string> {
-    const { message } = await this.reply({ message: { role: 'ROLE_AGENT', parts: [{ text }] } });
-    return joinedText(message?.parts ?? []);
+  async content(medium: Medium, content: string): Promise<string> {
+    const { message } = await this.reply({
+      message: { role: 'ROLE_AGENT', parts: [withContent({}, medium, content)] },
+    });
+    return joined(message?.parts ?? [], medium);
   }
 
   /** The hook is told of a send's task once the agent has named it. */
@@ -87,19 +85,21 @@ export class Inspector {
     this.losses.counts.clear();
   }
 
-  async #check<Subject>(subject: Subject, places: Places<Subject>, given: Options): Promise<Subject> {
+  async #check<Subject>(subject: Subject, places: Places<Subject>, fixed?: readonly string[]): Promise<Subject> {
     const { share, isKnown } = this.#occasion;
-    const options = { ...given, isKnown, losses: this.losses };
+    const options = { fixed, isKnown, losses: this.losses };
     let current = subject;
     for (const guardrail of this.#guardrails) {
-      const userData = userDataOf(current, places);
-      await scanAhead(userData, share);
-      if (userData.length > 2 * MANY_PARTS) await nextTurn();
+      await scanAhead(userDataOf(current, places), share);
       for (const joins of [true, false]) {
-        const view = share.timed(() => new View(current, places, options, joins));
-        const result = view.parts.length > 0 ? await this.#decide(guardrail, view) : undefined;
-        const fixed = result?.missingIds;
-        if (fixed) await this.#decide(guardrail, new View(null, (nothing) => nothing, { losses: this.losses, fixed }));
+        const view = share.timed(() => new View(current, places, options));
+        const result = await this.#decide(guardrail, view, joins);
+        if (result?.missingIds) {
+          await this.#decide(
+            guardrail,
+            new View(null, (none) => none, { losses: this.losses, fixed: result.missingIds }),
+          );
+        }
         current = result?.subject ?? view.subject;
         if (result?.isDone !== false) break;
       }
@@ -108,19 +108,18 @@ export class Inspector {
   }
 
   /** Undefined when the message passes unchanged. */
-  async #decide<Subject>(guardrail: Guardrail, view: View<Subject>) {
+  async #decide<Subject>(guardrail: Guardrail, view: View<Subject>, joins = false) {
     const { agent, operation, caller = null, share, metrics, tally } = this.#occasion;
+    await runInTurns(view.fill(joins), share);
+    if (view.parts.length === 0) return undefined;
     const [phase, taskId, began] = [this.#phase, this.#taskId ?? null, performance.now()];
     const count = (decision: Decision) => {
       tally?.add(phase, decision);
       metrics.guardrailDecided(agent.name, phase, decision, (performance.now() - began) / 1000);
     };
     const name = `the guardrail at ${redactedUrl(new URL(guardrail.url))}`;
-    const isLarge = view.parts.length > MANY_PARTS;
-    if (isLarge) await nextTurn();
-    const body = share.timed(() =>
-      writeJson({ phase, agent: agent.name, operation, caller, taskId, parts: view.parts }),
-    );
+    const about = { phase, agent: agent.name, operation, caller, taskId };
+    const body = await runInTurns(writeCheck(about, view.parts), share);
     let answer: HookAnswer | undefined;
     let failure: unknown;
     try {
@@ -141,14 +140,24 @@ export class Inspector {
     }
     if (answer.action === 'pass') return void count('pass');
     const { parts, reason } = { parts: undefined, reason: undefined, ...answer };
-    const replaced = parts && share.timed(() => view.replaced(parts));
+    const replaced = parts && (await runInTurns(view.replaced(parts), share));
     count(replaced ? 'replace' : 'deny');
-    if (isLarge) await nextTurn();
+    if (view.parts.length > PARTS_PER_STEP) await nextTurn();
     if (replaced) return replaced;
     const because = reason && !quotes(reason, body.subarray(body.indexOf('"parts":'))) ? `: ${reason}` : '';
     const detail = `${name} ${parts ? 'changed an id or a push config, which cannot be changed' : 'denied it'}`;
     throw new Refusal('GUARDRAIL_DENIED', `A guardrail denied the ${phase}${because.replace(/\.$/, '')}.`, { detail });
   }
+}
+
+function* writeCheck(about: object, parts: readonly Part[]): Steps<Buffer> {
+  const runs: unknown[] = [];
+  for (let at = 0; at < parts.length; at += PARTS_PER_STEP) {
+    if (at > 0) yield;
+    // With no brackets, a run of parts is written into the list like one.
+    runs.push(rawJson(writeJson(parts.slice(at, at + PARTS_PER_STEP)).subarray(1, -1)));
+  }
+  return writeJson({ ...about, parts: runs });
 }
 
 /** A reason reaches the caller and the console, so it must not bring along what was denied. */

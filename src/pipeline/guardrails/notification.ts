@@ -1,24 +1,50 @@
 import { writeJson } from '../../a2a/json/raw/write.js';
 import { parseReply, readReply, resultOf } from '../../a2a/json/reply.js';
+import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
 import { readResult } from '../../a2a/translate/read-operations.js';
 import { writeResult } from '../../a2a/translate/write-operations.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { GuardNotification, TranslateNotification } from '../../push/deps.js';
 import type { Notification } from '../../push/store.js';
-import { dialectOf } from '../translation/notification.js';
+import type { Snapshot } from '../../registry/snapshot.js';
+import { dialectOf, fetchNotifiedTask } from '../translation/notification.js';
 import { withoutEnds } from './ends.js';
 import { harmlessHeaders } from './headers.js';
 import { Inspector } from './inspector.js';
-import { Overlap } from './overlap.js';
+import { Overlap, type OverlapState } from './overlap.js';
+
+/** What is held is stored with the webhook, and written again with each notification. */
+const MAX_HELD_BYTES = 1024 * 1024;
 
 /** Checks a relayed notification, and then gives it the version of its webhook. */
-export function notificationGuard(translate: TranslateNotification, metrics: MetricsSink): GuardNotification {
-  return async ({ agent, webhook: { registration, held }, taskId, share, tally }, notification) => {
+export function notificationGuard(
+  current: () => Snapshot,
+  translate: TranslateNotification,
+  metrics: MetricsSink,
+): GuardNotification {
+  return async ({ agent, webhook, taskId, share, tally, isQueued }, notification) => {
+    const { registration, held, first } = webhook;
     const caller = registration.caller?.name;
     const occasion = { agent, operation: 'PushNotification', caller, taskId, share, metrics, tally };
     const inspector = new Inspector('reply', occasion);
-    const overlap = new Overlap(inspector, held);
+    const overlap = new Overlap(inspector, {
+      state: (held?.overlap as OverlapState | undefined) ?? {
+        isWhole: registration.sentAt !== undefined && first === 0,
+      },
+      async fetchTask() {
+        const served = current().agents.get(agent.name);
+        return served && taskId ? fetchNotifiedTask(served, registration, taskId, new Losses()) : undefined;
+      },
+      hasRoom: (bytes) => bytes <= Math.max(MAX_HELD_BYTES, 1024 * inspector.window),
+    });
+
+    async function take(event: A2aReply): Promise<A2aReply[]> {
+      // A message of no task is the agent's whole answer.
+      if (event.message && !taskId) return overlap.takeLast(event);
+      const ready = await overlap.take(event, dialectOf(notification.body).version !== '1.0');
+      return [...ready, ...overlap.makeRoom()];
+    }
 
     function open({ body, headers }: Notification) {
       const call = { method: 'SendStreamingMessage', dialect: dialectOf(body) } as const;
@@ -38,10 +64,10 @@ export function notificationGuard(translate: TranslateNotification, metrics: Met
       const notifications: Notification[] = [];
       let reason: string | undefined;
       if (!event) inspector.losses.add('unknown_event');
-      for await (const checked of event ? overlap.take(event, dialectOf(notification.body).version !== '1.0') : []) {
+      for (const checked of event ? await take(event) : []) {
         const own = write(checked);
         reason = readReply(parseReply(own.body), 0, agent).reason;
-        const shown = await translate(agent.name, registration, taskId ?? '', own);
+        const shown = isQueued ? own : await translate(agent.name, registration, taskId ?? '', own);
         if (!shown) continue;
         // A translation may have fetched the whole task.
         const again = shown === own ? undefined : open(shown);
@@ -52,7 +78,8 @@ export function notificationGuard(translate: TranslateNotification, metrics: Met
           notifications.push(again.write(checked.task ? checkedAgain : withoutEnds(checkedAgain, inspector.window)));
         }
       }
-      return { notifications, reason, held: overlap.state };
+      const marked = notifications.map((it) => ({ ...it, isChecked: true }));
+      return { notifications: marked, reason, held: { overlap: overlap.state } };
     } finally {
       inspector.countDrops();
     }

@@ -15,9 +15,6 @@ export interface PlaceVisitor {
 
 export type Places<Subject> = (subject: Subject, visit: PlaceVisitor) => Subject;
 
-/** The group of the text in an event, which may go on from the event before it. */
-export const EVENT_TEXT = 'event';
-
 /** The caller's push config is not shown: it holds the caller's own credential, which has a purpose there. */
 export const placesOfRequest: Places<A2aRequest> = (request, visit) => {
   if ('message' in request.params) {
@@ -34,16 +31,16 @@ export const placesOfRequest: Places<A2aRequest> = (request, visit) => {
 export const placesOfReply: Places<A2aReply> = (reply, visit) => {
   const { statusUpdate, artifactUpdate, taskPage, pushConfig, pushConfigs, card, error } = reply;
   if (reply.task) return { task: task(reply.task, 'task', visit) };
-  if (reply.message) return { message: message(reply.message, 'message', EVENT_TEXT, visit) };
+  if (reply.message) return { message: message(reply.message, 'message', 'event', visit) };
   if (statusUpdate) {
     visit.fixed(statusUpdate.taskId, statusUpdate.contextId);
-    const shown = status(statusUpdate.status, 'status', EVENT_TEXT, visit);
+    const shown = status(statusUpdate.status, 'status', 'event', visit);
     const metadata = visit.data(statusUpdate.metadata, 'metadata', true);
     return { statusUpdate: { ...statusUpdate, status: shown, metadata } };
   }
   if (artifactUpdate) {
     visit.fixed(artifactUpdate.taskId, artifactUpdate.contextId);
-    const shown = artifact(artifactUpdate.artifact, 'artifact', EVENT_TEXT, visit);
+    const shown = artifact(artifactUpdate.artifact, 'artifact', 'event', visit);
     const metadata = visit.data(artifactUpdate.metadata, 'metadata', true);
     return { artifactUpdate: { ...artifactUpdate, artifact: shown, metadata } };
   }
@@ -67,17 +64,17 @@ export const placesOfReply: Places<A2aReply> = (reply, visit) => {
 function task(source: Task, field: string, visit: PlaceVisitor): Task {
   visit.fixed(source.id, source.contextId);
   const artifacts = source.artifacts?.map((it, n) => artifact(it, `${field}.artifacts[${n}]`, field, visit));
-  // An agent that streams its answer in status messages leaves it in the history, one piece after another.
+  // An agent that streams its answer in status messages leaves it in the history, one piece after another, and its
+  // next turn may go on where one stopped.
   let turn = 0;
   const history = source.history?.map((it, n) => {
-    const group = it.role === 'ROLE_USER' ? `${field} user ${turn++}` : `${field} agent ${turn}`;
+    const group = it.role === 'ROLE_USER' ? `${field} user ${turn++}` : `${field} agent`;
     return message(it, `${field}.history[${n}]`, group, visit);
   });
-  const isAlone = field === 'task' && !history?.length;
   // Shown twice, a message would be joined to itself, and its second copy would keep the end of a secret.
   const shown = repeatsStatus(source)
     ? { ...source.status, message: history?.at(-1) }
-    : status(source.status, `${field}.status`, isAlone ? EVENT_TEXT : `${field} agent ${turn}`, visit);
+    : status(source.status, `${field}.status`, `${field} agent`, visit);
   const metadata = visit.data(source.metadata, `${field}.metadata`, true);
   return { ...source, artifacts, history, status: shown, metadata };
 }
@@ -121,7 +118,7 @@ export function userDataOf<Subject>(subject: Subject, places: Places<Subject>): 
   const values: unknown[] = [];
   places(subject, {
     parts(parts) {
-      for (const { data, metadata } of parts) values.push(data, metadata);
+      for (const { data, metadata } of parts) if (data ?? metadata) values.push(data, metadata);
       return parts;
     },
     data: (data) => values.push(data),

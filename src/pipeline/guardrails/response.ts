@@ -16,8 +16,11 @@ import { runInTurns } from '../../util/turns.js';
 import type { CallContext } from '../context.js';
 import type { FilterChain } from '../filter-chain.js';
 import { findStream } from '../find-stream.js';
+import { forwardedHeaders } from '../request-headers.js';
 import { EventReader } from '../translation/event-reader.js';
+import { fetchTask } from '../translation/fetch-task.js';
 import { only, readWhole } from '../translation/response.js';
+import { foreignQuery } from '../translation/translation.js';
 import { withoutEnds } from './ends.js';
 import { hasSseFields, ownTrailers } from './framing.js';
 import { harmlessHeaders } from './headers.js';
@@ -73,12 +76,15 @@ export class ReplyGuard {
       if (call.dialect.binding === 'grpc') this.onFrame(bytes);
       const message = await this.#decode(status, bytes);
       const began = performance.now();
-      const reply = await this.#checked(message, status, challenge ? { 'www-authenticate': challenge } : {}).catch(
-        async (error) => {
-          await this.#record(message, status);
-          throw error;
-        },
-      );
+      const reply = await this.#checked(
+        message,
+        status,
+        challenge ? { 'www-authenticate': challenge } : {},
+        replica.id,
+      ).catch(async (error) => {
+        await this.#record(message, status);
+        throw error;
+      });
       lease.resize(0);
       const [headers, body] = [{ ...kept, ...reply.headers }, only(asBuffer(reply.body))];
       // The time that the check took is the gateway's, and not the agent's.
@@ -117,12 +123,19 @@ export class ReplyGuard {
     return share.timed(() => codec.decodeReply(status, body, this.#decoding));
   }
 
-  async #checked(message: Envelope<AgentEvent>, status: number, headers: HeaderMap): Promise<PlainReply> {
+  async #checked(
+    message: Envelope<AgentEvent>,
+    status: number,
+    headers: HeaderMap,
+    replica?: string,
+  ): Promise<PlainReply> {
     const { call, codec, share } = this.context;
     try {
       const reply = await this.read(message, status);
       if (!reply) throw notAnAnswer();
-      const whole = await this.#inspector.reply(reply, { fixed: Object.values(headers).map(String) });
+      // A message may go on from an earlier turn of its task.
+      const [last] = reply.message && call.taskId ? await this.#overlap(replica).takeLast(reply) : [];
+      const whole = last ?? (await this.#inspector.reply(reply, Object.values(headers).map(String)));
       const checked = share.timed(() => withAskedHistory(withoutEnds(whole, this.#inspector.window), this.context));
       if (message.bytes.length > STEP_BYTES) await codec.writeAhead?.(checked, share);
       // An agent may answer a streaming call with one result, but a client takes only a stream.
@@ -140,7 +153,9 @@ export class ReplyGuard {
   async *#events(format: StreamFormat, response: AgentResponse, lease: BufferLease): AsyncGenerator<Buffer> {
     const { call, codec, share, downstream } = this.context;
     const events = new EventReader(this, format, response, lease);
-    const overlap = new Overlap(this.#inspector);
+    const held = share.lease({ evict: () => downstream.abort(overloaded()) });
+    const overlap = this.#overlap(response.replica.id, held);
+    let last: A2aReply | undefined;
     const encode = (event: A2aReply) =>
       share.timed(() => codec.encodeEvent(withAskedHistory(event, this.context), call, this.losses));
     /** From the first event of which nothing has been passed on. */
@@ -150,16 +165,16 @@ export class ReplyGuard {
         unrecorded = [...batch];
         for (const event of batch) {
           downstream.signal.throwIfAborted();
-          let isPassed = false;
-          for await (const checked of overlap.take(event)) {
-            yield encode(checked);
-            isPassed = true;
-          }
-          if (isPassed) unrecorded = unrecorded.slice(unrecorded.indexOf(event) + 1);
+          const ready = await overlap.take(event);
+          for (const checked of ready) yield encode(checked);
+          if (ready.length > 0) unrecorded = unrecorded.slice(unrecorded.indexOf(event) + 1);
+          last = event;
         }
+        for (const checked of share.timed(() => overlap.makeRoom())) yield encode(checked);
         this.#inspector.countDrops();
       }
-      for await (const checked of overlap.flush()) yield encode(checked);
+      // A message that ends a stream is the agent's answer. After any other end, the task may go on.
+      if (last?.message) for (const checked of overlap.flush()) yield encode(checked);
     } catch (error) {
       const written = codec.streamFormat(codec.streamHeaders);
       for (const event of unrecorded) {
@@ -168,8 +183,31 @@ export class ReplyGuard {
       }
       throw error;
     } finally {
+      held.resize(0);
       this.#inspector.countDrops();
     }
+  }
+
+  #overlap(replica: string | undefined, lease?: BufferLease): Overlap {
+    const { route, card, call, identity, forwarding, downstream, share } = this.context;
+    const { taskId: id = '', dialect, tenant } = call;
+    const { agent } = route;
+    const { subjectToken, caller } = identity;
+    return new Overlap(this.#inspector, {
+      state: { isWhole: !id },
+      fetchTask: async () => {
+        const headers = { ...forwardedHeaders(this.context), ...(await agent.credentials.headers(subjectToken)) };
+        const options = {
+          headers,
+          query: foreignQuery(forwarding.query),
+          subjectToken,
+          signal: downstream.signal,
+          share,
+        };
+        return fetchTask(agent, card, { id, dialect, tenant, replica, ownerName: caller?.name }, options, new Losses());
+      },
+      hasRoom: (bytes) => bytes <= agent.settings.maxResponseSize && lease?.resize(bytes) === true,
+    });
   }
 
   /** The agent has acted on the call, so its task gets an owner and a state, though the caller is not told of it. */

@@ -1,11 +1,27 @@
 import { textOf } from '../../a2a/json/raw/open.js';
 import type { Part } from '../../a2a/translate/model.js';
 
-export const isText = (part: Part) => part.text !== undefined;
+/** What a client joins: text, and the bytes of files. Bytes are handled as text with one character for each. */
+export const MEDIA = ['text', 'raw'] as const;
 
-/** What a client shows of these parts. */
-export function joinedText(parts: readonly Part[]): string {
-  return parts.map(({ text }) => textOf(text) ?? '').join('');
+export type Medium = (typeof MEDIA)[number];
+export type PerMedium<Value> = Record<Medium, Value>;
+
+export function perMedium<Value>(make: (medium: Medium) => Value): PerMedium<Value> {
+  return { text: make('text'), raw: make('raw') };
+}
+
+export function contentOf(part: Part | undefined, medium: Medium): string {
+  const content = textOf(part?.[medium]) ?? '';
+  return medium === 'raw' && content ? Buffer.from(content, 'base64').toString('latin1') : content;
+}
+
+export function withContent(part: Part, medium: Medium, content: string): Part {
+  return { ...part, [medium]: medium === 'raw' ? Buffer.from(content, 'latin1').toString('base64') : content };
+}
+
+export function joined(parts: readonly Part[], medium: Medium): string {
+  return parts.map((part) => contentOf(part, medium)).join('');
 }
 
 /** Moves a cut back, so that it does not fall inside a character. */
@@ -26,9 +42,9 @@ export function sharedEnds(a: string, b: string): { start: number; end: number }
 
 /**
  * Spreads `changed` over the pieces that were joined to make it. What is unchanged at either end stays in its piece,
- * and the rest goes to the piece in which the change begins, but to none before `first`.
+ * and the rest goes to the piece in which the change begins.
  */
-export function spread(pieces: readonly string[], changed: string, first = 0): string[] {
+export function spread(pieces: readonly string[], changed: string): string[] {
   const original = pieces.join('');
   const { start, end } = sharedEnds(original, changed);
   let middle = changed.slice(start, changed.length - end);
@@ -36,7 +52,7 @@ export function spread(pieces: readonly string[], changed: string, first = 0): s
   return pieces.map((piece, index) => {
     const from = at;
     at += piece.length;
-    const takesMiddle = index >= first && (start < at || index === pieces.length - 1);
+    const takesMiddle = start < at || index === pieces.length - 1;
     const inserted = takesMiddle ? middle : '';
     if (takesMiddle) middle = '';
     return (
@@ -45,34 +61,41 @@ export function spread(pieces: readonly string[], changed: string, first = 0): s
   });
 }
 
-/** These parts, with `text` spread over those that are text. */
-export function withText(parts: readonly Part[], text: string): readonly Part[] {
-  if (text === joinedText(parts)) return parts;
-  const pieces = parts.filter(isText).map((part) => joinedText([part]));
-  const texts = spread(pieces, text).values();
-  return parts.map((part) => (isText(part) ? { ...part, text: texts.next().value } : part));
+/** These parts, less `head` characters at their start and `tail` at their end. `mark` stands for the first. */
+export function trimmed(parts: readonly Part[], medium: Medium, { head = 0, tail = 0, mark = '' }): readonly Part[] {
+  if (head + tail + mark.length === 0) return parts;
+  const end = joined(parts, medium).length - tail;
+  let at = 0;
+  return parts.map((part) => {
+    if (part[medium] === undefined) return part;
+    const content = contentOf(part, medium);
+    const kept = mark + content.slice(Math.max(head - at, 0), Math.max(end - at, 0));
+    [at, mark] = [at + content.length, ''];
+    return kept === content ? part : withContent(part, medium, kept);
+  });
 }
 
-/** Cuts off the last `length` characters. Parts that are no text stay with the start. */
-export function cutEnd(parts: readonly Part[], length: number): [start: Part[], end: Part[]] {
-  const text = joinedText(parts);
-  let cut = wholeCut(text, text.length - length);
-  const [start, end]: [Part[], Part[]] = [[], []];
-  for (const part of parts) {
-    const piece = joinedText([part]);
-    if (cut >= piece.length || piece === '') start.push(part);
-    else {
-      if (cut > 0) start.push({ ...part, text: piece.slice(0, cut) });
-      end.push({ ...part, text: piece.slice(Math.max(cut, 0)) });
+/** Cuts the parts where no less than `keep` of each medium follows. A file stays whole, unless it `cutsFiles`. */
+export function cutEnd(parts: readonly Part[], keep: PerMedium<number>, cutsFiles = false): [Part[], Part[]] {
+  const left = { ...keep };
+  let cut: { index: number; medium: Medium; content: string; at: number } | undefined;
+  for (let index = parts.length - 1; index >= 0; index--) {
+    for (const medium of MEDIA) {
+      const content = left[medium] > 0 && contentOf(parts[index], medium);
+      if (!content) continue;
+      const at = medium === 'text' || cutsFiles ? wholeCut(content, content.length - left[medium]) : 0;
+      cut = { index, medium, content, at };
+      left[medium] -= content.length;
     }
-    cut -= piece.length;
   }
-  return [start, end];
-}
-
-/** The text parts at the end, which a later chunk may continue. */
-export function trailingText(parts: readonly Part[]): readonly Part[] {
-  return parts.slice(parts.findLastIndex((part) => !isText(part)) + 1);
+  if (!cut) return [[...parts], []];
+  const { index, medium, content, at } = cut;
+  const [start, part, end] = [parts.slice(0, index), parts[index] as Part, parts.slice(index + 1)];
+  if (at === 0) return [start, [part, ...end]];
+  return [
+    [...start, withContent(part, medium, content.slice(0, at))],
+    [withContent(part, medium, content.slice(at)), ...end],
+  ];
 }
 
 /** A2A requires a part, and clients refuse a message with none. */

@@ -16,7 +16,7 @@ export function askingWholeHistory(context: CallContext): CallContext {
   const request = new RequestEnvelope(codec, head, context.request, inspector.losses);
   const full = share.timed(() => request.full());
   const historyLength = historyLengthOf(full);
-  if (!historyLength) return context;
+  if (historyLength === undefined) return context;
   const { params } = full;
   const all = { historyLength: undefined };
   const changed = 'message' in params ? { configuration: { ...params.configuration, ...all } } : all;

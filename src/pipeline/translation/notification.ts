@@ -9,7 +9,8 @@ import { writeResult } from '../../a2a/translate/write-operations.js';
 import type { Dialect } from '../../model/call.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
 import type { TranslateNotification } from '../../push/deps.js';
-import type { Snapshot } from '../../registry/snapshot.js';
+import type { Registration } from '../../push/webhook.js';
+import type { ServedAgent, Snapshot } from '../../registry/snapshot.js';
 import { isObject } from '../../util/json.js';
 import { fetchTask } from './fetch-task.js';
 import { countLosses } from './translation.js';
@@ -41,14 +42,7 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
     }
     // A message that names no task stays a message.
     if (!toModern && !event.task && taskId) {
-      const address = { ...registration, id: taskId, dialect: spoken, ownerName: registration.caller?.name };
-      // Not askable: the agent shows the task only for its caller's own credential.
-      const own = registration.askable && (await agent.credentials.own().catch(() => undefined));
-      const options = {
-        headers: { ...own, 'user-agent': 'a2a-gateway' },
-        signal: AbortSignal.timeout(FETCH_TIMEOUT_MS),
-      };
-      const task = card && registration.askable ? await fetchTask(agent, card, address, options, losses) : undefined;
+      const task = await fetchNotifiedTask(agent, { ...registration, dialect: spoken }, taskId, losses);
       if (!task) losses.add('task_snapshot');
       event = { task: taskAfter(event, taskId, task) };
     }
@@ -62,6 +56,16 @@ export function notificationTranslator(current: () => Snapshot, metrics: Metrics
       headers: { ...(translatedHeaders(notification.headers, version) as Record<string, string>), ...own },
     };
   };
+}
+
+/** A webhook's task, asked for as the caller who set the webhook. */
+export async function fetchNotifiedTask(agent: ServedAgent, registration: Registration, id: string, losses: Losses) {
+  // Not askable: the agent shows the task only for its caller's own credential.
+  const card = registration.askable && (await agent.cards.ensure().catch(() => undefined));
+  if (!card) return undefined;
+  const headers = { ...(await agent.credentials.own().catch(() => undefined)), 'user-agent': 'a2a-gateway' };
+  const address = { ...registration, id, ownerName: registration.caller?.name };
+  return fetchTask(agent, card, address, { headers, signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) }, losses);
 }
 
 /** Only 1.0 wraps its notifications. */

@@ -60,6 +60,7 @@ beforeAll(async () => {
       lenient: guarded({ url: dead, failure: 'allow' }),
       modern: guarded({}, { card: { file: cardFile } }),
       old: guarded({}, { url: old.url }),
+      example: guarded({ url: example.url, window: 256 }),
       real: guarded({ url: example.url, window: 256 }, { url: real.url }),
     },
   }));
@@ -85,6 +86,18 @@ const textOf = (parts = []) => parts.map(({ text }) => text).join('');
 const artifactText = (events, id = 'a') =>
   textOf(events.flatMap(({ artifactUpdate: it }) => (it?.artifact.artifactId === id ? it.artifact.parts : [])));
 const statusTexts = (events) => events.map((it) => textOf(it.statusUpdate?.status.message?.parts)).filter(Boolean);
+/** The agent's messages and then its artifacts, as a client puts them together. */
+function assembled(events, read = textOf) {
+  const [messages, artifacts] = [[], new Map()];
+  for (const { task, message, statusUpdate, artifactUpdate } of events) {
+    messages.push(...(task?.history ?? []), message ?? (task ?? statusUpdate)?.status.message);
+    for (const { artifactId, parts } of task?.artifacts ?? (artifactUpdate ? [artifactUpdate.artifact] : [])) {
+      artifacts.set(artifactId, [...(artifactUpdate?.append ? artifacts.get(artifactId) : []), ...parts]);
+    }
+  }
+  return read([...messages.flatMap((it) => it?.parts ?? []), ...[...artifacts.values()].flat()]);
+}
+const bytesOf = (parts) => parts.map(({ raw = '' }) => atob(raw)).join('');
 const artifactOf = (text) => ({ artifactId: 'a', parts: [{ text }] });
 const post = (name, method, params, headers = ANN) => rpc(site.agentUrl(name), method, params, { headers });
 const HELLO = { message: { ...message('hello'), role: 'ROLE_USER' } };
@@ -93,6 +106,17 @@ async function streamed(events) {
   const id = randomUUID();
   agent.say = () => [task(id, 'WORKING'), ...events(id), update(id, 'COMPLETED')];
   return (await collect(sseEvents(await post('a', 'SendStreamingMessage', HELLO)))).map((it) => it.result ?? it);
+}
+
+async function webhookOf(id) {
+  agent.say = () => ({ pushConfig: { taskId: id, id: 'c', url: 'https://webhook.invalid' } });
+  await call('a', 'CreateTaskPushNotificationConfig', { id, params: { url: `${webhook.url}/${id}` } });
+  const { url } = JSON.parse(agent.calls().at(-1).body).params;
+  return {
+    notify: async (event) =>
+      (await fetch(url, { method: 'POST', body: JSON.stringify(event), headers: { connection: 'close' } })).status,
+    received: () => webhook.requests.filter((it) => it.url === `/${id}` && it.closed).map((it) => JSON.parse(it.body)),
+  };
 }
 
 describe('the hook', () => {
@@ -276,6 +300,8 @@ describe('split text', () => {
     return event;
   };
   const heavy = (event) => withPart(event, (part) => [{ ...part, metadata: bulky }]);
+  const last = ({ artifactUpdate }) => ({ artifactUpdate: { ...artifactUpdate, lastChunk: true } });
+  const file = (event) => withPart(event, ({ text }) => [{ raw: Buffer.from(text).toString('base64') }]);
   const running = (id, more) => task(id, 'WORKING', more);
   test.each([
     ['a status message and the last one', (id) => [update(id, 'WORKING', start), update(id, 'COMPLETED', rest)]],
@@ -283,10 +309,17 @@ describe('split text', () => {
     ['bulky chunks', (id) => [heavy(chunk(id, start)), heavy(chunk(id, rest, true))]],
     ['chunks after data', (id) => [withPart(chunk(id, start), (it) => [{ data: {} }, it]), chunk(id, rest, true)]],
     ['a Task and a chunk', (id) => [running(id, { artifacts: [artifactOf(start)] }), chunk(id, rest, true)]],
+    ['separate artifacts', (id) => [chunk(id, start), chunk(id, rest, false, 'b')]],
+    ['a last chunk and one after it', (id) => [last(chunk(id, start)), chunk(id, rest, true)]],
+    [
+      'a Task and another artifact',
+      (id) => [running(id, { artifacts: [artifactOf(start)] }), chunk(id, rest, false, 'b')],
+    ],
+    ['bare messages', () => [said(start), said(rest)]],
+    ['a status and an artifact', (id) => [update(id, 'WORKING', start), last(chunk(id, rest))]],
     ['a Task and a status', (id) => [running(id, { history: [message(start)] }), update(id, 'WORKING', rest)]],
   ])('in %s arrives whole and redacted', async (_places, events) => {
-    const texts = JSON.stringify(await streamed(events)).matchAll(/"text":"([^"]*)"/g);
-    expect(Array.from(texts, ([, text]) => text).join('')).toBe(redacted);
+    expect(assembled(await streamed(events))).toBe(redacted);
   });
 
   test.each([
@@ -304,7 +337,7 @@ describe('split text', () => {
       seed = (seed * 48271) % 2147483647;
       return 1 + (seed % most);
     };
-    for (let run = 0; run < 24; run++) {
+    for (let run = 0; run < 36; run++) {
       const text =
         Array.from({ length: 3 }, () => `${'so 😀 '.repeat(upTo(12) - 1)}${secret()}`).join('') +
         ' bye'.repeat(upTo(12) - 1);
@@ -312,13 +345,158 @@ describe('split text', () => {
       while (characters.length > 0) pieces.push(characters.splice(0, upTo(45)).join(''));
       const [first, ...later] = pieces;
       const sometimes = (event) => (upTo(4) === 1 ? heavy(event) : event);
-      const events = await streamed((id) =>
-        run % 2
-          ? [running(id, { artifacts: [artifactOf(first)] }), ...later.map((it) => sometimes(chunk(id, it, true)))]
-          : [running(id, { history: [message(first)] }), ...later.map((it) => sometimes(update(id, 'WORKING', it)))],
+      const artifacts = (id, size) =>
+        pieces.map((it, n) =>
+          (upTo(3) === 1 ? last : sometimes)(chunk(id, it, n % size > 0, `a${Math.floor(n / size)}`)),
+        );
+      const ways = [
+        (id) => [running(id, { artifacts: [artifactOf(first)] }), ...later.map((it) => sometimes(chunk(id, it, true)))],
+        (id) => [
+          running(id, { history: [message(first)] }),
+          ...later.map((it) => sometimes(update(id, 'WORKING', it))),
+        ],
+        (id) => artifacts(id, 1),
+        (id) => artifacts(id, 3),
+        (id) => pieces.map((it) => (upTo(2) === 1 ? said(it) : update(id, 'WORKING', it))),
+        (id) => pieces.map((it, n) => file(chunk(id, it, n > 0))),
+      ];
+      const events = await streamed(ways[run % 6]);
+      const shown = run % 6 === 5 ? Buffer.from(assembled(events, bytesOf), 'latin1').toString() : assembled(events);
+      expect(shown, `${run}: ${pieces.join('|')}`).toBe(text.replaceAll(secret(), '[redacted]'));
+    }
+  });
+
+  test('in artifacts is joined in the order in which they began', async () => {
+    const events = await streamed((id) => [
+      chunk(id, start),
+      chunk(id, '', false, 'b'),
+      chunk(id, trail, false, 'c'),
+      chunk(id, rest, true, 'b'),
+    ]);
+    expect(assembled(events)).toBe(redacted + trail);
+  });
+
+  test('leaves short artifacts and files whole and in order, and lastChunk last', async () => {
+    const sent = (id) => [
+      last(chunk(id, 'short')),
+      last(file(chunk(id, lead, false, 'b'))),
+      last(chunk(id, lead, false, 'c')),
+    ];
+    const events = await streamed(sent);
+    expect(assembled(events, (parts) => parts)).toEqual([
+      { text: 'short' },
+      { raw: btoa(lead) },
+      { text: lead.slice(0, -WINDOW) },
+      { text: lead.slice(-WINDOW) },
+    ]);
+    expect(events.slice(1, -1).map((it) => it.artifactUpdate.lastChunk ?? false)).toEqual([
+      false,
+      false,
+      false,
+      true,
+      true,
+      true,
+    ]);
+  });
+
+  test.each([
+    ['with no more', () => []],
+    ['with an error', () => [{ error: { code: -32603, message: 'broken' } }]],
+  ])('shows no start when the stream of a running task ends %s', async (_how, end) => {
+    const id = randomUUID();
+    agent.say = () => [running(id), chunk(id, start), update(id, 'WORKING', start), ...end()];
+    const received = await call('a', 'SendStreamingMessage');
+    expect([received.includes('Before it.'), received.includes('FAKE')]).toEqual([true, false]);
+  });
+
+  test('is held in bounds, with no start let out', async () => {
+    const id = randomUUID();
+    const large = (n) => withPart(chunk(id, start, false, `a${n}`), (it) => [it, { data: 'x'.repeat(3000) }]);
+    const streamOf = async (events) => {
+      agent.say = () => [running(id), ...events];
+      return call('replies', 'SendStreamingMessage');
+    };
+    expect(await streamOf(Array.from({ length: 6 }, (_, n) => large(n)))).toMatch(/^(?!.*(FAKE|error)).*xxx/s);
+    const many = Array.from({ length: 50 }, (_, n) => chunk(id, start, false, `a${n}`));
+    expect(await streamOf(many)).toMatch(/^(?!.*FAKE).*AGENT_REPLY_UNUSABLE/s);
+  });
+
+  describe('that began before the call', () => {
+    const before = (id) => task(id, 'WORKING', { artifacts: [artifactOf(start)], history: [message(start)] });
+    const ahead = (id) => {
+      const artifacts = [{ artifactId: 'a', parts: message(start, rest, lead).parts }];
+      return task(id, 'WORKING', { artifacts, history: [start, rest, lead].map((it) => message(it)) });
+    };
+    const none = () => ({ error: { code: -32001, message: 'no such task' } });
+    const rests = (id) => [chunk(id, rest, true), update(id, 'WORKING', rest), update(id, 'COMPLETED')];
+    const KNOWN = [
+      ['is as far', before, `[redacted]${trail}`],
+      ['is ahead', ahead, `[redacted]${trail}`],
+      ['is not given', none, `[withheld]${rest.slice(WINDOW)}`],
+    ];
+    const shownOf = (events) => [artifactText(events), statusTexts(events).join('')];
+
+    test.each(KNOWN)('shows no rest in the next turn when the task %s', async (_how, known, shown) => {
+      const id = randomUUID();
+      agent.say = ({ method }) =>
+        method === 'GetTask' ? known(id) : method === 'SendMessage' ? said(rest) : rests(id);
+      const next = { message: { ...HELLO.message, taskId: id } };
+      const events = await collect(sseEvents(await post('a', 'SendStreamingMessage', next)));
+      expect(shownOf(events.map((it) => it.result))).toEqual([shown, shown]);
+      expect(textOf((await (await post('a', 'SendMessage', next)).json()).result.message.parts)).toBe(shown);
+    });
+
+    test.each(KNOWN)('shows no rest to a webhook when the task %s', async (_how, known, shown) => {
+      const id = randomUUID();
+      const { notify, received } = await webhookOf(id);
+      agent.say = () => known(id);
+      for (const event of rests(id)) expect(await notify(event)).toBe(200);
+      await vi.waitUntil(() => /COMPLETED/.test(JSON.stringify(received())), 20_000);
+      expect(shownOf(received())).toEqual([shown, shown]);
+    });
+
+    test('shows no rest to a 0.3 subscription', async () => {
+      agent.say = ({ method, taskId }) => (method === 'GetTask' ? before(taskId) : rests(taskId));
+      const received = await (await post('a', 'tasks/resubscribe', { id: randomUUID() })).text();
+      expect(received).toMatch(/^(?!.*END).*redacted/s);
+    });
+
+    test('shows no rest in a Task of two turns, however little history is asked for', async () => {
+      const status = { state: 'TASK_STATE_COMPLETED', message: message(rest) };
+      const history = () => (/historyLength/.test(agent.calls().at(-1).body) ? [] : [message(start), HELLO.message]);
+      agent.say = ({ taskId }) => task(taskId, 'COMPLETED', { status, history: history() });
+      expect(await call('a', 'GetTask', { params: { historyLength: 0 } })).toMatch(/^200(?!.*(END|Before))/s);
+    });
+  });
+
+  test('shows no start in any artifact or file of a running task', async () => {
+    const parts = [
+      message(start).parts,
+      [{ text: start }, { data: {} }],
+      [{ raw: btoa(start) }],
+      message('so far').parts,
+    ];
+    agent.say = ({ taskId }) =>
+      running(taskId, { artifacts: parts.map((it, n) => ({ artifactId: `a${n}`, parts: it })) });
+    expect(await call('a', 'GetTask')).toMatch(/^200(?!.*FAKE).*Before/s);
+  });
+
+  test('in the chunks of a file is caught by the example, in a stream and in a Task', async () => {
+    const bytes = Buffer.from(`${'é'.repeat(200)} ${['ghp', 'FAKE'.repeat(9)].join('_')} end`);
+    const parts = [bytes.subarray(0, 3), bytes.subarray(3, 420), bytes.subarray(420)].map((it) => ({
+      raw: it.toString('base64'),
+    }));
+    const id = randomUUID();
+    const chunks = parts.map((part, n) => withPart(chunk(id, '', n > 0), () => [part]));
+    for (const events of [
+      [...chunks, update(id, 'COMPLETED')],
+      [task(id, 'COMPLETED', { artifacts: [{ artifactId: 'a', parts }] })],
+    ]) {
+      agent.say = () => events;
+      const shown = (await collect(sseEvents(await post('example', 'SendStreamingMessage', HELLO)))).map(
+        (it) => it.result,
       );
-      const texts = Array.from(JSON.stringify(events).matchAll(/"text":"([^"]*)"/g), ([, it]) => it);
-      expect(texts.join(''), pieces.join('|')).toBe(text.replaceAll(secret(), '[redacted]'));
+      expect(Buffer.from(assembled(shown, bytesOf), 'latin1').toString()).toBe(`${'é'.repeat(200)} [redacted] end`);
     }
   });
 
@@ -353,15 +531,12 @@ describe('split text', () => {
 
   test('in notifications is held across a restart', async () => {
     const id = randomUUID();
-    agent.say = () => ({ pushConfig: { taskId: id, id: 'c', url: 'https://webhook.invalid' } });
-    await call('a', 'CreateTaskPushNotificationConfig', { id, params: { url: `${webhook.url}/${id}` } });
-    const { url } = JSON.parse(agent.calls().at(-1).body).params;
-    const notify = async (event) =>
-      (await fetch(url, { method: 'POST', body: JSON.stringify(event), headers: { connection: 'close' } })).status;
+    const { notify, received } = await webhookOf(id);
+    agent.say = () => running(id);
+    const delivered = () => site.metric('push_notifications_total', { result: 'delivered' });
+    const before = await delivered();
     expect(await notify(chunk(id, whole.slice(0, 62)))).toBe(200);
-    const received = () =>
-      webhook.requests.filter((it) => it.url === `/${id}` && it.closed).map((it) => JSON.parse(it.body));
-    await vi.waitUntil(() => site.metric('push_notifications_total', { result: 'delivered' }), 20_000);
+    await vi.waitUntil(async () => received().length > 0 && (await delivered()) > before, 20_000);
     await site.restart();
     expect(await notify(chunk(id, whole.slice(62), true))).toBe(200);
     expect(await notify(update(id, 'COMPLETED'))).toBe(200);

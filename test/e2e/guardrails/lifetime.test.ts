@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { text } from 'node:stream/consumers';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { codecFor } from '../../../src/a2a/codecs.js';
 import { historyLengthOf } from '../../../src/a2a/translate/events.js';
@@ -10,7 +11,7 @@ import { grpcGateway } from '../../support/grpc.js';
 import { collect, rpc, server, sseEvents } from '../../support/http.js';
 import { hasRedis, startRedis } from '../../support/redis.js';
 import { ANN } from '../push/setup.js';
-import { caller, DIALECTS, hookServer, puppet, secret } from './setup.js';
+import { caller, DIALECTS, hookServer, puppet, redacting, secret } from './setup.js';
 
 // Text that is split over more than one call, gateway or config.
 
@@ -84,6 +85,43 @@ test('a stream that was open before its agent got a guardrail ends', async () =>
   expect(JSON.stringify((await collect(sseEvents(response))).at(-1))).toContain('GUARDRAIL_DENIED');
 });
 
+test('notifications that were queued before their agent got a guardrail are checked as one text', async () => {
+  const delivered = [];
+  let isUp = false;
+  const webhook = await server(async (request, response) => {
+    const [body, wasUp] = [await text(request), isUp];
+    if (wasUp) delivered.push(body);
+    response.writeHead(wasUp ? 200 : 503).end();
+  });
+  const config =
+    (own) =>
+    ({ url }) => ({ publicUrl: url, agents: { a: { ...own, push: { mode: 'relay', allowPrivate: true } } } });
+  const site = await gateway(config({ url: agent.url }));
+  const ids = { taskId: 't', contextId: 't' };
+  agent.say = () => ({ task: { id: 't', contextId: 't', status: { state: 'TASK_STATE_WORKING' } } });
+  const configuration = { taskPushNotificationConfig: { url: webhook.url } };
+  await caller(site)('a', DIALECTS[0], 'SendMessage', { params: { configuration } });
+  const { url } = JSON.parse(agent.calls().at(-1).body).params.configuration.taskPushNotificationConfig;
+  const notify = (event) => fetch(url, { method: 'POST', body: JSON.stringify(event) });
+  const chunk = (text, append) => ({
+    artifactUpdate: { ...ids, append, artifact: { artifactId: 'a', parts: [{ text }] } },
+  });
+  const status = (state, metadata) => ({
+    statusUpdate: { ...ids, metadata, status: { state: `TASK_STATE_${state}` } },
+  });
+
+  await notify(status('WORKING', { note: 'forbidden' }));
+  await notify(chunk(`${secret()} and ${halves[0]}`));
+  await vi.waitUntil(() => site.metric('push_notifications_total', { result: 'retried' }), 20_000);
+  hook.decide = (check) => (JSON.stringify(check).includes('forbidden') ? { action: 'deny' } : redacting(check));
+  await site.reload(config(guarded()));
+  await notify(chunk(halves[1], true));
+  await notify(status('COMPLETED'));
+  isUp = true;
+  await vi.waitUntil(() => delivered.join().includes('COMPLETED'), 20_000);
+  expect(delivered.join().match(/(?<="text":")[^"]+|forbidden/g)).toEqual(['[redacted] and ', '[redacted]']);
+});
+
 test.skipIf(!hasRedis)('notifications that reach two gateways of a fleet are checked as one text', async () => {
   const [redis, webhook] = await Promise.all([startRedis(), server((_request, response) => response.end())]);
   const store = sharedStore(redis);
@@ -100,6 +138,7 @@ test.skipIf(!hasRedis)('notifications that reach two gateways of a fleet are che
     params: { url: webhook.url },
   });
   const { pathname } = new URL(JSON.parse(agent.calls().at(-1).body).params.url);
+  agent.say = () => ({ task: { id: 't', contextId: 't', status: { state: 'TASK_STATE_WORKING' } } });
   const notify = (site, event) => fetch(site.url + pathname, { method: 'POST', body: JSON.stringify(event) });
   for (const [n, text] of halves.entries()) {
     const artifact = { artifactId: 'a', parts: [{ text }] };
