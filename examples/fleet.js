@@ -7,7 +7,7 @@ import { weather } from './agents/weather.js';
 import { agentApp } from './sdk/agent.js';
 import { connect } from './sdk/client.js';
 import { listen } from './servers.js';
-import { playForever, playRound } from './traffic.js';
+import { runEachOnce, runForever } from './traffic.js';
 
 const AGENTS = { weather, travel, research };
 
@@ -57,7 +57,7 @@ export async function startFleet({ host, pace = 400 } = {}) {
   for (const [index, [name, define]] of Object.entries(AGENTS).entries()) {
     agents[name] = await startAgent(define({ pause, ask }), 9101 + index);
   }
-  const stage = (gatewayUrl) => ({
+  const context = (gatewayUrl) => ({
     gatewayUrl,
     agents,
     pause,
@@ -82,10 +82,10 @@ export async function startFleet({ host, pace = 400 } = {}) {
       const credential = security?.schemes.token ? { authorization: `Bearer ${key}` } : { 'x-api-key': key };
       return connect(`${gatewayUrl}/agents/${agent}/`, { version, binding, headers: consumer && credential });
     },
-    /** Plays every scene once, and rejects if one does not go as written. */
-    round: (gatewayUrl) => playRound(stage(gatewayUrl)),
-    /** Plays scenes until the fleet stops. */
-    traffic: (gatewayUrl) => playForever(stage(gatewayUrl), stopping.signal),
+    /** Runs every scenario once, and rejects if one does not go as written. */
+    round: (gatewayUrl) => runEachOnce(context(gatewayUrl)),
+    /** Runs scenarios until the fleet stops. */
+    traffic: (gatewayUrl) => runForever(context(gatewayUrl), stopping.signal),
     async stop() {
       stopping.abort();
       await Promise.all([webhook, ...Object.values(agents)].map((server) => server.stop()));

@@ -1,4 +1,4 @@
-// What the demo's callers do. Each scene asserts how it should go, so a test can play them all.
+// What the demo's callers do. Each scenario asserts how it should go, so a test can run them all.
 import assert from 'node:assert/strict';
 
 export const either = (...choices) => choices[Math.floor(Math.random() * choices.length)];
@@ -161,7 +161,7 @@ export const rare = {
   },
 };
 
-/** A stream breaks, a call finds nobody home, and the agent's open tasks end up abandoned. */
+/** A stream breaks, a call finds the agent down, and the agent's open tasks end up abandoned. */
 export async function crash({ client, agents, pause }) {
   const research = await client('research', 'analyst');
   const stream = research.stream('Perpetual motion');
