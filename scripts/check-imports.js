@@ -32,7 +32,7 @@ const MAY_IMPORT = {
 
 /** Policy and the pipeline work on messages and facts, so that another binding leaves them alone. */
 const WIRE_FREE = [...POLICY, 'shares', 'pipeline'];
-const WIRE = /^(node:https?2?|eventsource-parser|jsonc-parser|a2a\/bindings\/sse.*|a2a\/json\/scan\.js)$/;
+const WIRE = /^(node:https?2?|jsonc-parser|a2a\/bindings\/sse.*|a2a\/json\/scan\.js)$/;
 
 const source = process.argv[2] ?? fileURLToPath(new URL('../src', import.meta.url));
 const problems = [];

@@ -2,6 +2,7 @@ import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import ipaddr from 'ipaddr.js';
 import { ADMIN_TOKEN, isSelected, LOCAL_USER } from '../model/caller.js';
+import { HttpError } from './api/errors.js';
 import type { Actor } from './operator/audit.js';
 import type { AdminSources } from './sources.js';
 
@@ -15,33 +16,24 @@ declare module 'fastify' {
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-real-ip', 'via'];
 const LOCAL_REMEDY = `set admin.operators to [${LOCAL_USER}] and use no proxy, or name operators who sign in`;
 
-class Denied extends Error {
-  constructor(
-    message: string,
-    readonly statusCode = 403,
-  ) {
-    super(message);
-  }
-}
-
 /** An `onRequest` hook that lets readers through to the API and the console, and only operators to an action. */
 export function guardAccess(sources: AdminSources) {
   return async (request: FastifyRequest, reply: FastifyReply) => {
     const isAction = request.method !== 'GET' && request.method !== 'HEAD';
     // A look at content is recorded in its reader's name, so another site may not cause one either.
     if ((isAction || request.routeOptions.url?.startsWith('/api/')) && isFromAnotherOrigin(request)) {
-      throw new Denied('The admin API takes no request from another web origin. Use the console itself.');
+      throw new HttpError(403, 'The admin API takes no request from another web origin. Use the console itself.');
     }
     request.actor = await signIn(sources, request, reply);
     if (!isAction || request.is404) return;
     if (!request.actor.isOperator) {
       const { name } = request.actor;
       const remedy = name === LOCAL_USER ? LOCAL_REMEDY : 'sign in as someone in admin.operators';
-      throw new Denied(`${name} may only read. To act, ${remedy}.`);
+      throw new HttpError(403, `${name} may only read. To act, ${remedy}.`);
     }
     // Any browser asks before it sends JSON to another origin, and this listener never agrees.
     if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) {
-      throw new Denied('Send a JSON body, such as {}, with Content-Type: application/json.', 415);
+      throw new HttpError(415, 'Send a JSON body, such as {}, with Content-Type: application/json.');
     }
   };
 }
@@ -54,13 +46,14 @@ async function signIn(sources: AdminSources, request: FastifyRequest, reply: Fas
     .every((bound) => typeof bound === 'string' || isLoopback(bound.address));
   // A web page can point its own host name at 127.0.0.1, and the browser would then let it read the answers.
   if (onLoopback && !isLocalName(request.hostname, listen.host)) {
-    throw new Denied('This Host is not served. Open the console as localhost or 127.0.0.1.');
+    throw new HttpError(403, 'This Host is not served. Open the console as localhost or 127.0.0.1.');
   }
   if (token === undefined && !allow && operators.every((it) => it === LOCAL_USER)) {
     // Whoever comes through a proxy is not on this machine.
     const isOperator = operators.includes(LOCAL_USER) && !isProxied(request, listen.host);
     if (onLoopback) return { name: LOCAL_USER, address, isOperator };
-    throw new Denied(
+    throw new HttpError(
+      403,
       'The admin listener is not on loopback, so the API and console are off. Set admin.token or admin.allow.',
     );
   }
@@ -75,11 +68,14 @@ async function signIn(sources: AdminSources, request: FastifyRequest, reply: Fas
 
   // A browser's first request has no credential.
   if (request.headers.authorization !== undefined) sources.audit.signInFailed(address);
-  if (caller) throw new Denied(`${caller.name} is in neither admin.allow nor admin.operators.`);
+  if (caller) throw new HttpError(403, `${caller.name} is in neither admin.allow nor admin.operators.`);
   reply.header('www-authenticate', ['Basic realm="a2a-gateway", charset="UTF-8"', 'Bearer realm="a2a-gateway"']);
   const hasLists = allow || operators.some((it) => it !== ADMIN_TOKEN);
   const wanted = [token !== undefined && ADMIN_TOKEN, hasLists && 'a valid token of an issuer'].filter(Boolean);
-  throw new Denied(`Send ${wanted.join(' or ')} as a Bearer token, or as the Basic password with any user name.`, 401);
+  throw new HttpError(
+    401,
+    `Send ${wanted.join(' or ')} as a Bearer token, or as the Basic password with any user name.`,
+  );
 }
 
 /** Browsers send Sec-Fetch-Site only to HTTPS and loopback, and Origin with every action. Other clients send neither. */

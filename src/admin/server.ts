@@ -4,7 +4,7 @@ import { type FastifyInstance, fastify } from 'fastify';
 import { MAX_ID_BYTES } from '../model/call.js';
 import { guardAccess } from './access.js';
 import { serveApi } from './api/api.js';
-import { answerError } from './api/routing.js';
+import { answerError } from './api/errors.js';
 import type { AdminSources } from './sources.js';
 
 const CONTENT_SECURITY_POLICY = [

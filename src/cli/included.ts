@@ -1,13 +1,12 @@
 import type { Settings } from '../config/settings.js';
 import { includedFiles, readIncludedFile } from '../config/sources/included-file.js';
 import { Sources } from '../registry/sources/sources.js';
-
-const ignore = () => {};
+import { SILENT } from '../util/logger.js';
 
 /** The settings as a starting gateway would serve them, and every mistake in the included files. */
 export function withIncluded(main: Settings): { settings: Settings; problems: string[] } {
   const noStore = { read: async () => undefined, write: async () => {} };
-  const sources = new Sources(noStore, { debug: ignore, info: ignore, warn: ignore, error: ignore }, ignore);
+  const sources = new Sources(noStore, SILENT, () => {});
   for (const [id, path] of includedFiles(main)) sources.set(id, readIncludedFile(id, path));
   const served = [main, ...sources.rebase(main)];
   const statuses = sources.statuses();

@@ -7,6 +7,9 @@ export interface Logger {
   error: LogMethod;
 }
 
+/** For commands that report problems in their own output. */
+export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
+
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   // A failed connection to a name with several addresses is an AggregateError with no message.

@@ -7,6 +7,8 @@ import { ANONYMOUS } from '../history/callers.js';
 import { cancelAll } from '../operator/cancel.js';
 import { MAX_OVERRIDES } from '../operator/overrides.js';
 import type { AdminSources } from '../sources.js';
+import { HttpError, unknownTask } from './errors.js';
+import { type Api, pageSize, replies } from './routing.js';
 import {
   AUDIT_KINDS,
   type AuditRecord,
@@ -14,8 +16,7 @@ import {
   type Cancellation,
   cancelResults,
   overrides,
-} from './action-schemas.js';
-import { type Api, NotFound, pageSize, replies } from './routing.js';
+} from './schemas/action.js';
 
 const body = z.strictObject({ note: z.string().max(200).optional().describe('Why, for the audit record.') });
 
@@ -63,10 +64,6 @@ const auditSchema = {
   response: replies(auditPage),
 };
 
-class Conflict extends Error {
-  readonly statusCode = 409;
-}
-
 const stored = <T>(work: Promise<T>) =>
   work.catch((error) => Promise.reject(error instanceof Refusal ? error : storeUnavailable(error)));
 
@@ -102,9 +99,7 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
   api.post('/api/tasks/:agent/:id/cancel', { schema: cancelSchema }, async (request) => {
     const { agent, id } = request.params;
     const { descendants } = request.body;
-    if (!(await ledger.record(agent, id))?.lifecycle) {
-      throw new NotFound('The gateway knows no such task. It did not pass through here, or its retention ran out.');
-    }
+    if (!(await ledger.record(agent, id))?.lifecycle) throw unknownTask();
     const entry = { action: descendants ? 'cancel_tree' : 'cancel', agent, target: id } as const;
     return audited(request, entry, () => cancelAll(sources, { agent, id }, descendants), tally);
   });
@@ -114,10 +109,10 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
     const { name } = request.params;
     const id = name.includes(':') || Object.hasOwn(sources.settings().consumers, name) ? sources.callerId(name) : '';
     if (name === ANONYMOUS)
-      throw new Conflict('Anonymous callers cannot be blocked. Make the agent ask for a credential.');
-    if (!id) throw new NotFound("The config has no such caller. Give a consumer's name, or issuer:subject.");
+      throw new HttpError(409, 'Anonymous callers cannot be blocked. Make the agent ask for a credential.');
+    if (!id) throw new HttpError(404, "The config has no such caller. Give a consumer's name, or issuer:subject.");
     if (overrides.blocks.length >= MAX_OVERRIDES)
-      throw new Conflict(`${MAX_OVERRIDES} callers are blocked. Unblock one.`);
+      throw new HttpError(409, `${MAX_OVERRIDES} callers are blocked. Unblock one.`);
     const block = { caller: name, ...made(request) };
     return change(request, { action: 'block', target: name }, () => overrides.setBlock(id, block));
   });
@@ -129,7 +124,7 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
       const { name } = request.params;
       await stored(overrides.refresh());
       const block = overrides.blocks.find((it) => it.caller === name || it.callerId === sources.callerId(name));
-      if (!block) throw new NotFound('This caller is not blocked. GET /api/overrides lists those who are.');
+      if (!block) throw new HttpError(404, 'This caller is not blocked. GET /api/overrides lists those who are.');
       return change(request, { action: 'unblock', target: name }, () => overrides.setBlock(block.callerId, undefined));
     },
   );
@@ -137,16 +132,12 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
   const drainSchema = replicaSchema('drainReplica', 'Gives a replica no new work. Its tasks stay with it');
   api.post('/api/agents/:agent/replicas/:id/drain', { schema: drainSchema }, async (request) => {
     const { agent, id } = request.params;
-    if (
-      !sources
-        .agents()
-        .get(agent)
-        ?.upstream.replicas.some((replica) => replica.id === id)
-    ) {
-      throw new NotFound("There is no such replica. GET /api/agents/NAME gives each one's `id`.");
+    const replicas = sources.agents().get(agent)?.upstream.replicas ?? [];
+    if (!replicas.some((replica) => replica.id === id)) {
+      throw new HttpError(404, "There is no such replica. GET /api/agents/NAME gives each one's `id`.");
     }
     if (overrides.drains.length >= MAX_OVERRIDES) {
-      throw new Conflict(`${MAX_OVERRIDES} replicas are drained. Restore those that have left.`);
+      throw new HttpError(409, `${MAX_OVERRIDES} replicas are drained. Restore those that have left.`);
     }
     const drain = { agent, replica: id, ...made(request) };
     return change(request, { action: 'drain', agent, target: id }, () => overrides.setDrain(agent, id, drain));
@@ -157,7 +148,7 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
     const { agent, id } = request.params;
     await stored(overrides.refresh());
     if (!overrides.drains.some((it) => it.agent === agent && it.replica === id)) {
-      throw new NotFound('No operator has drained this replica. A weight of 0 in the config is changed there.');
+      throw new HttpError(404, 'No operator has drained this replica. A weight of 0 in the config is changed there.');
     }
     return change(request, { action: 'restore', agent, target: id }, () => overrides.setDrain(agent, id, undefined));
   });

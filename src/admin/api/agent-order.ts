@@ -1,6 +1,4 @@
-import type { AgentSummary, Health, TrafficFigures } from './schemas.js';
-
-export const AGENTS_PER_PAGE = 20;
+import type { AgentSummary, Health, TrafficFigures } from './schemas/agent.js';
 
 export const AGENT_SORTS = [
   'name',
@@ -16,17 +14,17 @@ export const AGENT_SORTS = [
 export type AgentSort = (typeof AGENT_SORTS)[number];
 
 /** What an agent is sorted by. It costs less to work out than a whole summary. */
-export type Standing = Pick<AgentSummary, 'name' | 'health' | 'tasks'> & { traffic: TrafficFigures };
+type SortKeys = Pick<AgentSummary, 'name' | 'health' | 'tasks'> & { traffic: TrafficFigures };
 
 const SEVERITY: Record<Health, number> = { down: 2, degraded: 1, starting: 0, up: 0 };
 
-const mostFirst = (figureOf: (agent: Standing) => number | null | undefined) => (a: Standing, b: Standing) =>
+const mostFirst = (figureOf: (agent: SortKeys) => number | null | undefined) => (a: SortKeys, b: SortKeys) =>
   (figureOf(b) ?? 0) - (figureOf(a) ?? 0);
 
 const bySeverity = mostFirst(({ health }) => SEVERITY[health]);
 const byFailures = mostFirst(({ tasks, traffic }) => (tasks?.failed ?? 0) + traffic.failed);
 
-export const AGENT_ORDERS: Record<AgentSort, (a: Standing, b: Standing) => number> = {
+export const AGENT_ORDERS: Record<AgentSort, (a: SortKeys, b: SortKeys) => number> = {
   name: (a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }),
   // Refusals say nothing of an agent's health.
   health: (a, b) => bySeverity(a, b) || byFailures(a, b),
@@ -37,6 +35,3 @@ export const AGENT_ORDERS: Record<AgentSort, (a: Standing, b: Standing) => numbe
   p95: mostFirst(({ traffic }) => traffic.p95Ms),
   openTasks: mostFirst(({ tasks }) => Object.values(tasks?.open ?? {}).reduce((sum, count) => sum + count, 0)),
 };
-
-/** Of sources and of keys. */
-export const CONFIG_PAGE_SIZE = 50;

@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { describeSelector } from '../../model/caller.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import { agentQuery, authenticatorOf, baseOf, findAgents, summarize, taskCountsOf } from './agent-summary.js';
+import { HttpError } from './errors.js';
 import { rolloutOf } from './rollout.js';
-import { type Api, NotFound, replies } from './routing.js';
-import { type AgentSummary, agentDetail, agentPage, cardPair } from './schemas.js';
+import { type Api, replies } from './routing.js';
+import { type AgentSummary, agentDetail, agentPage, cardPair } from './schemas/agent.js';
 
 const AGENTS_PER_TICK = 25;
 
@@ -43,7 +44,7 @@ const cardSchema = {
 export function agentRoutes(api: Api, sources: AdminSources): void {
   function agentNamed(name: string): AdminAgent {
     const agent = sources.agents().get(name);
-    if (!agent) throw new NotFound('The config has no agent of this name.');
+    if (!agent) throw new HttpError(404, 'The config has no agent of this name.');
     return agent;
   }
 
@@ -91,7 +92,8 @@ export function agentRoutes(api: Api, sources: AdminSources): void {
     const generation = query.version === '1.0' ? 'modern' : 'legacy';
     const original = cards.current?.originals[generation];
     const published = await cards.publisher.published(baseOf(sources, name), generation);
-    if (!original || !published) throw new NotFound('The gateway has no card for this agent yet. See its problems.');
+    if (!original || !published)
+      throw new HttpError(404, 'The gateway has no card for this agent yet. See its problems.');
     return { original, published };
   });
 }

@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { NO_CARD, replicaAdvice } from '../../cards/advice.js';
-import { Refusal } from '../../model/refusal.js';
 import type { TaskOverview } from '../../tasks/types.js';
 import { hasWords, wordsOf } from '../../util/search.js';
 import { windowStart } from '../history/window.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import { AGENT_ORDERS, AGENT_SORTS } from './agent-order.js';
+import { unlessStoreIsDown } from './errors.js';
 import { filter, flag } from './routing.js';
-import type { Advice, AgentSummary, Health } from './schemas.js';
+import type { Advice, AgentSummary, Health } from './schemas/agent.js';
 
 /** Fewer failed tasks than this may be chance. */
 const MIN_FAILED_TASKS = 3;
@@ -143,12 +143,5 @@ export function statusOf(agent: AdminAgent, tasks: TaskOverview | undefined): { 
   return { health: problems.length > 0 ? 'degraded' : 'up', problems };
 }
 
-/** Undefined while the store is down, so that the rest of a page can still be shown. */
-export async function taskCountsOf({ ledger }: AdminSources): Promise<Map<string, TaskOverview> | undefined> {
-  try {
-    return await ledger.overview(windowStart(Date.now()));
-  } catch (error) {
-    if (error instanceof Refusal) return undefined;
-    throw error;
-  }
-}
+export const taskCountsOf = ({ ledger }: AdminSources) =>
+  unlessStoreIsDown(() => ledger.overview(windowStart(Date.now())));

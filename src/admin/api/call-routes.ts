@@ -9,7 +9,7 @@ import type { AdminSources } from '../sources.js';
 import { explain } from './explain.js';
 import { labelOf } from './labels.js';
 import { type Api, filter, flag, pageSize, replies } from './routing.js';
-import { callPage } from './schemas.js';
+import { callPage } from './schemas/call.js';
 
 /** The values of `outcome` that stand for several. */
 const GROUPS = { errors: ['failed', 'refused'], failed: ['failed'], refused: ['refused'] } as const;

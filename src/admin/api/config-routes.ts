@@ -2,9 +2,9 @@ import { z } from 'zod';
 import type { Settings } from '../../config/settings.js';
 import { type ApiKey, keyId, keyState, keysOf } from '../../model/api-key.js';
 import type { AdminSources } from '../sources.js';
-import { CONFIG_PAGE_SIZE } from './agent-order.js';
-import { keyPage, sourcePage } from './config-schemas.js';
+import { CONFIG_PAGE_SIZE } from './page-sizes.js';
 import { type Api, replies } from './routing.js';
+import { keyPage, sourcePage } from './schemas/config.js';
 
 const querystring = z.strictObject({
   q: z.string().default('').describe('Only those whose names hold this text.'),

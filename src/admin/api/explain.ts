@@ -1,7 +1,7 @@
 import { NO_AGENT } from '../../model/call-report.js';
 import type { Reason } from '../../model/refusal.js';
 import type { CallRecord } from '../history/history.js';
-import type { Call } from './schemas.js';
+import type { Call } from './schemas/call.js';
 
 const SEE_AGENT_LOG = "Look for this request id in the agent's own log.";
 

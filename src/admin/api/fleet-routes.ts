@@ -2,10 +2,10 @@ import { hostname } from 'node:os';
 import { TASK_STATES } from '../../model/task-state.js';
 import type { TaskOverview } from '../../tasks/types.js';
 import type { AdminSources } from '../sources.js';
-import { AGENTS_PER_PAGE } from './agent-order.js';
 import { agentQuery, findAgents, statusOf, summarize, taskCountsOf } from './agent-summary.js';
+import { AGENTS_PER_PAGE } from './page-sizes.js';
 import { type Api, replies } from './routing.js';
-import { fleet, gatewayInfo } from './schemas.js';
+import { fleet, gatewayInfo } from './schemas/fleet.js';
 
 const MAX_TROUBLED = 5;
 const MAX_USES = 30;

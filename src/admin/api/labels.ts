@@ -1,4 +1,4 @@
-import type { Call } from './schemas.js';
+import type { Call } from './schemas/call.js';
 
 // The words for a call's end. The console shows them, and the search for calls finds them.
 
@@ -16,13 +16,13 @@ export const OUTCOME_LABELS: Record<Call['outcome'], string> = {
   client_closed: 'Caller left',
 };
 
-/** A call that went well can still bring bad news of its task, and "OK" would hide that. */
-export const bringsBadNews = ({ outcome, state }: Call) =>
+/** A call that went well can still report that its task failed, and "OK" would hide that. */
+export const reportsFailedTask = ({ outcome, state }: Call) =>
   outcome === 'ok' && (state === 'failed' || state === 'rejected');
 
 export function labelOf(call: Call): string {
   const { outcome, state, status } = call;
-  if (bringsBadNews(call)) return `Task ${state}`;
+  if (reportsFailedTask(call)) return `Task ${state}`;
   // JSON-RPC sends errors with 200, and "200 Not found" would only confuse.
   return status >= 400 && status !== 499 ? `${status} ${OUTCOME_LABELS[outcome]}` : OUTCOME_LABELS[outcome];
 }

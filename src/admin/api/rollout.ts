@@ -1,7 +1,7 @@
-import { Refusal } from '../../model/refusal.js';
 import { mayHaveSeveralReplicas } from '../../model/replica-spec.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
-import type { Rollout } from './schemas.js';
+import { unlessStoreIsDown } from './errors.js';
+import type { Rollout } from './schemas/agent.js';
 
 const WINDOW_MS = 3_600_000;
 const MAX_RELEASES = 16;
@@ -11,7 +11,7 @@ export async function rolloutOf(agent: AdminAgent, { ledger }: AdminSources): Pr
   const { replicas } = upstream;
   if (!mayHaveSeveralReplicas(settings) && !replicas.some((it) => it.release || it.isDraining)) return undefined;
   const weightOf = (some: typeof replicas) => some.reduce((sum, it) => sum + (it.isDraining ? 0 : it.weight), 0);
-  try {
+  return unlessStoreIsDown(async () => {
     const { byReplica, byRelease, isPartial } = await ledger.openTasks(settings.name);
     const names = new Set([...replicas.flatMap(({ release }) => release ?? []), ...byRelease.keys()]);
     const releases = [...names].slice(0, MAX_RELEASES).map(async (name) => {
@@ -30,8 +30,5 @@ export async function rolloutOf(agent: AdminAgent, { ledger }: AdminSources): Pr
       0,
     );
     return { openTasks, orphanedTasks, partial: isPartial, releases: await Promise.all(releases) };
-  } catch (error) {
-    if (error instanceof Refusal) return undefined;
-    throw error;
-  }
+  });
 }

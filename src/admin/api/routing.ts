@@ -1,14 +1,5 @@
-import type {
-  FastifyError,
-  FastifyInstance,
-  FastifyReply,
-  FastifyRequest,
-  FastifySchema,
-  FastifyTypeProvider,
-} from 'fastify';
+import type { FastifyInstance, FastifySchema, FastifyTypeProvider } from 'fastify';
 import { z } from 'zod';
-import { Refusal } from '../../model/refusal.js';
-import { type Logger, messageOf } from '../../util/logger.js';
 
 interface ZodTypes extends FastifyTypeProvider {
   validator: z.output<this['schema']>;
@@ -65,29 +56,3 @@ const problem = z.object({ error: z.string().describe('The cause, and what to do
 
 /** The response schemas of a route. */
 export const replies = <Schema extends z.ZodType>(success: Schema) => ({ 200: success, default: problem });
-
-export class NotFound extends Error {
-  readonly statusCode = 404;
-}
-
-/** A refusal's own message is worded for a caller, who can only try again. */
-function forOperator({ reason, message, detail }: Refusal): string {
-  const cause = detail ? ` (${detail})` : '';
-  return reason === 'STORE_UNAVAILABLE'
-    ? `The store cannot be read${cause}. Run a2a-gateway doctor to test it.`
-    : message + cause;
-}
-
-/** Every failure is answered as `{ error }`. */
-export function answerError(log: Logger) {
-  return (error: FastifyError | Refusal, request: FastifyRequest, reply: FastifyReply): void => {
-    if (error instanceof Refusal) {
-      reply.code(error.status).send({ error: forOperator(error) });
-    } else if (error.statusCode && error.statusCode < 500) {
-      reply.code(error.statusCode).send({ error: error.message });
-    } else {
-      log.error({ route: request.routeOptions.url, problem: messageOf(error) }, 'admin request failed');
-      reply.code(500).send({ error: 'The gateway could not answer. Its log has the cause.' });
-    }
-  };
-}

@@ -1,6 +1,6 @@
 import type { AdminSources } from '../sources.js';
 import { type Api, replies } from './routing.js';
-import { sharesReport } from './schemas.js';
+import { sharesReport } from './schemas/share.js';
 
 const MAX_HEAVIEST = 10;
 

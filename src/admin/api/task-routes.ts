@@ -5,9 +5,11 @@ import { ANONYMOUS } from '../history/callers.js';
 import { windowStart } from '../history/window.js';
 import type { Actor } from '../operator/audit.js';
 import type { AdminSources } from '../sources.js';
+import { HttpError, unknownTask } from './errors.js';
 import { explain } from './explain.js';
-import { type Api, filter, flag, NotFound, pageSize, replies } from './routing.js';
-import { taskDetail, taskPage, taskState } from './schemas.js';
+import { type Api, filter, flag, pageSize, replies } from './routing.js';
+import { taskState } from './schemas/common.js';
+import { taskDetail, taskPage } from './schemas/task.js';
 
 const MAX_CALLS = 200;
 const MAX_EVENTS = 500;
@@ -88,11 +90,9 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
   api.get('/api/tasks/:agent/:id', { schema: detailSchema }, async ({ params: { agent, id }, query, actor }) => {
     const found = await ledger.get(agent, id, query.reason === 'ask');
     if (!found && id.startsWith(SEND_ID_PREFIX)) {
-      throw new NotFound('This blocking send has ended. If it started a task, that is listed under its own id.');
+      throw new HttpError(404, 'This blocking send has ended. If it started a task, that is listed under its own id.');
     }
-    if (!found) {
-      throw new NotFound('The gateway knows no such task. It did not pass through here, or its retention ran out.');
-    }
+    if (!found) throw unknownTask();
     const { origin: _origin, reason, ...task } = found;
     const isShown = reason !== undefined && query.reason !== 'none';
     const calls = history.calls((call) => call.taskId === id && call.agent === agent).slice(0, MAX_CALLS);

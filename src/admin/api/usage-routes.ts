@@ -3,7 +3,7 @@ import { DIMENSIONS, toCsv } from '../../usage/report.js';
 import { dateOf, dayOf } from '../../usage/rollups.js';
 import type { AdminSources } from '../sources.js';
 import { type Api, filter, replies } from './routing.js';
-import { usageReport } from './usage-schemas.js';
+import { usageReport } from './schemas/usage.js';
 
 const DEFAULT_DAYS = 30;
 

@@ -1,11 +1,11 @@
 import { useCallback, useState } from 'preact/hooks';
-import type { GatewayInfo } from '../api/schemas.js';
+import type { GatewayInfo } from '../api/schemas/fleet.js';
 import { Icon } from './components/icon.js';
 import { Empty, Notice, Page } from './components/layout.js';
 import { dateTime, plural, timeOfDay } from './format.js';
 import { Gateway, Paused, useHeartbeat } from './live.js';
 import { useRoute } from './navigation.js';
-import { linkTo, type Route } from './route.js';
+import { linkTo, type Route, SECTIONS } from './route.js';
 import { Shortcuts } from './shortcuts.js';
 import { useTheme } from './theme.js';
 import { ActionsView } from './views/actions.js';
@@ -16,15 +16,6 @@ import { FleetView } from './views/fleet.js';
 import { TaskView } from './views/task.js';
 import { TasksView } from './views/tasks.js';
 import { UsageView } from './views/usage.js';
-
-const SECTIONS = [
-  { label: 'Fleet', path: [], matches: [undefined, 'agents'] },
-  { label: 'Tasks', path: ['tasks'], matches: ['tasks'] },
-  { label: 'Calls', path: ['calls'], matches: ['calls'] },
-  { label: 'Config', path: ['config'], matches: ['config'] },
-  { label: 'Usage', path: ['usage'], matches: ['usage'] },
-  { label: 'Actions', path: ['actions'], matches: ['actions'] },
-];
 
 export function App() {
   const [paused, setPaused] = useState(false);

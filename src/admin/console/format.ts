@@ -32,6 +32,9 @@ export function ago(at: number, now: number): string {
   return seconds < 86_400 ? `${Math.floor(seconds / 3600)} h ago` : `${Math.floor(seconds / 86_400)} d ago`;
 }
 
+export const tokensInAndOut = ({ inputTokens, outputTokens }: { inputTokens: number; outputTokens: number }) =>
+  `${number(inputTokens)} in, ${number(outputTokens)} out`;
+
 export const perMinute = (perSecond: number) => rounded(perSecond * 60);
 
 /** `input_required` as "Input required". */

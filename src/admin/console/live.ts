@@ -1,6 +1,6 @@
 import { createContext } from 'preact';
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { GatewayInfo } from '../api/schemas.js';
+import type { GatewayInfo } from '../api/schemas/fleet.js';
 import { isReturning } from './navigation.js';
 import { type Query, urlOf } from './route.js';
 

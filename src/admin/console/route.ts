@@ -7,6 +7,16 @@ export interface Route {
   readonly query: Query;
 }
 
+/** The tabs, each with the first path segments that belong to it. */
+export const SECTIONS = [
+  { label: 'Fleet', path: [], matches: [undefined, 'agents'] },
+  { label: 'Tasks', path: ['tasks'], matches: ['tasks'] },
+  { label: 'Calls', path: ['calls'], matches: ['calls'] },
+  { label: 'Config', path: ['config'], matches: ['config'] },
+  { label: 'Usage', path: ['usage'], matches: ['usage'] },
+  { label: 'Actions', path: ['actions'], matches: ['actions'] },
+];
+
 /** A relative URL, with every segment escaped and empty parameters left out. */
 export function urlOf(path: readonly string[], query: Query = {}): string {
   const set = Object.entries(query).filter((entry): entry is [string, string] => Boolean(entry[1]));

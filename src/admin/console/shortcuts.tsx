@@ -1,9 +1,10 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Icon } from './components/icon.js';
 import { navigate } from './navigation.js';
+import { linkTo, SECTIONS } from './route.js';
 
 const HELP = [
-  ['1 2 3 4 5 6', 'Fleet, Tasks, Calls, Config, Usage, Actions'],
+  [SECTIONS.map((_, nth) => nth + 1).join(' '), SECTIONS.map(({ label }) => label).join(', ')],
   ['/', 'Search this view'],
   ['j k', 'Next and previous row'],
   ['Enter', 'Open the row'],
@@ -22,12 +23,7 @@ export function Shortcuts({ togglePause }: { togglePause: () => void }) {
   const dialog = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const actions: Record<string, () => void> = {
-      1: () => navigate('#/'),
-      2: () => navigate('#/tasks'),
-      3: () => navigate('#/calls'),
-      4: () => navigate('#/config'),
-      5: () => navigate('#/usage'),
-      6: () => navigate('#/actions'),
+      ...Object.fromEntries(SECTIONS.map(({ path }, nth) => [nth + 1, () => navigate(linkTo(path))])),
       '/': () => document.querySelector<HTMLElement>('input[type=search]')?.focus(),
       j: () => moveFocus(1),
       k: () => moveFocus(-1),

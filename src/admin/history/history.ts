@@ -1,6 +1,8 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { CallReport, RequestInfo } from '../../model/call-report.js';
-import type { GatewayInfo, StreamEvent, TrafficFigures, TrafficWindow } from '../api/schemas.js';
+import type { TrafficFigures, TrafficWindow } from '../api/schemas/agent.js';
+import type { GatewayInfo } from '../api/schemas/fleet.js';
+import type { StreamEvent } from '../api/schemas/task.js';
 import { CallLog } from './call-log.js';
 import { type CallerCounts, Callers } from './callers.js';
 import { Traffic, verdictOf } from './traffic.js';

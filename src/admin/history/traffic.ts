@@ -1,6 +1,6 @@
 import type { CallReport } from '../../model/call-report.js';
 import { VERDICT_OF } from '../../model/verdict.js';
-import type { TrafficFigures, TrafficWindow } from '../api/schemas.js';
+import type { TrafficFigures, TrafficWindow } from '../api/schemas/agent.js';
 import { firstStep, STEP_MS, STEPS, stepAt, windowStart } from './window.js';
 
 // One step is a row of counters: these three, then a latency histogram with two bins to each doubling.

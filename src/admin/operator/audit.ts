@@ -3,7 +3,7 @@ import { addressKey } from '../../model/client-key.js';
 import { keysUnder, type OrderedStore } from '../../model/ordered-store.js';
 import { Refusal } from '../../model/refusal.js';
 import { type Logger, messageOf } from '../../util/logger.js';
-import { AUDIT_KINDS, type AuditKind, type AuditRecord } from '../api/action-schemas.js';
+import { AUDIT_KINDS, type AuditKind, type AuditRecord } from '../api/schemas/action.js';
 
 const DAY_MS = 86_400_000;
 const MINUTE_MS = 60_000;

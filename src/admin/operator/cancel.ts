@@ -1,17 +1,17 @@
 import pLimit from 'p-limit';
 import { Refusal } from '../../model/refusal.js';
+import { isTerminal, type TaskState } from '../../model/task-state.js';
 import { addressOf } from '../../tasks/address.js';
 import { isOpen } from '../../tasks/lifecycle/records.js';
 import { sendsOf } from '../../tasks/lineage/links.js';
 import { subtreeOf } from '../../tasks/lineage/tree.js';
 import { messageOf } from '../../util/logger.js';
-import type { Cancellation, CancelResult } from '../api/action-schemas.js';
+import type { Cancellation, CancelResult } from '../api/schemas/action.js';
 import type { AdminSources } from '../sources.js';
 
 const AT_ONCE = 8;
 /** A task can start another until its cancel arrives, so the tree is read again. */
 const MAX_PASSES = 4;
-const ENDED: readonly unknown[] = ['completed', 'failed', 'rejected', 'canceled'];
 const NEEDS_CALLER =
   "The agent takes only its caller's own credential, which the gateway does not keep. Its owner must cancel it.";
 const UNNAMED =
@@ -23,6 +23,8 @@ interface TaskRef {
 }
 
 type Outcome = Omit<CancelResult, keyof TaskRef>;
+
+const hasEnded = (state: TaskState | undefined) => state !== undefined && isTerminal(state);
 
 /** Cancels one level of a tree after another, so that no parent is left to replace its canceled children. */
 export async function cancelAll(sources: AdminSources, top: TaskRef, descendants: boolean): Promise<Cancellation> {
@@ -72,7 +74,7 @@ async function openSendsOf({ ledger }: AdminSources, { agent, id }: TaskRef): Pr
 async function cancel({ ledger, cancelTask }: AdminSources, { agent, id }: TaskRef): Promise<Outcome> {
   const task = await ledger.record(agent, id);
   const state = task?.lifecycle?.current.state;
-  if (!task || ENDED.includes(state)) return { result: 'already_ended', state };
+  if (!task || hasEnded(state)) return { result: 'already_ended', state };
   const refused = (error: string): Outcome => ({ result: 'failed', state, error });
   if (task.unnamed) return refused(UNNAMED);
   if (!task.dialect) return refused('The gateway has seen no call about this task, so it cannot address it.');
@@ -88,7 +90,7 @@ async function cancel({ ledger, cancelTask }: AdminSources, { agent, id }: TaskR
   if (reply.kind === 'error') return refused(`The agent answered with the error ${reply.errorCode}.`);
   if (reply.kind !== 'task' || reply.taskId !== id) return refused('The agent did not answer with this task.');
   await ledger.observe(agent, reply, { requestedAt, replica: task.replica, via: 'call' });
-  const result = reply.state === 'canceled' ? 'canceled' : ENDED.includes(reply.state) ? 'already_ended' : 'requested';
+  const result = reply.state === 'canceled' ? 'canceled' : hasEnded(reply.state) ? 'already_ended' : 'requested';
   return { result, state: reply.state };
 }
 

@@ -1,6 +1,6 @@
 import { hash, randomUUID } from 'node:crypto';
 import { keysUnder, type OrderedStore } from '../../model/ordered-store.js';
-import type { Block, Drain } from '../api/action-schemas.js';
+import type { Block, Drain } from '../api/schemas/action.js';
 
 /** Of each kind. */
 export const MAX_OVERRIDES = 1_000;
@@ -9,7 +9,7 @@ const MAX_STOPPED_SENDS = 200;
 const REVISION = 'revision';
 
 /** `callerId` is the stored id, which outlasts the renaming of an issuer. */
-export type StoredBlock = Block & { readonly callerId: string };
+type StoredBlock = Block & { readonly callerId: string };
 
 const keyOf = (kind: string, ...names: string[]) => `${kind}/${hash('sha256', JSON.stringify(names))}`;
 

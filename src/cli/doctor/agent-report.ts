@@ -2,14 +2,13 @@ import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import { cardSdkIssues, type SdkIssue } from '../../a2a/card/sdk-issues.js';
 import { replicaAdvice } from '../../cards/advice.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
-import type { AgentSettings, Settings } from '../../config/settings.js';
 import { listenerUrl } from '../../util/url.js';
 import { describeOwnership } from './access.js';
 import { type CardChanges, changesTo } from './card-changes.js';
 import { addressOf } from './endpoints.js';
 import { type Checked, error, type Finding, warning } from './finding.js';
 import type { AgentProbe, DoctorContext, ReplicaState } from './probe.js';
-import { translationSdkIssues } from './translation.js';
+import { translationSdkIssues, urlSdkIssues } from './sdk-issues.js';
 
 export interface AgentReport extends Checked {
   readonly name: string;
@@ -36,29 +35,6 @@ interface CardReport extends CardChanges {
   readonly translated: readonly string[];
   /** Where calls go on the first replica. */
   readonly endpoints: readonly { readonly binding: string; readonly url: string }[];
-}
-
-const LOSES_NAME: SdkIssue = {
-  sdks: 'JS and .NET',
-  message: "They drop the agent's name from a URL that has no trailing slash, and get a 404.",
-  remedy: 'Hand out the URL as it is printed here, with its slash.',
-};
-
-const ASKS_ROOT: SdkIssue = {
-  sdks: 'Java 0.3',
-  message: "It looks for the card only at the root of a host, where this agent's is not served.",
-  remedy: 'Give the agent a host name of its own in `host`.',
-};
-
-const SAME_ORIGIN: SdkIssue = {
-  sdks: 'Google ADK',
-  message: 'It rejects a card whose endpoints are on another origin, and these are all on that of `publicUrl`.',
-  remedy: 'Have it fetch the card through `publicUrl`, not through another name or port of the gateway.',
-};
-
-function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Settings): SdkIssue[] {
-  const ownsRoot = Object.keys(agents).length === 1 && (!publicUrl || new URL(publicUrl).pathname === '/');
-  return [LOSES_NAME, ...(host || ownsRoot ? [] : [ASKS_ROOT]), ...(publicUrl ? [SAME_ORIGIN] : [])];
 }
 
 function replicaFindings({ replicas }: AgentProbe): Finding[] {

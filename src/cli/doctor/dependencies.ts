@@ -4,11 +4,10 @@ import type { Settings } from '../../config/settings.js';
 import { createExporters } from '../../telemetry/tracing/exporters.js';
 import { otlpVariable } from '../../telemetry/tracing/otlp.js';
 import { statusOf } from '../../telemetry/tracing/span-processor.js';
-import { messageOf } from '../../util/logger.js';
+import { messageOf, SILENT } from '../../util/logger.js';
 import { ProxyError } from '../../util/outbound-proxy.js';
 import { redactedUrl } from '../../util/url.js';
 import { adviceFrom, type Checked, error, type Finding, warning } from './finding.js';
-import { SILENT } from './probe.js';
 
 // Checks of what the gateway needs besides agents and the store: issuers, its signing key and the trace collector.
 

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { Verifiers } from '../../auth/verifiers/verifiers.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
+import { SILENT } from '../../util/logger.js';
 import { accessFindings } from './access.js';
 import { type AgentReport, agentReport } from './agent-report.js';
 import {
@@ -15,7 +16,7 @@ import { checkEndpoints } from './endpoints.js';
 import { adviceFrom, type Checked, type Finding, warning } from './finding.js';
 import { guardrailFindings } from './guardrails.js';
 import { checkKubernetes, type KubernetesReport } from './kubernetes.js';
-import { createProbe, type DoctorContext, SILENT } from './probe.js';
+import { createProbe, type DoctorContext } from './probe.js';
 import { replayFindings } from './replay.js';
 import { checkStore, type StoreReport } from './store.js';
 

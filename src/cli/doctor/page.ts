@@ -1,5 +1,6 @@
 import { styleText } from 'node:util';
 import type { Advice } from '../../cards/advice.js';
+import { printableLine } from '../terminal.js';
 import type { Finding } from './finding.js';
 
 export interface PageOptions {
@@ -21,11 +22,6 @@ export function statusOf(findings: readonly Finding[]): Status {
   return findings.find(({ level }) => level === 'error')?.level ?? findings[0]?.level ?? 'ok';
 }
 
-/** Text from a card must not move the cursor, or pass for a line of the report. */
-function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
-
 /** Lays out sections of labelled rows. */
 export class Page {
   readonly #options: PageOptions;
@@ -38,11 +34,11 @@ export class Page {
   heading(status: Status, title: string): void {
     const [mark, colour] = MARKS[status];
     if (this.#lines.length > 0) this.#lines.push('');
-    this.#lines.push(`${this.#paint(colour, mark)} ${this.#paint('bold', printable(title))}`);
+    this.#lines.push(`${this.#paint(colour, mark)} ${this.#paint('bold', printableLine(title))}`);
   }
 
   row([label, ...texts]: Row, style: Style = 'dim'): void {
-    const lines = texts.flatMap((text) => (text === undefined ? [] : this.#wrap(printable(text))));
+    const lines = texts.flatMap((text) => (text === undefined ? [] : this.#wrap(printableLine(text))));
     for (const [index, line] of lines.entries()) {
       const shown = index === 0 ? label : '';
       this.#lines.push(`  ${shown && this.#paint(style, shown)}${' '.repeat(LABEL_WIDTH - shown.length)}${line}`);

@@ -9,10 +9,7 @@ import { type UpstreamCredentials, upstreamCredentials } from '../../upstream/cr
 import { Hosts } from '../../upstream/hosts.js';
 import type { Replica } from '../../upstream/replica.js';
 import { Upstream } from '../../upstream/upstream.js';
-import { type Logger, messageOf } from '../../util/logger.js';
-
-/** Doctor logs nothing: it reports problems as findings. */
-export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
+import { messageOf, SILENT } from '../../util/logger.js';
 
 /** What the checks of all agents share. */
 export interface DoctorContext {

@@ -17,9 +17,8 @@ import { unexpiredText } from '../../stores/embedded/key-value-store.js';
 import { folderOf } from '../../stores/open.js';
 import { connectRedis } from '../../stores/redis/connection.js';
 import { redisKeyValueStore } from '../../stores/redis/key-value-store.js';
-import { messageOf } from '../../util/logger.js';
+import { messageOf, SILENT } from '../../util/logger.js';
 import { adviceFrom, type Checked, error, type Finding, sentence, warning } from './finding.js';
-import { SILENT } from './probe.js';
 
 export interface StoreReport extends Checked {
   readonly kind: 'embedded' | 'redis';
@@ -29,7 +28,7 @@ export interface StoreReport extends Checked {
 }
 
 /** The store, opened to be read and never written. One that cannot be read holds no values, and has a finding. */
-export interface StoreCheck {
+interface StoreCheck {
   readonly report: StoreReport;
   readonly readValue: KeyValueStore['read'];
   close(): Promise<void>;

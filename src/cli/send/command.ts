@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { SendOptions } from './options.js';
+import type { SendOptions } from './connect.js';
 
 const HELP = `
 Other users of a machine can see a command's arguments. To keep a secret out of them, use its variable, or write @FILE.

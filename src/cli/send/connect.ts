@@ -8,15 +8,25 @@ import {
   type TransportFactory,
 } from '@a2a-js/sdk/client';
 import { fetch as undiciFetch } from 'undici';
+import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import { messageOf } from '../../util/logger.js';
 import { outboundDispatcher } from '../../util/outbound-proxy.js';
-import type { SendOptions } from './options.js';
 
-const BINDINGS = { jsonrpc: 'JSONRPC', rest: 'HTTP+JSON', grpc: 'GRPC' };
 const CARD_PATHS = ['.well-known/agent-card.json', '.well-known/agent.json'];
 const CARD_TIMEOUT_MS = 30_000;
 const legacyCompat = { enabled: true };
 export const CREDENTIAL_HINT = 'Give a valid credential with --token or --api-key.';
+
+export interface SendOptions {
+  readonly token?: string;
+  readonly apiKey?: string;
+  readonly header?: readonly string[];
+  readonly task?: string;
+  readonly context?: string;
+  readonly binding?: keyof typeof BINDING_LABELS;
+  readonly stream: boolean;
+  readonly json?: boolean;
+}
 
 /** The official client for the agent at `address`, and the headers that each of its calls needs. */
 export async function connect(address: string, options: SendOptions) {
@@ -54,7 +64,7 @@ export async function connect(address: string, options: SendOptions) {
     new JsonRpcTransportFactory({ fetchImpl, legacyCompat }),
     new RestTransportFactory({ fetchImpl, legacyCompat }),
   ];
-  if (chosen.protocolBinding.toUpperCase() === BINDINGS.grpc) {
+  if (chosen.protocolBinding.toUpperCase() === BINDING_LABELS.grpc) {
     // A gRPC address seldom has a scheme. It then has TLS if its card had.
     transports.push(
       await grpcTransport(/^https?:/i.test(chosen.url) ? /^https/i.test(chosen.url) : url.protocol === 'https:'),
@@ -86,7 +96,7 @@ async function fetchCard(url: URL, headers: Record<string, string>, fetchImpl: t
 
 /** The card's first binding that is wanted, in its newest version. */
 function chooseInterface(card: AgentCard, binding: SendOptions['binding']) {
-  const wanted = binding ? [BINDINGS[binding]] : Object.values(BINDINGS);
+  const wanted: string[] = binding ? [BINDING_LABELS[binding]] : Object.values(BINDING_LABELS);
   const all = card.supportedInterfaces ?? [];
   const usable = all.filter((it) => wanted.includes(it.protocolBinding?.toUpperCase()));
   const [first] = usable;

@@ -1,13 +1,7 @@
 import { type Artifact, type Part, StreamResponse, type TaskStatus, taskStateToJSON } from '@a2a-js/sdk';
+import { printableText } from '../terminal.js';
 
-/** Escapes whatever a terminal would obey. Line breaks and tabs stay. */
-export function harmless(text: string): string {
-  return text
-    .replaceAll('\r\n', '\n')
-    .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
-
-const oneLine = (text: string) => harmless(text).replaceAll('\n', '\\n');
+const oneLine = (text: string) => printableText(text).replaceAll('\n', '\\n');
 
 /** Follows one task and prints what is new. The agent's words are indented, so that they cannot pass for a state. */
 export class Printer {
@@ -24,7 +18,7 @@ export class Printer {
 
   print(event: StreamResponse): void {
     const { payload } = event;
-    if (this.#isJson) process.stdout.write(`${harmless(JSON.stringify(StreamResponse.toJSON(event)))}\n`);
+    if (this.#isJson) process.stdout.write(`${printableText(JSON.stringify(StreamResponse.toJSON(event)))}\n`);
     if (!payload) return;
     const { $case, value } = payload;
     const taskId = $case === 'task' ? value.id : value.taskId;
@@ -69,7 +63,7 @@ export class Printer {
     if (this.#isJson) return;
     for (const [nth, part] of parts.entries()) {
       if (nth > 0) this.end();
-      const text = harmless(textOf(part));
+      const text = printableText(textOf(part));
       if (text === '') continue;
       process.stdout.write((this.#isMidLine ? '' : '  ') + text.replace(/\n(?!$)/g, '\n  '));
       this.#isMidLine = !text.endsWith('\n');

@@ -3,9 +3,9 @@ import { text as readAll } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import { SendMessageRequest } from '@a2a-js/sdk';
 import { messageOf } from '../../util/logger.js';
-import { CREDENTIAL_HINT, connect } from './connect.js';
-import type { SendOptions } from './options.js';
-import { harmless, Printer } from './printer.js';
+import { printableText } from '../terminal.js';
+import { CREDENTIAL_HINT, connect, type SendOptions } from './connect.js';
+import { Printer } from './printer.js';
 
 const POLL_MS = 1_000;
 const WAITS = 3;
@@ -30,12 +30,12 @@ export async function send(url: string, text: string, options: SendOptions): Pro
     const { cause } = error as Error;
     const problem = [error, cause].filter(Boolean).map(messageOf).join(': ').slice(0, 2_000);
     const hint = /\b401\b|UNAUTHENTICATED|CREDENTIAL_/.test(problem) && !problem.includes(CREDENTIAL_HINT);
-    throw new Error(harmless(hint ? `${problem}\n${CREDENTIAL_HINT}` : problem));
+    throw new Error(printableText(hint ? `${problem}\n${CREDENTIAL_HINT}` : problem));
   } finally {
     printer.end();
   }
   const code = EXIT_CODES[printer.state] ?? 1;
-  if (code === WAITS) console.error(`To go on, send again with --task ${harmless(quoted(printer.taskId))}`);
+  if (code === WAITS) console.error(`To go on, send again with --task ${printableText(quoted(printer.taskId))}`);
   return code;
 }
 

@@ -27,7 +27,7 @@ const LISTEN_ERRORS: Record<string, string> = {
 };
 const BACKLOG = 4096;
 
-export interface Gateway {
+interface Gateway {
   readonly url: string;
   readonly adminUrl: string;
   /** Resolves once every card has been tried. */

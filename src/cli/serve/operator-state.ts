@@ -10,7 +10,7 @@ import type { Logger } from '../../util/logger.js';
 const TICK_MS = 1_000;
 const PRUNE_MS = 600_000;
 
-/** Keeps this gateway in step with the fleet's overrides, and tends the audit log. */
+/** Keeps this gateway in step with the fleet's overrides, and flushes and prunes the audit log. */
 export class OperatorState {
   readonly audit: AuditLog;
   readonly overrides: Overrides;

@@ -10,7 +10,7 @@ interface ActionProps<Data> {
   path: readonly string[] | ((form: FormData) => readonly string[]);
   body?: object;
   /** Hides the button. A dialog that is open stays, with its answer. */
-  isMoot?: boolean;
+  isHidden?: boolean;
   /** Without it, the dialog closes once the action is done. */
   showAnswer?: (data: Data) => ComponentChildren;
   children: ComponentChildren;
@@ -23,7 +23,7 @@ export function Action<Data>(props: ActionProps<Data>) {
   const { user } = useGateway();
   return (
     <>
-      {user.isOperator && !props.isMoot && (
+      {user.isOperator && !props.isHidden && (
         <button type="button" onClick={() => setAsked(props)}>
           {props.label}
         </button>

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import type { TaskState } from '../../../model/task-state.js';
-import type { Health, TaskSummary } from '../../api/schemas.js';
+import type { Health } from '../../api/schemas/agent.js';
+import type { TaskSummary } from '../../api/schemas/task.js';
 import { humanize, STATE_TONES, type Tone } from '../format.js';
 
 const HEALTH_TONES: Record<Health, Tone> = { up: 'good', degraded: 'warn', down: 'bad', starting: 'quiet' };

@@ -1,6 +1,6 @@
 import { VERDICT_OF } from '../../../model/verdict.js';
-import { bringsBadNews, labelOf } from '../../api/labels.js';
-import type { Call } from '../../api/schemas.js';
+import { labelOf, reportsFailedTask } from '../../api/labels.js';
+import type { Call } from '../../api/schemas/call.js';
 import { dateTime, duration, humanize, plural, STATE_TONES, type Tone } from '../format.js';
 import { linkTo } from '../route.js';
 import { Badge } from './badges.js';
@@ -12,7 +12,7 @@ const BINDINGS = { jsonrpc: 'JSON-RPC', rest: 'HTTP+JSON', grpc: 'gRPC' };
 export const nameOf = ({ method, httpMethod, path }: Call) => method ?? `${httpMethod} ${path}`;
 
 function toneOf(call: Call): Tone {
-  if (call.state && bringsBadNews(call)) return STATE_TONES[call.state];
+  if (call.state && reportsFailedTask(call)) return STATE_TONES[call.state];
   if (call.outcome === 'ok') return 'good';
   return ({ ok: 'quiet', caller_error: 'warn', refused: 'warn', failed: 'bad' } as const)[VERDICT_OF[call.outcome]];
 }

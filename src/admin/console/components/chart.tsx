@@ -1,6 +1,6 @@
 import { useEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
-import type { TrafficFigures, TrafficWindow } from '../../api/schemas.js';
+import type { TrafficFigures, TrafficWindow } from '../../api/schemas/agent.js';
 import { useGateway } from '../live.js';
 import { colorOf, onThemeChange } from '../theme.js';
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { TASK_STATES } from '../../../model/task-state.js';
-import type { TaskCounts, TrafficFigures, TrafficWindow } from '../../api/schemas.js';
+import type { TaskCounts, TrafficFigures, TrafficWindow } from '../../api/schemas/agent.js';
 import { duration, humanize, number, percent, perMinute, plural, STATE_TONES, timeOfDay } from '../format.js';
 import { useGateway } from '../live.js';
 import { linkTo, type Query } from '../route.js';

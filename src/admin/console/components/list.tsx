@@ -1,5 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { ANONYMOUS } from '../../history/callers.js';
+import { number } from '../format.js';
 import { type Live, useApi } from '../live.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
@@ -77,6 +78,30 @@ export function PageLink({ href, children }: { href: string | undefined; childre
     <a class="button" href={href} onClick={({ currentTarget }) => showTop(currentTarget.closest('.panel'))}>
       {children}
     </a>
+  );
+}
+
+interface OffsetPagerProps {
+  label: string;
+  offset: number;
+  pageSize: number;
+  total: number;
+  /** Further parameters of its links. */
+  query?: Query;
+}
+
+/** The paging of a list whose length is known. */
+export function OffsetPager({ label, offset, pageSize, total, query }: OffsetPagerProps) {
+  if (total <= pageSize) return null;
+  const from = (start: number) => linkWith({ ...query, offset: `${Math.max(0, start)}` });
+  return (
+    <nav class="pager" aria-label={label}>
+      <PageLink href={offset > 0 ? from(offset - pageSize) : undefined}>← Previous</PageLink>
+      <span>
+        {offset + 1}–{Math.min(offset + pageSize, total)} of {number(total)}
+      </span>
+      <PageLink href={offset + pageSize < total ? from(offset + pageSize) : undefined}>Next →</PageLink>
+    </nav>
   );
 }
 

@@ -1,4 +1,4 @@
-import type { AuditPage, AuditRecord, OverrideList } from '../../api/action-schemas.js';
+import type { AuditPage, AuditRecord, OverrideList } from '../../api/schemas/action.js';
 import { Action } from '../components/action.js';
 import { Empty, Page, Panel, Pending } from '../components/layout.js';
 import { PageLink, Row, Table } from '../components/list.js';

@@ -1,12 +1,13 @@
-import { type AgentSort, AGENTS_PER_PAGE as PAGE_SIZE } from '../../api/agent-order.js';
-import type { AgentPage, AgentSummary } from '../../api/schemas.js';
+import type { AgentSort } from '../../api/agent-order.js';
+import { AGENTS_PER_PAGE } from '../../api/page-sizes.js';
+import type { AgentPage, AgentSummary } from '../../api/schemas/agent.js';
 import { Badge, HealthBadge, Tags } from '../components/badges.js';
 import { Chart, useUptimeWindow } from '../components/chart.js';
 import { CALLS_AND_ERRORS, latency, openCount } from '../components/figures.js';
 import { ChoiceFilter, TextFilter } from '../components/filters.js';
 import { Empty, Panel } from '../components/layout.js';
 import { Count, failedTasks, openTasks, recentCalls } from '../components/links.js';
-import { PageLink, Row } from '../components/list.js';
+import { OffsetPager, Row } from '../components/list.js';
 import { number, plural, type Tone } from '../format.js';
 import { linkTo, linkWith, type Query } from '../route.js';
 
@@ -65,19 +66,7 @@ export function AgentTable({ query, page: { agents, total } }: { query: Query; p
           </tbody>
         </table>
       )}
-      {total > PAGE_SIZE && (
-        <nav class="pager" aria-label="Pages">
-          <PageLink href={offset > 0 ? linkWith({ offset: `${Math.max(0, offset - PAGE_SIZE)}` }) : undefined}>
-            ← Previous
-          </PageLink>
-          <span>
-            {offset + 1}–{offset + agents.length} of {number(total)}
-          </span>
-          <PageLink href={offset + PAGE_SIZE < total ? linkWith({ offset: `${offset + PAGE_SIZE}` }) : undefined}>
-            Next →
-          </PageLink>
-        </nav>
-      )}
+      <OffsetPager label="Pages" offset={offset} pageSize={AGENTS_PER_PAGE} total={total} />
     </Panel>
   );
 }

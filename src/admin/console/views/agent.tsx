@@ -1,4 +1,4 @@
-import type { AgentDetail } from '../../api/schemas.js';
+import type { AgentDetail } from '../../api/schemas/agent.js';
 import { Badge, HealthBadge, Tags } from '../components/badges.js';
 import { Snippet } from '../components/controls.js';
 import { Figures, WINDOW } from '../components/figures.js';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Fleet } from '../../api/schemas.js';
+import type { Fleet } from '../../api/schemas/fleet.js';
 import { OTHERS } from '../../history/callers.js';
 import { Legend } from '../components/badges.js';
 import { recentCalls } from '../components/links.js';

@@ -1,6 +1,6 @@
 import { useState } from 'preact/hooks';
 import { OUTCOME_LABELS } from '../../api/labels.js';
-import type { Call, CallPage } from '../../api/schemas.js';
+import type { Call, CallPage } from '../../api/schemas/call.js';
 import { CallDetails, nameOf, OutcomeBadge } from '../components/call.js';
 import { AgentFilter, CallerFilter, ChoiceFilter, RecentFilter, TextFilter } from '../components/filters.js';
 import { Empty, Page, Pending } from '../components/layout.js';

@@ -1,5 +1,5 @@
-import type { Cancellation, CancelResult } from '../../api/action-schemas.js';
-import type { TaskDetail } from '../../api/schemas.js';
+import type { Cancellation, CancelResult } from '../../api/schemas/action.js';
+import type { TaskDetail } from '../../api/schemas/task.js';
 import { Action } from '../components/action.js';
 import { Badge } from '../components/badges.js';
 import { humanize, plural, type Tone } from '../format.js';
@@ -25,7 +25,7 @@ export function CancelActions({ task }: { task: TaskDetail }) {
         {...shared}
         label="Cancel task"
         title="Cancel this task?"
-        isMoot={Boolean(task.finishedAt || task.unnamed)}
+        isHidden={Boolean(task.finishedAt || task.unnamed)}
       >
         <p>The gateway asks {agent} to cancel it, as its owner would.</p>
       </Action>
@@ -34,7 +34,7 @@ export function CancelActions({ task }: { task: TaskDetail }) {
         label="Cancel tree"
         title="Cancel this tree?"
         body={{ descendants: true }}
-        isMoot={openBelow === 0}
+        isHidden={openBelow === 0}
       >
         <p>This task and the {plural(openBelow, 'open task')} below it are canceled, each as its owner would.</p>
       </Action>

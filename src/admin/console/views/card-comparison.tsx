@@ -1,5 +1,5 @@
 import { useMemo } from 'preact/hooks';
-import type { CardPair } from '../../api/schemas.js';
+import type { CardPair } from '../../api/schemas/agent.js';
 import { ChoiceFilter } from '../components/filters.js';
 import { Panel, Pending } from '../components/layout.js';
 import { useApi } from '../live.js';

@@ -1,13 +1,13 @@
 import type { ComponentChildren } from 'preact';
-import { CONFIG_PAGE_SIZE } from '../../api/agent-order.js';
-import type { KeyPage, SourcePage } from '../../api/config-schemas.js';
+import { CONFIG_PAGE_SIZE } from '../../api/page-sizes.js';
+import type { KeyPage, SourcePage } from '../../api/schemas/config.js';
 import { Badge } from '../components/badges.js';
 import { TextFilter } from '../components/filters.js';
 import { Empty, Notice, Page, Panel, Pending } from '../components/layout.js';
-import { PageLink, Row, Table } from '../components/list.js';
+import { OffsetPager, Row, Table } from '../components/list.js';
 import { ago, dateTime, humanize, number, plural, type Tone } from '../format.js';
 import { useApi, useGateway } from '../live.js';
-import { linkTo, linkWith, type Query } from '../route.js';
+import { linkTo, type Query } from '../route.js';
 
 const MAX_AGENTS_NAMED = 3;
 /** As in the alert A2AKeyExpiring. */
@@ -124,13 +124,6 @@ function Keys({ q, offset }: ListProps) {
 
 const Muted = ({ children }: { children: ComponentChildren }) => <span class="muted">{children}</span>;
 
-function Pager({ list, offset, total }: { list: string; offset: number; total: number }) {
-  if (total <= CONFIG_PAGE_SIZE) return null;
-  const to = (start: number) => linkWith({ list, offset: `${Math.max(0, start)}` });
-  return (
-    <nav class="pager" aria-label={`Pages of ${list}`}>
-      <PageLink href={offset > 0 ? to(offset - CONFIG_PAGE_SIZE) : undefined}>← Previous</PageLink>
-      <PageLink href={offset + CONFIG_PAGE_SIZE < total ? to(offset + CONFIG_PAGE_SIZE) : undefined}>Next →</PageLink>
-    </nav>
-  );
-}
+const Pager = ({ list, ...page }: { list: string; offset: number; total: number }) => (
+  <OffsetPager label={`Pages of ${list}`} pageSize={CONFIG_PAGE_SIZE} query={{ list }} {...page} />
+);

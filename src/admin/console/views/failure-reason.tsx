@@ -1,4 +1,4 @@
-import type { TaskDetail } from '../../api/schemas.js';
+import type { TaskDetail } from '../../api/schemas/task.js';
 import { Notice, Prose } from '../components/layout.js';
 import { useOnce } from '../live.js';
 

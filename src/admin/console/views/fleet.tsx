@@ -1,4 +1,4 @@
-import type { Fleet } from '../../api/schemas.js';
+import type { Fleet } from '../../api/schemas/fleet.js';
 import { Badge } from '../components/badges.js';
 import { Snippet } from '../components/controls.js';
 import { Figures, WINDOW } from '../components/figures.js';

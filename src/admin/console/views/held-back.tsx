@@ -1,4 +1,4 @@
-import type { SharesReport } from '../../api/schemas.js';
+import type { SharesReport } from '../../api/schemas/share.js';
 import { Badge } from '../components/badges.js';
 import { Panel } from '../components/layout.js';
 import { Row, Table } from '../components/list.js';

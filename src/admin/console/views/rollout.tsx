@@ -1,9 +1,9 @@
-import type { OverrideList } from '../../api/action-schemas.js';
-import type { AgentDetail } from '../../api/schemas.js';
+import type { OverrideList } from '../../api/schemas/action.js';
+import type { AgentDetail } from '../../api/schemas/agent.js';
 import { Action } from '../components/action.js';
 import { Badge, HealthBadge } from '../components/badges.js';
 import { Empty, Panel } from '../components/layout.js';
-import { Table } from '../components/list.js';
+import { Row, Table } from '../components/list.js';
 import { number, percent, plural } from '../format.js';
 import { useApi } from '../live.js';
 import { RestoreAction } from './actions.js';
@@ -31,7 +31,7 @@ export function Releases({ agent: { rollout } }: { agent: AgentDetail }) {
             Abandoned: number(release.abandoned),
           };
           return (
-            <tr key={release.name} class="row">
+            <Row key={release.name}>
               <td class="first">
                 <strong>{release.name}</strong>
                 <span class="sub">{plural(release.replicas, 'replica')}</span>
@@ -46,7 +46,7 @@ export function Releases({ agent: { rollout } }: { agent: AgentDetail }) {
                   {ended > 0 ? percent(release.failed, ended) : '–'}
                 </span>
               </td>
-            </tr>
+            </Row>
           );
         })}
       </Table>
@@ -87,7 +87,7 @@ export function Replicas({ agent: { name: agent, replicas, rollout } }: { agent:
                   label="Drain"
                   title="Drain this replica?"
                   path={['agents', agent, 'replicas', id, 'drain']}
-                  isMoot={draining}
+                  isHidden={draining}
                 >
                   <p>
                     <code>{name}</code> gets no new work until it is restored. Its tasks stay with it.

@@ -1,7 +1,7 @@
-import type { TaskDetail } from '../../api/schemas.js';
+import type { TaskDetail } from '../../api/schemas/task.js';
 import { Badge, TaskBadges } from '../components/badges.js';
 import { Notice, Panel } from '../components/layout.js';
-import { number, plural, STATE_TONES } from '../format.js';
+import { plural, STATE_TONES, tokensInAndOut } from '../format.js';
 import { linkTo } from '../route.js';
 import { lifetime } from './tasks.js';
 
@@ -86,7 +86,7 @@ export function TaskTree({ task }: { task: TaskDetail }) {
               <span class="number">{own && lifetime(own, now)}</span>
               <span
                 class={used === undefined ? 'number muted' : 'number'}
-                title={own?.usage && `${number(own.usage.inputTokens)} in, ${number(own.usage.outputTokens)} out`}
+                title={own?.usage && tokensInAndOut(own.usage)}
               >
                 {own && (used === undefined ? 'unreported' : plural(used, 'token'))}
               </span>

@@ -1,9 +1,9 @@
-import type { TaskDetail } from '../../api/schemas.js';
+import type { TaskDetail } from '../../api/schemas/task.js';
 import { ANONYMOUS } from '../../history/callers.js';
 import { TaskBadges } from '../components/badges.js';
 import { Snippet, TraceLink } from '../components/controls.js';
 import { Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
-import { dateTime } from '../format.js';
+import { dateTime, tokensInAndOut } from '../format.js';
 import { useApi, useGateway } from '../live.js';
 import { linkTo } from '../route.js';
 import { BlockAction } from './actions.js';
@@ -99,9 +99,7 @@ function About({ task }: { task: TaskDetail }) {
             ),
             Replica: task.replica,
             Release: task.release,
-            Tokens: task.usage
-              ? `${task.usage.inputTokens.toLocaleString()} in, ${task.usage.outputTokens.toLocaleString()} out`
-              : 'unreported',
+            Tokens: task.usage ? tokensInAndOut(task.usage) : 'unreported',
             Started: dateTime(task.startedAt),
             [task.finishedAt ? 'Took' : 'Open for']: !task.abandoned && lifetime(task, now),
           }}

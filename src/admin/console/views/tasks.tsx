@@ -1,5 +1,5 @@
 import { TASK_STATES } from '../../../model/task-state.js';
-import type { TaskPage, TaskSummary } from '../../api/schemas.js';
+import type { TaskPage, TaskSummary } from '../../api/schemas/task.js';
 import { TaskBadges } from '../components/badges.js';
 import {
   AgentFilter,

@@ -1,4 +1,5 @@
-import type { Call, Delivery, Step, StreamEvent, TaskDetail } from '../../api/schemas.js';
+import type { Call } from '../../api/schemas/call.js';
+import type { Delivery, Step, StreamEvent, TaskDetail } from '../../api/schemas/task.js';
 
 const MAX_LAG_MS = 500;
 

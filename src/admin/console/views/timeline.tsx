@@ -1,5 +1,5 @@
 import { isTerminal } from '../../../model/task-state.js';
-import type { Delivery, Step, TaskDetail } from '../../api/schemas.js';
+import type { Delivery, Step, TaskDetail } from '../../api/schemas/task.js';
 import { ANONYMOUS } from '../../history/callers.js';
 import { Badge, Legend } from '../components/badges.js';
 import { nameOf, OutcomeBadge } from '../components/call.js';

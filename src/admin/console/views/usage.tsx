@@ -1,4 +1,4 @@
-import type { UsageReport } from '../../api/usage-schemas.js';
+import type { UsageReport } from '../../api/schemas/usage.js';
 import { AgentFilter, ChoiceFilter, TextFilter } from '../components/filters.js';
 import { Empty, Page, Pending } from '../components/layout.js';
 import { List, Row, Table } from '../components/list.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { TASK_STATES } from '../../model/task-state.js';
+import { TASK_STATES } from '../../../model/task-state.js';
 
 export const AUDIT_KINDS = ['action', 'look', 'sign_in'] as const;
 

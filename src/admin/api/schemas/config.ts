@@ -1,7 +1,5 @@
 import { z } from 'zod';
 
-// As in schemas.ts, the console takes its types from here.
-
 const total = z.int().describe('How many match, on all pages.');
 
 export const sourcePage = z.object({

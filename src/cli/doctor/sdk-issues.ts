@@ -1,6 +1,32 @@
 import type { SdkIssue } from '../../a2a/card/sdk-issues.js';
 import { valuesFor } from '../../a2a/card/spelling.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
+import type { AgentSettings, Settings } from '../../config/settings.js';
+
+// The problems that official clients have with how the gateway serves an agent. `cardSdkIssues` has those of its card.
+
+const LOSES_NAME: SdkIssue = {
+  sdks: 'JS and .NET',
+  message: "They drop the agent's name from a URL that has no trailing slash, and get a 404.",
+  remedy: 'Hand out the URL as it is printed here, with its slash.',
+};
+
+const ASKS_ROOT: SdkIssue = {
+  sdks: 'Java 0.3',
+  message: "It looks for the card only at the root of a host, where this agent's is not served.",
+  remedy: 'Give the agent a host name of its own in `host`.',
+};
+
+const SAME_ORIGIN: SdkIssue = {
+  sdks: 'Google ADK',
+  message: 'It rejects a card whose endpoints are on another origin, and these are all on that of `publicUrl`.',
+  remedy: 'Have it fetch the card through `publicUrl`, not through another name or port of the gateway.',
+};
+
+export function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Settings): SdkIssue[] {
+  const ownsRoot = Object.keys(agents).length === 1 && (!publicUrl || new URL(publicUrl).pathname === '/');
+  return [LOSES_NAME, ...(host || ownsRoot ? [] : [ASKS_ROOT]), ...(publicUrl ? [SAME_ORIGIN] : [])];
+}
 
 /** Translation is on by default, so a client whose webhooks worked in 0.3 can lose them by switching to 1.0. */
 export function translationSdkIssues({ translations, distinctCards, location }: CardSnapshot): SdkIssue[] {
