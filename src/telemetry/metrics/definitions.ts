@@ -55,7 +55,7 @@ export const RELEASE_METRICS = {
   requests: counter('requests_total', 'Calls, refusals included.', 'method', 'binding', 'version', 'outcome'),
   requestDuration: histogram(
     'request_duration_seconds',
-    'Time from the info of a call to the end of its reply or stream.',
+    'Time from the arrival of a call to the end of its reply or stream.',
     CALL_BUCKETS,
     'method',
   ),
