@@ -1,6 +1,6 @@
 // Builds the package into dist/, or into the folder given as the first argument.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -8,6 +8,10 @@ import { build } from 'esbuild';
 const root = fileURLToPath(new URL('..', import.meta.url));
 const outDir = join(root, process.argv[2] ?? 'dist');
 const publicDir = join(outDir, 'admin/public');
+
+// `npx a2a-gateway` in a clone links it, which runs `prepare`. That must not replace a build that may be running.
+const { npm_command: command, npm_lifecycle_event: script } = process.env;
+if (command === 'exec' && script === 'prepare' && existsSync(join(outDir, 'cli/main.js'))) process.exit(0);
 
 rmSync(outDir, { recursive: true, force: true });
 // Types are checked by `npm run lint`.
