@@ -4,7 +4,7 @@ import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
 
 /** What a team may set on its agent. `card.url` allows that key alone, and `health` every key under it. */
-const TEAM_KEYS = [
+export const TEAM_KEYS = [
   'url',
   'host',
   'maintainer',
