@@ -14,3 +14,6 @@ export function coversScope(asked: TaskScope | undefined, task: TaskScope | unde
   const names = Object.keys({ ...asked.headers, ...task.headers });
   return names.every((name) => name === VERSION_HEADER || asked.headers[name] === task.headers[name]);
 }
+
+/** 1.0 renamed the header that lists a call's extensions. */
+export const EXTENSION_HEADERS = { modern: 'a2a-extensions', legacy: 'x-a2a-extensions' };

@@ -7,7 +7,7 @@ import type { AgentSettings } from '../config/settings.js';
 import type { Operation } from '../model/call.js';
 import { isGuarded } from '../model/guardrail.js';
 import type { HeaderMap } from '../model/http.js';
-import { VERSION_HEADER } from '../model/task-scope.js';
+import { EXTENSION_HEADERS, VERSION_HEADER } from '../model/task-scope.js';
 import type { ServedAgent } from '../registry/snapshot.js';
 import type { Share } from '../shares/shares.js';
 import type { TaskAddress } from '../tasks/address.js';
@@ -16,7 +16,7 @@ import { unusableReply } from '../upstream/failures.js';
 import { ByteList } from '../util/byte-list.js';
 import { CALLER_HEADER, callerHeader } from './request-headers.js';
 import { endpointTarget } from './targets.js';
-import { EXTENSION_HEADERS, isExtensionHeader, scopeHeaderNames } from './task-scope.js';
+import { isExtensionHeader, scopeHeaderNames } from './task-scope.js';
 import { OwnTranslation } from './translation/own-request.js';
 
 const TIMEOUT_MS = 30_000;

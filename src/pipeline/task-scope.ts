@@ -3,13 +3,12 @@ import { isListParameter } from '../a2a/json/task-list.js';
 import { hyphenated } from '../auth/forwarding.js';
 import { queryPairs } from '../auth/request-credentials.js';
 import type { AgentSettings } from '../config/settings.js';
-import { type TaskScope, VERSION_HEADER } from '../model/task-scope.js';
+import { EXTENSION_HEADERS, type TaskScope, VERSION_HEADER } from '../model/task-scope.js';
 import type { CallContext } from './context.js';
 import { connectionOptions, isForwarded } from './request-headers.js';
 
 /** For all of one task's headers. Any that do not fit are left out whole. */
 const MAX_SCOPE_BYTES = 2048;
-export const EXTENSION_HEADERS = { modern: 'a2a-extensions', legacy: 'x-a2a-extensions' };
 
 /** Headers that HTTP clients, proxies and tracers add, by which no agent keeps tasks apart. */
 const ORDINARY =

@@ -5,13 +5,14 @@ import type { AgentSettings } from '../config/settings.js';
 import type { AgentEvent } from '../model/agent-event.js';
 import { NO_AGENT } from '../model/call-report.js';
 import { DecisionTally, isGuarded } from '../model/guardrail.js';
-import { Refusal } from '../model/refusal.js';
+import { causeOf, Refusal } from '../model/refusal.js';
+import { EXTENSION_HEADERS } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import type { Share } from '../shares/shares.js';
 import { keyedLimit } from './concurrency.js';
 import { agentNamed, type GuardNotification, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
-import { type Notification, problemOf } from './store.js';
+import type { Notification } from './store.js';
 import {
   afterDenial,
   enqueued,
@@ -23,7 +24,7 @@ import {
 } from './webhook.js';
 
 /** The agent's other headers may hold its credentials, which the webhook must not see. */
-const FORWARDED_HEADERS = ['content-type', 'a2a-version', 'a2a-extensions', 'x-a2a-extensions'];
+const FORWARDED_HEADERS = ['content-type', 'a2a-version', ...Object.values(EXTENSION_HEADERS)];
 
 /** About what it costs to check and store a notification, in steps too small to time. */
 const STORE_MS = 0.5;
@@ -68,7 +69,7 @@ export class CallbackReceiver {
       });
     } catch (error) {
       const reason = error instanceof Refusal ? error.reason : undefined;
-      const fields = { agent: agent.name, taskId: webhook.taskId, reason, problem: problemOf(error) };
+      const fields = { agent: agent.name, taskId: webhook.taskId, reason, problem: causeOf(error) };
       const isRefused = error instanceof Refusal && error.status !== 503;
       metrics.pushNotification(agent.name, isRefused ? 'refused' : 'not_stored');
       log.warn(fields, isRefused ? 'push notification refused' : 'push notification not stored');

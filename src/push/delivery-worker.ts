@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { PushConfig } from '../a2a/json/push-config.js';
+import { causeOf } from '../model/refusal.js';
 import { connectionLimits } from './concurrency.js';
 import { deliverNext } from './delivery.js';
 import { type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import { Sender } from './sender.js';
-import { problemOf } from './store.js';
 import { configIdOf, configOf, dueAt, type Webhook } from './webhook.js';
 
 const POLL_MS = 1_000;
@@ -108,7 +108,7 @@ export class DeliveryWorker {
     } catch (error) {
       if (Date.now() - this.#loggedAt < FAILURE_LOG_MS) return;
       this.#loggedAt = Date.now();
-      this.#runtime.log.error({ problem: problemOf(error) }, 'push deliveries are held up');
+      this.#runtime.log.error({ problem: causeOf(error) }, 'push deliveries are held up');
     } finally {
       this.#active.delete(id);
     }

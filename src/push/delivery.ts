@@ -1,9 +1,10 @@
 import { type PushConfig, webhookHeaders } from '../a2a/json/push-config.js';
 import type { AgentSettings } from '../config/settings.js';
 import { DecisionTally, isGuarded } from '../model/guardrail.js';
+import { causeOf } from '../model/refusal.js';
 import { agentNamed, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Sender, SendResult } from './sender.js';
-import { type Notification, problemOf } from './store.js';
+import type { Notification } from './store.js';
 import { afterDenial, type HeldText, held, settled, type Webhook } from './webhook.js';
 
 const FIRST_DELAY_MS = 1_000;
@@ -99,7 +100,7 @@ async function checkLate(runtime: PushRuntime, agent: AgentSettings, webhook: We
     return await runtime.guard({ agent, webhook, taskId: webhook.taskId, share, tally, isQueued: true }, notification);
   } catch (error) {
     const isDenied = isDenial(error);
-    const failure = { code: 'guardrail', problem: problemOf(error) };
+    const failure = { code: 'guardrail', problem: causeOf(error) };
     return { notifications: [], held: isDenied ? afterDenial(webhook.held) : webhook.held, failure, isDenied };
   }
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { causeOf } from '../model/refusal.js';
 import type { PushRuntime } from './deps.js';
-import { problemOf } from './store.js';
 import type { Webhook } from './webhook.js';
 
 /** How long another gateway may be ahead of this one with a new config or card. */
@@ -64,7 +64,7 @@ export class Revocation {
     try {
       if (await this.#runtime.stillAdmitted(agent, access)) return 'admitted';
     } catch (error) {
-      this.#runtime.log.debug({ agent, problem: problemOf(error) }, "a webhook's caller could not be checked");
+      this.#runtime.log.debug({ agent, problem: causeOf(error) }, "a webhook's caller could not be checked");
       return 'unknown';
     }
     // A gateway with newer rules than this one's may have admitted the caller.

@@ -2,7 +2,7 @@ import type { TraceRef } from '../model/call-report.js';
 import type { AccessRecord } from '../model/caller.js';
 import type { Delivery } from '../model/delivery.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
-import { Refusal } from '../model/refusal.js';
+import { causeOf, Refusal } from '../model/refusal.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { keyedLimit } from './concurrency.js';
 import { canceled, deliveryOf, HISTORY_LENGTH, oldestEntry, type QueueEntry, type Webhook } from './webhook.js';
@@ -129,7 +129,7 @@ export class WebhookRepository {
   /** Logs a failure in place of rejecting, so that the caller still gets the agent's reply. */
   async bestEffort(work: Promise<unknown>): Promise<void> {
     const { log } = this.#deps;
-    await work.catch((error) => log.warn({ problem: problemOf(error) }, 'a webhook record could not be updated'));
+    await work.catch((error) => log.warn({ problem: causeOf(error) }, 'a webhook record could not be updated'));
   }
 
   async query<T>(work: (store: PushStore) => Promise<T>, operation: 'read' | 'write' = 'read'): Promise<T> {
@@ -140,11 +140,6 @@ export class WebhookRepository {
       throw unavailable(messageOf(error));
     }
   }
-}
-
-/** An error as the operator should read it. */
-export function problemOf(error: unknown): string {
-  return (error instanceof Refusal && error.detail) || messageOf(error);
 }
 
 function unavailable(detail: string): Refusal {

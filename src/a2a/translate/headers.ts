@@ -1,7 +1,8 @@
 import type { Version } from '../../model/call.js';
 import type { HeaderMap } from '../../model/http.js';
+import { EXTENSION_HEADERS } from '../../model/task-scope.js';
 
-const [EXTENSIONS, LEGACY_EXTENSIONS] = ['a2a-extensions', 'x-a2a-extensions'];
+const { modern: EXTENSIONS, legacy: LEGACY_EXTENSIONS } = EXTENSION_HEADERS;
 
 /** These describe bytes or a binding that the other side never sees. */
 const OF_THE_ORIGINAL =

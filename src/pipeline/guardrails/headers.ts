@@ -1,6 +1,7 @@
 import type { HeaderMap, RequestHeaders } from '../../model/http.js';
+import { EXTENSION_HEADERS } from '../../model/task-scope.js';
 
-const EXTENSIONS = ['a2a-extensions', 'x-a2a-extensions'];
+const EXTENSIONS = Object.values(EXTENSION_HEADERS);
 /** Every reply has some of these, so leaving them out is no loss. */
 const ROUTINE =
   /^(?:content-(?:type|length)|date|connection|keep-alive|transfer-encoding|cache-control|etag|vary|server|x-powered-by|x-accel-buffering|grpc-.*)$/;

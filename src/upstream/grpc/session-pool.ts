@@ -1,5 +1,6 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
 import type { Socket } from 'node:net';
+import { unbracketed } from '../../util/url.js';
 import { retirementTime } from '../connection-pool.js';
 import type { Connector } from '../connector.js';
 
@@ -118,7 +119,7 @@ export class SessionPool {
     const { protocol, host, hostname, port } = new URL(this.#origin);
     const { connectHttp2, connectTimeout } = this.#connector;
     const socket = await new Promise<Socket>((resolve, reject) => {
-      const to = { protocol, host, hostname: hostname.replace(/^\[|\]$/g, ''), port };
+      const to = { protocol, host, hostname: unbracketed(hostname), port };
       connectHttp2(to, (error, opened) => (error ? reject(error) : resolve(opened)));
     });
     // The gateway's own buffer budget bounds what waits to be sent.
