@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { API_KEY_SECURITY, scriptedAgent, sdkAgent } from '../support/agents.js';
 import { builtBinary } from '../support/build.js';
+import { testCa } from '../support/certificates.js';
 import { tempFolder } from '../support/cleanup.js';
 import { consumersNamed, keyOf, startStream, taskIn } from '../support/fleet.js';
 import { gateway } from '../support/gateway.js';
-import { freePort } from '../support/http.js';
+import { freePort, server } from '../support/http.js';
 import { launch } from '../support/programs.js';
 
 const agents = {};
@@ -74,4 +75,23 @@ test('prints as events come, with control characters escaped, and polls when the
 test('an address where nothing listens gets one line', async () => {
   const { code, err } = await send([`http://127.0.0.1:${await freePort()}`, 'hello']);
   expect([code, err]).toEqual([1, expect.stringMatching(/^Cannot read the card at .*ECONNREFUSED.*\n$/)]);
+});
+
+test('a key for an https:// address follows neither a redirect nor a card to plain HTTP', async () => {
+  const [ca, plain] = [testCa(), await server((_request, response) => response.end())];
+  const card = await (await fetch(`${agents['1.0'].url}/.well-known/agent-card.json`)).json();
+  card.supportedInterfaces = [{ ...card.supportedInterfaces[0], url: plain.url }];
+  const secure = await server(
+    ({ url }, response) =>
+      url.startsWith('/moved/')
+        ? response.writeHead(307, { location: plain.url }).end()
+        : response.end(JSON.stringify(card)),
+    { tls: ca.server() },
+  );
+  for (const path of ['/moved', '/']) {
+    const args = [secure.url + path, 'hello', '--api-key', 'a-secret'];
+    const { code, err } = await send(args, { NODE_EXTRA_CA_CERTS: ca.caFile });
+    expect([code, plain.requests.map(({ headers }) => headers['x-api-key'])]).toEqual([1, []]);
+    expect(err).toContain(`leads to ${plain.url}, which would get your credential without TLS`);
+  }
 });

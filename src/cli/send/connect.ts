@@ -39,7 +39,16 @@ export async function connect(address: string, options: SendOptions) {
   const headers = headersOf(options);
   const key = options.apiKey && secretOf(options.apiKey, '--api-key');
   const query = new URLSearchParams();
-  const dispatcher = outboundDispatcher({ headersTimeout: 0, bodyTimeout: 0 });
+  const needsTls = url.protocol === 'https:' && Boolean(key || Object.keys(headers).length > 0);
+  function checkTls(target: string, source: string): void {
+    if (!needsTls || !/^http:/i.test(target)) return;
+    throw new Error(`${source} leads to ${target}, which would get your credential without TLS. Have it corrected.`);
+  }
+  // On a redirect, fetch drops Authorization but sends every other header on.
+  const dispatcher = outboundDispatcher({ headersTimeout: 0, bodyTimeout: 0 }).compose((next) => (request, handler) => {
+    checkTls(String(request.origin), 'A redirect');
+    return next(request, handler);
+  });
   const fetchImpl = ((input: string | URL, init?: object) => {
     const target = new URL(input);
     for (const [name, value] of query) target.searchParams.set(name, value);
@@ -57,9 +66,7 @@ export async function connect(address: string, options: SendOptions) {
       headers.cookie = [headers.cookie, `${place.name}=${key}`].filter(Boolean).join('; ');
     else headers[place?.name.toLowerCase() ?? 'x-api-key'] = key;
   }
-  if (url.protocol === 'https:' && /^http:/i.test(chosen.url) && (key || Object.keys(headers).length > 0)) {
-    throw new Error(`The card leads to ${chosen.url}, which would get your credential without TLS. Correct the card.`);
-  }
+  checkTls(chosen.url, 'The card');
   const transports: TransportFactory[] = [
     new JsonRpcTransportFactory({ fetchImpl, legacyCompat }),
     new RestTransportFactory({ fetchImpl, legacyCompat }),
