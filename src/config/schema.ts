@@ -74,7 +74,9 @@ export const configSchema = z.strictObject({
       operators: z
         .array(callerSelector)
         .optional()
-        .describe('Who may also cancel, block and drain. Write admin.token for its holders.'),
+        .describe(
+          'Who may also cancel, block and drain. Write admin.token for its holders, or (local) for this machine.',
+        ),
       auditRetention: longDuration.prefault('90d').describe('How long audit records are kept.'),
       traceUrl: traceUrl.optional().describe('Link to a trace, with {traceId} in it.'),
     })
