@@ -148,6 +148,19 @@ describe('exporting', () => {
     expect(spans).toMatchObject([{ traceId: 'a'.repeat(32), parentSpanId: 'b'.repeat(16) }]);
   });
 
+  it.each([7, 20])('sends no request of more than a batch of %i, though it encodes spans in groups', async (size) => {
+    const sizes = [];
+    const { url } = await server(async (request, response) => {
+      sizes.push(decodeSpans(await buffer(request)).length);
+      response.end();
+    });
+    setEnv({ OTEL_BSP_MAX_EXPORT_BATCH_SIZE: String(size) });
+    const t = await quiet(url);
+    for (let n = 0; n < 3 * size + 1; n++) t.call();
+    await t.shutdown();
+    expect(sizes.toSorted((a, b) => a - b)).toEqual([1, size, size, size]);
+  });
+
   it("drops none of a burst that would overflow the SDK's default queue", async () => {
     const { url, spans } = await collector();
     const t = await telemetry({ tracing: { endpoint: url }, log: { access: false } });

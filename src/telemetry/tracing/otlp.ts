@@ -1,7 +1,6 @@
 // The SDK's OTLP exporters, built from their parts because the ready-made classes hide the collector's answer.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { Agent, ClientRequest, IncomingMessage } from 'node:http';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ExportResultCode, getStringFromEnv } from '@opentelemetry/core';
 import type { IOtlpExportDelegate } from '@opentelemetry/otlp-exporter-base';
 import { convertLegacyHttpOptions, createOtlpHttpExportDelegate } from '@opentelemetry/otlp-exporter-base/node-http';
@@ -20,8 +19,6 @@ const RESPONSES = 'http.client.response.finish';
 const RETRYABLE = [429, 502, 503, 504];
 const MAX_PAUSE_MS = 300_000;
 const GRPC_UNAVAILABLE = 14;
-/** About a millisecond of encoding. */
-const SPANS_PER_SLICE = 24;
 
 type Serializer = typeof ProtobufTraceSerializer;
 
@@ -57,8 +54,10 @@ function exporterOf(
   });
   return {
     isOtlp: true,
-    async send(spans) {
-      if (serializer === ProtobufTraceSerializer) encoded.set(spans, await encodeInSlices(spans));
+    encode:
+      serializer === ProtobufTraceSerializer ? (spans) => serializer.serializeRequest(spans) ?? Buffer.of() : undefined,
+    send(spans, bytes) {
+      if (bytes) encoded.set(spans, bytes);
       return new Promise((resolve, reject) =>
         delegate.export(spans, ({ code, error }) => {
           if (code === ExportResultCode.SUCCESS) resolve(partialSuccess);
@@ -69,21 +68,6 @@ function exporterOf(
     },
     shutdown: () => delegate.shutdown(),
   };
-}
-
-/** A whole batch would hold up every call for tens of milliseconds. Protobuf messages that are joined read as one. */
-async function encodeInSlices(spans: ReadableSpan[]): Promise<Buffer> {
-  const slices: Uint8Array[] = [];
-  for (let start = 0, until = 0; start < spans.length; start += SPANS_PER_SLICE) {
-    const now = performance.now();
-    if (start > 0 && now > until) {
-      await nextTurn();
-      // Long turns end many spans, so encoding gets a part of each turn rather than a fixed time.
-      until = performance.now() + (performance.now() - now) / 2;
-    }
-    slices.push(ProtobufTraceSerializer.serializeRequest(spans.slice(start, start + SPANS_PER_SLICE)) ?? Buffer.of());
-  }
-  return Buffer.concat(slices);
 }
 
 function httpExporter(endpoint: string | undefined, serializer: Serializer, type: string): Exporter {
@@ -151,9 +135,9 @@ async function grpcExporter(endpoint = otlpVariable('ENDPOINT')): Promise<Export
   const target = new URL(`${endpoint?.startsWith('http://') ? 'http' : 'https'}://${options.url}`);
   return {
     ...exporter,
-    async send(spans) {
+    async send(spans, bytes) {
       setGrpcProxy(target);
-      return exporter.send(spans).catch(async (error) => {
+      return exporter.send(spans, bytes).catch(async (error) => {
         if (error?.code === GRPC_UNAVAILABLE) await checkProxy(target);
         throw error;
       });

@@ -1,11 +1,12 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Attributes } from '@opentelemetry/api';
+import { INVALID_SPAN_CONTEXT, TraceFlags } from '@opentelemetry/api';
 import { ExportResultCode, getNumberFromEnv } from '@opentelemetry/core';
 import { BatchSpanProcessor, type ReadableSpan, type SpanProcessor } from '@opentelemetry/sdk-trace';
 import pLimit from 'p-limit';
 import { type Logger, messageOf } from '../../util/logger.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { clip } from '../text.js';
+import { type Encode, eventsOf, groupSize, groupsOf, requestsOf, type SpanGroup } from './span-groups.js';
 
 // The SDK's 2,048 is under half a second of a busy gateway.
 const QUEUE_SIZE = 16_384;
@@ -18,6 +19,7 @@ const REQUEST_BYTES = 750_000;
 const MAX_PAUSES = 5;
 const SHUTDOWN_MS = 5000;
 const WARNING_INTERVAL_MS = 60_000;
+const SAMPLED = { ...INVALID_SPAN_CONTEXT, traceFlags: TraceFlags.SAMPLED };
 
 /** What a collector that took a request says of the spans in it. */
 export interface PartialSuccess {
@@ -30,14 +32,26 @@ export interface Exporter {
   readonly isOtlp?: boolean;
   /** When the collector's latest Retry-After ends, in epoch milliseconds. */
   retryAt?(): number;
+  /** Set where encoded requests can be joined. `send` then gets those bytes in place of the spans. */
+  readonly encode?: Encode;
   /** Rejects when the collector did not take the request. An HTTP status is the error's `code`. */
-  send(spans: ReadableSpan[]): Promise<PartialSuccess | undefined>;
+  send(spans: ReadableSpan[], encoded?: Uint8Array): Promise<PartialSuccess | undefined>;
   shutdown(): Promise<void>;
+}
+
+/** Stands in the SDK's queue for each of a few spans. It has the two members that the queue reads. */
+interface Queued extends Pick<ReadableSpan, 'spanContext' | 'resource'> {
+  /** Not yet in `groups`. */
+  readonly spans: ReadableSpan[];
+  readonly groups: SpanGroup[];
 }
 
 /**
  * The SDK's batch processor, with every span counted as exported or dropped. It also keeps requests small, and waits
  * out a Retry-After that the SDK would give up on.
+ *
+ * Spans are encoded a few at a time as they end. A whole batch would hold up every call for tens of milliseconds, and
+ * spans that wait as objects are copied by the garbage collector until they fill the old generation.
  */
 export class CountingSpanProcessor implements SpanProcessor {
   readonly #exporter: Exporter;
@@ -46,9 +60,11 @@ export class CountingSpanProcessor implements SpanProcessor {
   readonly #batcher: BatchSpanProcessor;
   /** The queue, and the batch that is being sent. */
   readonly #capacity: number;
+  readonly #groupSize: number;
   readonly #limit = pLimit(MAX_REQUESTS);
   readonly #exports = new Set<Promise<void>>();
   readonly #warnedAt = new Map<string, number>();
+  #newest: Queued | undefined;
   #spans = 0;
   #events = 0;
   #requestBytes = REQUEST_BYTES;
@@ -61,6 +77,7 @@ export class CountingSpanProcessor implements SpanProcessor {
     const queueSize = batchSetting('MAX_QUEUE_SIZE') ?? QUEUE_SIZE;
     const batchSize = Math.min(batchSetting('MAX_EXPORT_BATCH_SIZE') ?? 512, queueSize);
     this.#capacity = queueSize + batchSize;
+    this.#groupSize = groupSize(batchSize);
     this.#batcher = new BatchSpanProcessor({
       // Never reached, because `onEnd` drops first and counts it.
       maxQueueSize: this.#capacity,
@@ -68,8 +85,9 @@ export class CountingSpanProcessor implements SpanProcessor {
       scheduledDelayMillis: batchSetting('SCHEDULE_DELAY') ?? 1000,
       exportTimeoutMillis: batchSetting('EXPORT_TIMEOUT'),
       exporter: {
-        export: (spans, done) => {
-          const exported = this.#limit(() => this.#export(spans)).then(() => {
+        export: (batch, done) => {
+          const groups = [...new Set(batch as unknown as Queued[])].flatMap((queued) => this.#close(queued).splice(0));
+          const exported = this.#limit(() => this.#export(groups)).then(() => {
             this.#exports.delete(exported);
             done({ code: ExportResultCode.SUCCESS });
           });
@@ -89,7 +107,13 @@ export class CountingSpanProcessor implements SpanProcessor {
     }
     this.#spans += 1;
     this.#events += span.events.length;
-    this.#batcher.onEnd(span);
+    this.#newest ??= { spanContext: () => SAMPLED, resource: span.resource, spans: [], groups: [] };
+    const queued = this.#newest;
+    if (queued.spans.push(span) === this.#groupSize) {
+      this.#newest = undefined;
+      if (!span.resource.asyncAttributesPending) this.#close(queued);
+    }
+    this.#batcher.onEnd(queued as unknown as ReadableSpan);
   }
 
   /** Unlike the SDK's, this also waits for the batches that were already on their way. */
@@ -105,20 +129,31 @@ export class CountingSpanProcessor implements SpanProcessor {
     if (spans > 0) this.#log.warn({ spans }, 'stopped before the collector took the last spans; check the collector');
   }
 
-  /** Sends a batch in as many requests as its size needs. Never rejects. */
-  async #export(batch: ReadableSpan[]): Promise<void> {
-    for (let start = 0; start < batch.length; ) {
-      const { spans, bytes } = takeUpTo(batch.slice(start), this.#requestBytes);
-      start += spans.length;
-      await this.#send(spans)
-        .then((answer) => this.#countAnswer(spans.length, answer))
-        .catch((error) => this.#countFailure(spans.length, bytes, error));
+  #close(queued: Queued): SpanGroup[] {
+    if (queued === this.#newest) this.#newest = undefined;
+    const spans = queued.spans.splice(0);
+    try {
+      if (spans.length > 0) queued.groups.push(...groupsOf(spans, this.#requestBytes, this.#exporter.encode));
+    } catch (error) {
+      this.#countFailure(spans.length, 0, error);
       this.#spans -= spans.length;
-      for (const { events } of spans) this.#events -= events.length;
+      this.#events -= eventsOf(spans);
+    }
+    return queued.groups;
+  }
+
+  /** Sends a batch in as many requests as its size needs. Never rejects. */
+  async #export(groups: SpanGroup[]): Promise<void> {
+    for (const request of requestsOf(groups, () => this.#requestBytes)) {
+      await this.#send(request)
+        .then((answer) => this.#countAnswer(request.count, answer))
+        .catch((error) => this.#countFailure(request.count, request.bytes, error));
+      this.#spans -= request.count;
+      this.#events -= request.events;
     }
   }
 
-  async #send(spans: ReadableSpan[]): Promise<PartialSuccess | undefined> {
+  async #send({ spans, encoded }: SpanGroup): Promise<PartialSuccess | undefined> {
     const waitMs = () => (this.#exporter.retryAt?.() ?? 0) - Date.now();
     for (let pauses = 0; ; pauses++) {
       if (waitMs() > 0) {
@@ -126,7 +161,7 @@ export class CountingSpanProcessor implements SpanProcessor {
         await delay(waitMs(), undefined, { ref: false });
       }
       try {
-        return await this.#exporter.send(spans);
+        return await this.#exporter.send(spans, encoded);
       } catch (error) {
         // The SDK gives a status only to an answer that must not be retried.
         if (statusOf(error) || waitMs() <= 0 || pauses === MAX_PAUSES) throw error;
@@ -179,25 +214,4 @@ function batchSetting(name: string): number | undefined {
 export function statusOf(error: unknown): number | undefined {
   const code = (error as { code?: unknown } | undefined)?.code;
   return typeof code === 'number' && code >= 300 ? code : undefined;
-}
-
-/** The first spans that fit in `limit` bytes, and at least one. Sizes are estimates, which spares encoding twice. */
-function takeUpTo(spans: ReadableSpan[], limit: number): { spans: ReadableSpan[]; bytes: number } {
-  let bytes = 0;
-  for (const [index, span] of spans.entries()) {
-    let size = 100 + sizeOf(span.attributes) + (span.status.message?.length ?? 0);
-    for (const event of span.events) size += 30 + sizeOf(event.attributes);
-    if (index > 0 && bytes + size > limit) return { spans: spans.slice(0, index), bytes };
-    bytes += size;
-  }
-  return { spans, bytes };
-}
-
-function sizeOf(attributes: Attributes = {}): number {
-  let size = 0;
-  for (const name in attributes) {
-    const value = attributes[name];
-    size += 10 + name.length + (typeof value === 'number' ? 8 : Buffer.byteLength(String(value)));
-  }
-  return size;
 }
