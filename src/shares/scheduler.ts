@@ -9,7 +9,7 @@ const HEAVY_LOAD = 0.15;
 const SLICE_MS = 1;
 const SLICE_ALONE_MS = 10;
 /** A step this long is bulk work. Slices cannot bound that, so it is followed by a multiple of its time in pause. */
-const LONG_STEP_MS = 8;
+export const LONG_STEP_MS = 8;
 const PAUSE_PER_STEP = 3;
 const MAX_PAUSE_MS = 2000;
 /** A pause is slept in parts, because a waiter that it does not hold may come meanwhile. */

@@ -10,7 +10,7 @@ import { Connections } from './connections.js';
 import { connectionLimits } from './descriptors.js';
 import { Pressure } from './pressure.js';
 import { RequestCost } from './request-cost.js';
-import { describeLoad, isMainCaller, Scheduler } from './scheduler.js';
+import { describeLoad, isMainCaller, LONG_STEP_MS, Scheduler } from './scheduler.js';
 import { overloaded, Shortages } from './shortages.js';
 import { type LeaseOptions, type Usage, UsageTable, type User } from './usage.js';
 
@@ -156,7 +156,9 @@ export class Share {
     try {
       return step();
     } finally {
-      this.spend(performance.now() - began);
+      const ms = performance.now() - began;
+      // A long step over few bytes was held up by a garbage collection or by the machine, which is not the user's doing.
+      this.spend(this.usage.bytes < BULK_BYTES ? Math.min(ms, LONG_STEP_MS) : ms);
     }
   }
 
