@@ -3,11 +3,12 @@ import { onFakeClock, TICK } from './clock.js';
 import { alice, bob, intercepted, ledgerOn, status, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
 
+const PERIOD = 400;
 const stillWorking = () => vi.fn(async (_, { id }) => task(id, 'working'));
 const many = (count, send) => Promise.all(Array.from({ length: count }, (_, nth) => send(nth)));
 
 describe('follow-ups', () => {
-  it('are paced, and each costs one read and two commits however many are due', async () => {
+  it('are paced, and each costs one read and one commit however many are due', async () => {
     const cost = { records: 0, commit: 0, range: 0 };
     const counting = intercepted(embeddedStore(), (method, send, [, names]) => {
       if (method === 'read') cost.records += names.length;
@@ -20,14 +21,44 @@ describe('follow-ups', () => {
     await many(300, (nth) => gw.send(task(`t${nth}`, 'working')));
     Object.assign(cost, { records: 0, commit: 0, range: 0 });
     await pass(30_000);
-    await pass(TICK, 10);
-    expect(poll).toHaveBeenCalledTimes(30 + 150);
+    await pass(PERIOD, 2);
+    expect(poll).toHaveBeenCalledTimes(3 * 60);
     await pass(TICK, 10);
     expect(new Set(poll.mock.calls.map(([, { id }]) => id)).size).toBe(300);
     // One more read of each record is the sweep's, a hundred at a time.
     expect(cost.records).toBeLessThanOrEqual(2 * 300);
-    expect(cost.commit).toBeLessThanOrEqual(2 * 300);
+    expect(cost.commit).toBe(300);
     expect(cost.range).toBeLessThan(20);
+  });
+
+  it('ask once about a task whose agent is slow, and meanwhile about others that fall due', async () => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = vi.fn(async (_, { id }) => (id === 'slow' ? new Promise(() => {}) : task(id, 'completed')));
+    const gw = gateway({ poll });
+    await gw.send(task('slow', 'working'));
+    await pass(10_000);
+    await gw.send(task('later', 'working'));
+    await pass(1_000, 35);
+    expect(poll.mock.calls.map(([, { id }]) => id)).toEqual(['slow', 'later']);
+    expect(await gw.get('later')).toMatchObject({ state: 'completed' });
+  });
+
+  it.each([
+    ['an answer', async (_, { id }) => task(id, 'working'), 1],
+    ['a failure', async () => Promise.reject(new Error('refused')), 2],
+  ])('do not flood the agent while the store cannot take %s', async (_, answer, most) => {
+    let isFull = false;
+    const refusing = (method, send) => (isFull && method === 'commit' ? Promise.reject(new Error('full')) : send());
+    const { gateway, pass } = onFakeClock(intercepted(embeddedStore(), refusing));
+    const poll = vi.fn(answer);
+    await gateway({ poll }).send(task('t', 'working'));
+    isFull = true;
+    await pass(30_000);
+    await pass(TICK, 80);
+    expect(poll).toHaveBeenCalledTimes(most);
+    isFull = false;
+    await pass(30_000, 3);
+    expect(poll.mock.calls.length).toBeGreaterThan(most);
   });
 
   it("do not make another caller or another agent wait for one caller's backlog", async () => {
@@ -40,9 +71,9 @@ describe('follow-ups', () => {
     await gw.send(task('bobs', 'working'), { caller: bob });
     await gw.send(task('elsewhere', 'working'), { caller: alice, agent: 'b' });
     await pass(30_000);
-    await pass(TICK);
+    await pass(TICK, 4);
     expect(poll.mock.calls.map(([, { id }]) => id)).toEqual(expect.arrayContaining(['bobs', 'elsewhere']));
-    expect(poll).toHaveBeenCalledTimes(45);
+    expect(poll).toHaveBeenCalledTimes(2 * 60);
     expect(shortages.report.mock.calls[0].slice(0, 3)).toMatchObject([
       { agent: 'a', name: 'alice' },
       'follow_ups',
@@ -57,14 +88,14 @@ onEachStore(
       const { gateway, pass } = onFakeClock(await open());
       const polls = [stillWorking(), stillWorking()];
       const gateways = polls.map((poll) => gateway({ poll }));
-      await many(120, (nth) => gateways[nth % 2].send(task(`t${nth}`, 'working')));
+      await many(240, (nth) => gateways[nth % 2].send(task(`t${nth}`, 'working')));
       await pass(30_000);
-      await pass(TICK, 2);
+      await pass(PERIOD);
       const counts = () => polls.map((poll) => poll.mock.calls.length);
-      expect(counts().toSorted()).toEqual([0, 60]);
-      await gateways[counts().indexOf(60)].ledger.close();
+      expect(counts().toSorted()).toEqual([0, 120]);
+      await gateways[counts().indexOf(120)].ledger.close();
       await pass(TICK, 20);
-      expect(counts()).toEqual([60, 60]);
+      expect(counts()).toEqual([120, 120]);
     });
 
     it("does not start a stream's task again when the store has lost its record", async () => {

@@ -16,10 +16,13 @@ import { FollowUpQueue } from './follow-up-queue.js';
 
 /** Requests past `shared` are kept for agents that have none in flight. */
 const MAX_IN_FLIGHT = { all: 64, shared: 48, agent: 8 };
-/** How long the other gateways leave a task to the one that is following it up. */
-const LEASE_MS = 60_000;
-/** However many tasks are due, so that they take only a small part of a core. */
-const PACE = { perSecond: 150, burst: 30 };
+/** However many tasks are due, so that they take only a small part of a core. Those of one period share a commit. */
+const PACE = { count: 60, periodMs: 400 };
+const PER_SECOND = (PACE.count * 1000) / PACE.periodMs;
+/** Results that wait for a slow store. */
+const MAX_UNDER_WAY = 1_000;
+/** A task whose result cannot be stored is still due, and would be asked about again at once. */
+const STORE_PAUSE_MS = 5_000;
 
 type Result = AgentEvent | 'gone' | 'cannot_ask' | 'failed';
 
@@ -33,16 +36,24 @@ export interface BackgroundDeps {
   readonly maxOwnerRecords: number;
 }
 
-/** Sends GetTask for open tasks that have gone silent. */
+/**
+ * Sends GetTask for open tasks that have gone silent. A task stays due in the store until its result is written, and the
+ * sweeper's lock keeps other gateways away meanwhile.
+ */
 export class FollowUps {
   readonly queue = new FollowUpQueue();
   readonly #deps: BackgroundDeps;
   readonly #onDrained: (agent: string) => void;
+  /** By agent: the records that have left the queue, until their results are stored. */
+  readonly #underWay = new Map<string, Set<string>>();
+  #totalUnderWay = 0;
   readonly #inFlight = new Map<string, number>();
   #total = 0;
-  /** How many may start now, as of `#pacedAt`. */
-  #allowance = PACE.burst;
-  #pacedAt = 0;
+  /** Each lets one result be written. */
+  readonly #writers: (() => void)[] = [];
+  /** How many may still start in this period. */
+  #allowance = 0;
+  #periodEndsAt = 0;
   #stopped = false;
 
   constructor(deps: BackgroundDeps, onDrained: (agent: string) => void) {
@@ -51,64 +62,88 @@ export class FollowUps {
   }
 
   tick(now: number): void {
-    const earned = (Math.max(now - this.#pacedAt, 0) * PACE.perSecond) / 1000;
-    this.#allowance = Math.min(this.#allowance + earned, PACE.burst);
-    this.#pacedAt = now;
+    if (now >= this.#periodEndsAt) [this.#allowance, this.#periodEndsAt] = [PACE.count, now + PACE.periodMs];
+    this.#writeResults();
     this.#startWaiting();
   }
 
+  /** Whether any of the agent's follow-ups wait or are under way. */
+  has(agent: string): boolean {
+    return this.queue.has(agent) || this.#underWay.has(agent);
+  }
+
   /** Follows up a task that is due, now or when its turn comes. */
-  add(agent: AgentSettings, transaction: TaskTransaction): void {
-    const { task, names } = transaction;
-    if (this.#allowance >= 1 && this.#hasRoom(agent.name)) this.#start(agent, transaction);
-    else this.queue.add(agent.name, task?.owner || task?.client || '', task?.ownerName, names[0] ?? '');
+  add(agent: AgentSettings, { task, names: [name = ''] }: TaskTransaction): void {
+    if (this.#underWay.get(agent.name)?.has(name)) return;
+    this.queue.add(agent.name, task?.owner || task?.client || '', task?.ownerName, name);
+    if (this.#hasRoom(agent.name)) this.#startWaiting();
   }
 
   /** Names the caller whose tasks are most of the agent's backlog, if that takes over a few seconds. */
   reportWaiting(agent: string): void {
     const { callerName, waiting } = this.queue.heaviest(agent);
-    if (waiting < 3 * PACE.perSecond) return;
+    if (waiting < 3 * PER_SECOND) return;
     const user = { agent, key: '', name: callerName ?? 'anonymous callers', account: callerName?.split(':')[0] };
-    const detail = `${waiting} of the caller's silent tasks wait for a follow-up, and a gateway sends ${PACE.perSecond} a second; raise tasks.followUp`;
+    const detail = `${waiting} of the caller's silent tasks wait for a follow-up, and a gateway sends ${PER_SECOND} a second; raise tasks.followUp`;
     this.#deps.shortages?.report(user, 'follow_ups', 'slowed', detail);
   }
 
-  /** Replies that come later are dropped. Their tasks are followed up again when the lease ends. */
+  /** Replies that come later are dropped. Their tasks are still due, so the next sweep follows them up. */
   stop(): void {
     this.#stopped = true;
+    this.#writeResults();
   }
 
   #startWaiting(): void {
-    while (this.#allowance >= 1 && !this.#stopped) {
+    while (this.#allowance >= 1 && this.#totalUnderWay < MAX_UNDER_WAY && !this.#stopped) {
       const next = this.queue.take((agent) => this.#hasRoom(agent));
       if (!next) return;
       const agent = this.#deps.agents().get(next.agent);
-      if (agent) this.#start(agent, next.name);
-      if (!this.queue.has(next.agent)) this.#onDrained(next.agent);
+      if (agent) void this.#run(agent, next.name);
     }
   }
 
-  /** A task that has waited is known by its name, and read again. */
-  #start(agent: AgentSettings, task: TaskTransaction | string): void {
+  async #run(agent: AgentSettings, name: string): Promise<void> {
     const { repository, log } = this.#deps;
-    const read = async (name: string) =>
-      new TaskTransaction().load([name], await repository.store.read(agent.name, [name]));
+    const names = this.#underWay.get(agent.name) ?? new Set();
+    this.#underWay.set(agent.name, names.add(name));
+    this.#totalUnderWay++;
     this.#allowance--;
-    this.#addLoad(agent.name, 1);
-    (typeof task === 'string' ? read(task).then((it) => this.#followUp(agent, it)) : this.#followUp(agent, task))
-      .catch((error) => {
-        repository.metrics.storeError('write');
-        log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
-      })
-      .finally(() => {
-        this.#addLoad(agent.name, -1);
-        this.#startWaiting();
-      });
+    try {
+      const write = await this.#inTurn(agent.name, () => this.#ask(agent, name));
+      await write?.();
+    } catch (error) {
+      [this.#allowance, this.#periodEndsAt] = [0, Date.now() + STORE_PAUSE_MS];
+      repository.metrics.storeError('write');
+      log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
+    }
+    this.#totalUnderWay--;
+    if (names.delete(name) && names.size === 0) this.#underWay.delete(agent.name);
+    if (!this.has(agent.name)) this.#onDrained(agent.name);
   }
 
+  /** Counts `ask` as in flight. Its result then waits until none is, or for the next tick, to share a commit. */
+  async #inTurn<T>(agent: string, ask: () => Promise<T>): Promise<T> {
+    this.#addLoad(agent, 1);
+    try {
+      return await ask();
+    } finally {
+      this.#addLoad(agent, -1);
+      this.#startWaiting();
+      if (this.#total === 0) this.#writeResults();
+      else if (!this.#stopped) await new Promise<void>((resolve) => this.#writers.push(resolve));
+    }
+  }
+
+  #writeResults(): void {
+    for (const write of this.#writers.splice(0)) write();
+  }
+
+  /** None is started while the agent's earlier results wait for the store. */
   #hasRoom(agent: string): boolean {
     const load = this.#load(agent);
-    return load < MAX_IN_FLIGHT.agent && this.#total < (load === 0 ? MAX_IN_FLIGHT.all : MAX_IN_FLIGHT.shared);
+    const most = load === 0 ? MAX_IN_FLIGHT.all : MAX_IN_FLIGHT.shared;
+    return load < MAX_IN_FLIGHT.agent && this.#total < most && !this.#deps.recorder.isBehind(agent);
   }
 
   #load(agent: string): number {
@@ -121,38 +156,32 @@ export class FollowUps {
     if (this.#load(agent) === 0) this.#inFlight.delete(agent);
   }
 
-  async #lease(agent: AgentSettings, transaction: TaskTransaction): Promise<boolean> {
-    const now = Date.now();
-    let won = false;
-    const decide = ({ task }: Records): Decision => {
-      won = task !== undefined && isOpen(task.lifecycle) && task.dueAt <= now;
-      if (!task || !won) return { task };
-      const followUps = (task.lifecycle?.liveness?.followUps ?? 0) + 1;
-      return { task: { ...withLiveness(task, { followUps, followedUpAt: now }, agent.tasks), dueAt: now + LEASE_MS } };
-    };
-    await this.#deps.repository.update(agent, { transaction, decide });
-    return won;
-  }
-
-  async #followUp(agent: AgentSettings, transaction: TaskTransaction): Promise<void> {
-    if (!(await this.#lease(agent, transaction)) || !transaction.task?.dialect) return;
-    const { id, dialect, scope } = transaction.task;
+  /** Asks the agent, if the task is still due, and returns what stores the result. */
+  async #ask(agent: AgentSettings, name: string): Promise<(() => Promise<unknown>) | undefined> {
     const { repository, recorder, poll, log } = this.#deps;
+    // Read again, since a caller may have come back while it waited.
+    const transaction = new TaskTransaction().load([name], await repository.store.read(agent.name, [name]));
+    const { task } = transaction;
     const requestedAt = Date.now();
-    const result = await poll(agent.name, addressOf(transaction.task, dialect)).then(
-      (reply) => resultOf(reply, id, scope),
-      (error): Result => {
-        log.debug({ agent: agent.name, taskId: id, error: messageOf(error) }, 'a follow-up failed');
-        return 'failed';
-      },
-    );
-    if (this.#stopped) return;
+    if (!task || !isOpen(task.lifecycle) || task.dueAt > requestedAt) return undefined;
+    const { id, dialect, scope } = task;
+    const result = !dialect
+      ? 'cannot_ask'
+      : await poll(agent.name, addressOf(task, dialect)).then(
+          (reply) => resultOf(reply, id, scope),
+          (error): Result => {
+            log.debug({ agent: agent.name, taskId: id, error: messageOf(error) }, 'a follow-up failed');
+            return 'failed';
+          },
+        );
+    if (this.#stopped) return undefined;
     repository.metrics.taskFollowedUp(agent.name, typeof result === 'string' ? result : 'answered');
-    const end = (records: Records) => endLease(records, result, requestedAt, agent.tasks);
-    if (typeof result === 'string') return void (await repository.update(agent, { transaction, decide: end }));
+    const end = (records: Records) => afterFollowUp(records, result, requestedAt, agent.tasks);
+    if (typeof result === 'string') return () => repository.update(agent, { transaction, decide: end });
     const event = { ...result, kind: 'task', taskId: id, contextId: undefined } as const;
     const observation = observationOf(event, { via: 'follow_up', requestedAt });
-    await recorder.record(agent, transaction, observation, undefined, (seen) => ({ ...seen, task: end(seen).task }));
+    const amend = (seen: Decision) => ({ ...seen, task: end(seen).task });
+    return () => recorder.record(agent, transaction, observation, undefined, amend);
   }
 }
 
@@ -164,15 +193,16 @@ function resultOf(reply: Exclude<Result, 'failed'>, id: string, scope: TaskScope
   return reply.state !== undefined && (reply.taskId ?? id) === id ? reply : 'failed';
 }
 
-function endLease(records: Records, result: Result, requestedAt: number, timing: Timing): Decision {
+function afterFollowUp(records: Records, result: Result, requestedAt: number, timing: Timing): Decision {
   let { task } = records;
   // An answer shows that the headers which the gateway repeats are enough.
   if (task && typeof result !== 'string') task = { ...task, scope: { headers: task.scope?.headers ?? {} } };
-  if (!task || !isOpen(task.lifecycle) || task.lifecycle.liveness.seenAt > requestedAt) return { task };
-  if (result === 'gone') return applyNotFound({ task }, timing);
-  const followedUpAt = Date.now();
-  const { seenAt, condition } = task.lifecycle.liveness;
+  if (!task || !isOpen(task.lifecycle) || task.lifecycle.liveness.seenAt >= requestedAt) return { task };
   // A reply that was stale leaves `seenAt` alone, and so counts as none.
+  const { seenAt, followUps = 0 } = task.lifecycle.liveness;
+  const followedUpAt = Date.now();
+  task = withLiveness(task, { followUps: followUps + 1, followedUpAt }, timing);
+  if (result === 'gone') return applyNotFound({ task }, timing);
   const isUnobserved = result === 'cannot_ask' || followedUpAt - seenAt >= timing.stuckAfter;
-  return { task: withLiveness(task, { followedUpAt, condition: isUnobserved ? 'unobserved' : condition }, timing) };
+  return { task: isUnobserved ? withLiveness(task, { condition: 'unobserved' }, timing) : task };
 }

@@ -155,7 +155,7 @@ export class Sweeper {
         throw error;
       }
     }
-    if (!this.#followUps.queue.has(agent.name)) return this.#unlock(agent.name).then(() => (needsRepair ? now : next));
+    if (!this.#followUps.has(agent.name)) return this.#unlock(agent.name).then(() => (needsRepair ? now : next));
     this.#followUps.reportWaiting(agent.name);
     return Math.min(dueAt(1), now + RETRY_MS);
   }

@@ -162,7 +162,7 @@ function confirm(
   const isNews = condition !== liveness.condition || restamped || followsUp || answeredAt !== liveness.answeredAt;
   if (!isNews && Math.max(at - liveness.seenAt, progressAt - liveness.progressAt) < minWriteInterval(timing))
     return undefined;
-  const followUps = followsUp ? liveness.followUps : undefined;
+  const followUps = followsUp ? (liveness.followUps ?? 0) + 1 : undefined;
   return {
     lifecycle: {
       ...lifecycle,
