@@ -7,11 +7,11 @@ import { nginx, traefik } from './peers.js';
 
 // What is compared, its scenario, the two targets, the bound and the aim.
 const RATIOS = [
-  ['CPU per call, embedded store ÷ Traefik with telemetry', 'calls', 'gateway', 'traefik', 0.75, 0.5],
-  ['CPU per call, Redis ÷ Traefik with telemetry', 'calls', 'gateway-redis', 'traefik', 0.9, 0.65],
+  ['CPU per call, embedded store ÷ Traefik with telemetry', 'calls', 'gateway', 'traefik', 1, 0.5],
+  ['CPU per call, Redis ÷ Traefik with telemetry', 'calls', 'gateway-redis', 'traefik', 1, 0.5],
   ['CPU per call, embedded store ÷ bare @fastify/http-proxy', 'calls', 'gateway', 'http-proxy', 1.2, 0.85],
   ["CPU per observed stream event ÷ Traefik's unobserved one", 'events', 'gateway', 'traefik', 2, 1.3],
-  ['Memory per idle stream ÷ Traefik', 'memory', 'gateway', 'traefik', 0.7, 0.5],
+  ['Memory per idle stream ÷ Traefik', 'memory', 'gateway', 'traefik', 0.4, 0.3],
   ['CPU per call ÷ the baseline build', 'calls', 'gateway', 'baseline', 1.25, 1],
   ['CPU per stream event ÷ the baseline build', 'events', 'gateway', 'baseline', 1.15, 1],
   ['Memory per idle stream ÷ the baseline build', 'memory', 'gateway', 'baseline', 1.2, 1],

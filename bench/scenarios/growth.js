@@ -7,7 +7,7 @@ import { measureCalls } from './calls.js';
 const NOISE = 1.1;
 const CARD_REFRESH_SECONDS = 60;
 
-async function compare({ options, start, soleGateway, agent }, title, note, shapes, bound = NOISE) {
+async function compare({ options, start, soleGateway, agent }, title, note, shapes, bound) {
   const targets = [];
   const open = [];
   for (const shape of shapes) {
@@ -21,11 +21,16 @@ async function compare({ options, start, soleGateway, agent }, title, note, shap
   }
   const results = await measureCalls(targets, options);
   const cpuOf = (target) => results.get(target).map(({ cpu }) => cpu);
-  const judged = (growth) => `${spread(growth, 2)}: ${verdict(median(growth) <= bound)}`;
+  const judged = (growth) => spread(growth, 2) + (bound ? `: ${verdict(median(growth) <= bound)}` : '');
   printTable(
     title,
     note,
-    ['Gateway', 'CPU per call, µs', `÷ the first, at most ${bound}`, 'Resident without mapped files, MiB'],
+    [
+      'Gateway',
+      'CPU per call, µs',
+      bound ? `÷ the first, at most ${bound}` : '÷ the first',
+      'Resident without mapped files, MiB',
+    ],
     targets.map((target, nth) => [
       target.label,
       column(results.get(target), 'cpu'),
@@ -93,13 +98,19 @@ export const rules = (rig) =>
   );
 
 export const streams = (rig) =>
-  compare(rig, 'Growth with open streams', 'The streams are idle, and open to the agent that is called.', [
-    { label: 'No streams' },
-    { label: `${number(rig.options.streams)} streams`, streams: rig.options.streams },
-  ]);
+  compare(
+    rig,
+    'Growth with open streams',
+    'The streams are idle, and open to the agent that is called.',
+    [{ label: 'No streams' }, { label: `${number(rig.options.streams)} streams`, streams: rig.options.streams }],
+    NOISE,
+  );
 
 export const stored = (rig) =>
-  compare(rig, 'Growth with stored tasks', 'The store is filled by real calls.', [
-    { label: 'A new store' },
-    { label: `${number(rig.options.tasks)} stored tasks`, fill: rig.options.tasks },
-  ]);
+  compare(
+    rig,
+    'Growth with stored tasks',
+    'The store is filled by real calls.',
+    [{ label: 'A new store' }, { label: `${number(rig.options.tasks)} stored tasks`, fill: rig.options.tasks }],
+    NOISE,
+  );
