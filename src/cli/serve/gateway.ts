@@ -52,7 +52,8 @@ export async function startGateway(settings: Settings, log: Log): Promise<Gatewa
     const first = await registry.compile(settings);
     const discover = await services.discovery.prepare(settings);
     services.included.follow(settings);
-    const applied = runLogged(log, 'starting the agents', () => registry.apply(first));
+    // A closure would keep the first snapshot in memory for as long as the gateway runs.
+    const applied = runLogged(log, 'starting the agents', registry.apply.bind(registry, first));
     discover();
     services.discovery.holdReadiness();
     const hasStarted = watchStart(registry);
