@@ -5,7 +5,7 @@ import { causeOf } from '../model/refusal.js';
 import { agentNamed, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Sender, SendResult } from './sender.js';
 import type { Notification } from './store.js';
-import { afterDenial, type HeldText, held, settled, type Webhook } from './webhook.js';
+import { afterDenial, type HeldText, postponed, settled, type Webhook } from './webhook.js';
 
 const FIRST_DELAY_MS = 1_000;
 const MAX_DELAY_MS = 300_000;
@@ -38,7 +38,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   const leased = await webhooks.update(id, (webhook) => {
     const now = Date.now();
     if (webhook.first !== first || webhook.holdUntil > now || job.signal.aborted) return undefined;
-    return { ...held(webhook, now + timeout + LEASE_MARGIN_MS), attempts: webhook.attempts + 1 };
+    return { ...postponed(webhook, now + timeout + LEASE_MARGIN_MS), attempts: webhook.attempts + 1 };
   });
   const head = leased?.queue.head;
   if (!head) return;
@@ -55,7 +55,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
   const now = Date.now();
   const problem = sent.failure?.problem;
   if (problem && job.signal.aborted) {
-    await webhooks.update(id, (webhook) => (webhook.holdUntil === holdUntil ? held(webhook, now) : undefined));
+    await webhooks.update(id, (webhook) => (webhook.holdUntil === holdUntil ? postponed(webhook, now) : undefined));
     return;
   }
   const rejections = (leased.rejections ?? 0) + (rejectsBody(sent) ? 1 : 0);
@@ -73,7 +73,7 @@ export async function deliverNext(runtime: PushRuntime, sender: Sender, job: Del
     if (!problem) return settle(webhook, 'delivered');
     if (webhook.holdUntil !== holdUntil) return undefined;
     const failed = { ...webhook, problem, rejections };
-    return next === undefined ? settle(failed, 'gave_up') : held(failed, next);
+    return next === undefined ? settle(failed, 'gave_up') : postponed(failed, next);
   });
   if (!recorded) return;
 

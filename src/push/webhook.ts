@@ -185,7 +185,7 @@ export function enqueued(webhook: Webhook, entry: QueueEntry): Webhook {
   };
 }
 
-export function held(webhook: Webhook, until: number): Webhook {
+export function postponed(webhook: Webhook, until: number): Webhook {
   return { ...webhook, holdUntil: until, wakeAt: until };
 }
 

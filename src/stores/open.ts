@@ -68,11 +68,11 @@ function openEmbedded(settings: StoreSettings, log: Logger): Stores {
 /** Resolves even when Redis is down: public agents are served meanwhile. */
 async function openRedis(settings: StoreSettings, metrics: MetricsSink, log: Logger): Promise<Stores> {
   // The only module here that loads ioredis.
-  const { connectRedis } = await import('./redis/connection.js');
-  const connection = connectRedis(settings, log);
+  const { RedisConnection } = await import('./redis/connection.js');
+  const connection = new RedisConnection(settings, log);
   // Notifications are large, and must not hold up ownership checks. The first connection reports outages for both.
   const debug: Logger['debug'] = (fields, message) => log.debug({ ...fields, connection: 'push' }, message);
-  const pushConnection = connectRedis(settings, { debug, info: debug, warn: debug, error: debug });
+  const pushConnection = new RedisConnection(settings, { debug, info: debug, warn: debug, error: debug });
   const limits = new RedisLimitStore(connection, metrics);
   const links = new RedisLinkStore(connection, metrics);
   const loggedAt = new Map<DataLoss, number>();

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { decodeNotification, decodeWebhook } from '../../src/push/format.js';
-import { backlogOf, canceled, EMPTY_QUEUE, enqueued, held, settled } from '../../src/push/webhook.js';
+import { backlogOf, canceled, EMPTY_QUEUE, enqueued, postponed, settled } from '../../src/push/webhook.js';
 import { EmbeddedPushStore } from '../../src/stores/embedded/push-store.js';
 import { RedisPushStore } from '../../src/stores/redis/push/store.js';
 import { connectTo, hasRedis, startCluster, startRedis } from '../support/redis.js';
@@ -125,7 +125,7 @@ function contract(open) {
     expect(await store.due(NOW - 6, 10)).toEqual([]);
     expect(await store.due(NOW, 10)).toEqual(['early', 'late']);
     expect(await store.due(NOW, 1)).toEqual(['early']);
-    await write(store, early, held(early, NOW + 5));
+    await write(store, early, postponed(early, NOW + 5));
     expect(await store.due(NOW, 10)).toEqual(['late']);
     expect(await store.due(EXPIRY, 10)).toEqual(['late', 'early', 'idle']);
   });

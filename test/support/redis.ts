@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { Redis, type RedisOptions } from 'ioredis';
 import { vi } from 'vitest';
 import { configSchema } from '../../src/config/schema.js';
-import { connectRedis } from '../../src/stores/redis/connection.js';
+import { RedisConnection } from '../../src/stores/redis/connection.js';
 import type { testCa } from './certificates.js';
 import { cleanUp, cleanUpAfterFile } from './cleanup.js';
 import { freePort } from './http.js';
@@ -200,7 +200,7 @@ function until(server: RedisServer, [name, ...args]: string[], pattern: RegExp) 
 /** The gateway's connection for a `store` section, closed with the test. Its prefix is fresh unless one is given. */
 export async function connectTo(store: object, log = silent) {
   const settings = configSchema.shape.store.parse({ prefix: `${randomUUID()}:`, timeout: '10s', ...store });
-  const connection = connectRedis(settings, log);
+  const connection = new RedisConnection(settings, log);
   cleanUp(() => connection.close());
   await connection.ready;
   return connection;

@@ -15,7 +15,7 @@ import {
 } from '../../stores/embedded/folder.js';
 import { unexpiredText } from '../../stores/embedded/key-value-store.js';
 import { folderOf } from '../../stores/open.js';
-import { connectRedis } from '../../stores/redis/connection.js';
+import { RedisConnection } from '../../stores/redis/connection.js';
 import { redisKeyValueStore } from '../../stores/redis/key-value-store.js';
 import { messageOf, SILENT } from '../../util/logger.js';
 import { adviceFrom, type Checked, error, type Finding, sentence, warning } from './finding.js';
@@ -74,7 +74,7 @@ async function checkRedis(settings: StoreSettings, urls: readonly string[]): Pro
     exists: true,
     findings,
   });
-  const connection = connectRedis(settings, SILENT);
+  const connection = new RedisConnection(settings, SILENT);
   await connection.ready;
   try {
     if (connection.problem) throw new Error(connection.problem);

@@ -14,11 +14,6 @@ export type RedisScript<Reply> = (
   args: readonly (string | number | Buffer)[],
 ) => Promise<Reply>;
 
-/** Returns at once, whether or not Redis is up, and keeps reconnecting until closed. */
-export function connectRedis(store: StoreSettings, log: Logger): RedisConnection {
-  return new RedisConnection(store, log);
-}
-
 /**
  * Commands reject at once while Redis is down, and within `store.timeout` when it hangs. None is sent twice, but one
  * that was rejected may have run, or may run when Redis thaws.
@@ -39,6 +34,7 @@ export class RedisConnection {
   #closed = false;
   #refusalLoggedAt = Number.NEGATIVE_INFINITY;
 
+  /** Returns at once, whether or not Redis is up, and keeps reconnecting until closed. */
   constructor(store: StoreSettings, log: Logger) {
     const client = createClient(store, (error) => this.#noteRefusal(error));
     this.client = client;
