@@ -1,14 +1,20 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { valuesFor } from '../../a2a/card/spelling.js';
 import type { CardSummary } from '../../a2a/card/summary.js';
 import type { Access } from '../../auth/authenticator.js';
 import { GET_CARD } from '../../model/access-rule.js';
 import { Refusal } from '../../model/refusal.js';
 import { admitsAnonymous } from '../../model/security.js';
-import type { ServedAgent } from '../../registry/snapshot.js';
+import type { ServedAgent, Snapshot } from '../../registry/snapshot.js';
 import { nextTurn } from '../../util/turns.js';
 import type { McpContext, McpDeps } from './context.js';
 
 const AGENTS_PER_TURN = 100;
+/** Callers whose verdicts are kept. Each has at most one for every agent. */
+const MAX_REMEMBERED = 64;
+
+const UNDECIDED = "The store or the token's issuer is unavailable.";
 
 /** An agent that one caller may send messages to. */
 export interface UsableAgent {
@@ -26,22 +32,47 @@ export async function usableAgents(
   wanted = (_agent: ServedAgent) => true,
 ): Promise<UsableAgent[]> {
   const { deps, share, downstream } = context;
-  const all = [...deps.current().agents.values()];
+  const snapshot = deps.current();
+  const verdicts = verdictsFor(context, snapshot);
   const usable: UsableAgent[] = [];
-  for (let at = 0; at < all.length && usable.length < most; at += AGENTS_PER_TURN) {
-    if (at > 0) await nextTurn();
-    await share.turn(downstream.signal);
-    const began = performance.now();
-    const judged = await Promise.all(
-      all
-        .slice(at, at + AGENTS_PER_TURN)
-        .filter(wanted)
-        .map((agent) => judge(context, agent)),
-    );
-    share.spend(performance.now() - began);
-    usable.push(...judged.filter((verdict) => typeof verdict !== 'string'));
+  let judged = 0;
+  for (const agent of snapshot.agents.values()) {
+    if (usable.length >= most) break;
+    if (!wanted(agent)) continue;
+    const card = agent.cards.current;
+    let known = verdicts.get(agent);
+    if (!known || known.card !== card) {
+      if (judged++ % AGENTS_PER_TURN === 0) {
+        await nextTurn();
+        await share.turn(downstream.signal);
+      }
+      const began = performance.now();
+      known = { card, verdict: await judge(context, agent) };
+      share.spend(performance.now() - began);
+      if (known.verdict !== UNDECIDED) verdicts.set(agent, known);
+    }
+    if (typeof known.verdict !== 'string') usable.push(known.verdict);
   }
   return usable.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+type Verdicts = Map<ServedAgent, { readonly card: unknown; readonly verdict: UsableAgent | string }>;
+
+const remembered = new WeakMap<Snapshot, LRUCache<string, Verdicts>>();
+
+/** A verdict depends only on the config, the card, the credentials and the address. Those are verified each time. */
+function verdictsFor({ credentials, info }: McpContext, snapshot: Snapshot): Verdicts {
+  const callers = remembered.get(snapshot) ?? new LRUCache({ max: MAX_REMEMBERED });
+  remembered.set(snapshot, callers);
+  const held = credentials.map((it) => [
+    it.kind === 'token' ? [it.token, it.claims] : it.kind === 'key' ? it.digest : it.certificate,
+    it.caller,
+    [...(it.scopes ?? [])],
+  ]);
+  const key = hash('sha256', JSON.stringify([held, info.address]));
+  const verdicts = callers.get(key) ?? new Map();
+  callers.set(key, verdicts);
+  return verdicts;
 }
 
 /** Undefined alike for an agent that is unknown, unlisted or forbidden. Only the log says which. */
@@ -99,7 +130,9 @@ async function judge({ head, info, credentials, deps }: McpContext, agent: Serve
     const showsCard = !settings.card.requireCredential || may({ operation: GET_CARD, address });
     return { name, card: showsCard ? card.summary : undefined, tenant, streams };
   } catch (error) {
-    if (error instanceof Refusal) return error.detail ?? error.message;
-    throw error;
+    if (!(error instanceof Refusal)) throw error;
+    return error.reason === 'STORE_UNAVAILABLE' || error.reason === 'ISSUER_UNAVAILABLE'
+      ? UNDECIDED
+      : (error.detail ?? error.message);
   }
 }

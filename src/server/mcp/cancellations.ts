@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { McpContext } from './context.js';
-import { storeDown } from './handles.js';
+import { inFleet, storeDown } from './store.js';
 
 const CHECK_MS = 1000;
 const KEEP_MS = 30_000;
@@ -34,7 +34,7 @@ export class Cancellations {
     if (running) running.abort();
     else if (inFleet(context)) {
       const { keyValues } = context.deps.services;
-      await keyValues.write(name, 'canceled', KEEP_MS).catch((error) => Promise.reject(storeDown(error)));
+      await keyValues.write(name, 'canceled', KEEP_MS).catch(storeDown);
     }
   }
 }
@@ -43,8 +43,4 @@ export class Cancellations {
 function nameOf({ head, caller }: McpContext, requestId: unknown): string | undefined {
   const session = head.headers['mcp-session-id'];
   return session && `mcp-cancel:${hash('sha256', JSON.stringify([caller?.id, session, requestId]), 'base64url')}`;
-}
-
-export function inFleet({ deps }: McpContext): boolean {
-  return deps.current().settings.store.redis !== undefined;
 }

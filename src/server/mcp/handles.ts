@@ -1,9 +1,9 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Caller } from '../../model/caller.js';
+import { clientKey } from '../../model/client-key.js';
 import type { KeyValueStore } from '../../model/key-value-store.js';
-import { Refusal } from '../../model/refusal.js';
-import { messageOf } from '../../util/logger.js';
+import type { McpContext } from './context.js';
+import { storeDown } from './store.js';
 
 const DAY_MS = 86_400_000;
 /** A handle opens for at least this long. */
@@ -37,7 +37,7 @@ export class Handles {
   }
 
   /** Await it before starting a task, so that an outage of the store cannot leave one with no handle. */
-  async sealerFor(caller: Caller | undefined): Promise<Seal> {
+  async sealerFor(context: McpContext): Promise<Seal> {
     if (Date.now() - this.#own.madeAt > DAY_MS) this.#own = newKey();
     const own = this.#own;
     const id = own.id.toString('base64url');
@@ -46,13 +46,13 @@ export class Handles {
         await this.#store.write(nameOf(id), own.key.toString('base64'), HANDLE_LIFE_MS + DAY_MS);
         own.storedAt = Date.now();
       } catch (error) {
-        if (own.storedAt === 0) throw storeDown(error);
+        if (own.storedAt === 0) storeDown(error);
       }
       this.#known.set(id, own.key);
     }
     return ({ agent, taskId, contextId, isOver, createdAt }) => {
       const iv = randomBytes(IV_BYTES);
-      const cipher = createCipheriv('aes-256-gcm', own.key, iv).setAAD(ownerOf(caller));
+      const cipher = createCipheriv('aes-256-gcm', own.key, iv).setAAD(ownerOf(context));
       const text = JSON.stringify([agent, taskId, contextId, Number(isOver), createdAt]);
       const sealed = Buffer.concat([cipher.update(text), cipher.final()]);
       return Buffer.concat([own.id, iv, cipher.getAuthTag(), sealed]).toString('base64url');
@@ -60,13 +60,13 @@ export class Handles {
   }
 
   /** Undefined alike for a handle that is made up, changed, expired or someone else's. */
-  async open(text: string, caller: Caller | undefined): Promise<Handle | undefined> {
+  async open(text: string, context: McpContext): Promise<Handle | undefined> {
     const bytes = Buffer.from(text, 'base64url');
     const [tagAt, sealedAt] = [ID_BYTES + IV_BYTES, ID_BYTES + IV_BYTES + TAG_BYTES];
     const key = bytes.length > sealedAt && (await this.#keyOf(bytes.toString('base64url', 0, ID_BYTES)));
     if (!key) return undefined;
     const decipher = createDecipheriv('aes-256-gcm', key, bytes.subarray(ID_BYTES, tagAt));
-    decipher.setAAD(ownerOf(caller)).setAuthTag(bytes.subarray(tagAt, sealedAt));
+    decipher.setAAD(ownerOf(context)).setAuthTag(bytes.subarray(tagAt, sealedAt));
     try {
       const opened = Buffer.concat([decipher.update(bytes.subarray(sealedAt)), decipher.final()]);
       const [agent, taskId, contextId, isOver, createdAt] = JSON.parse(opened.toString());
@@ -79,7 +79,7 @@ export class Handles {
   async #keyOf(id: string): Promise<Buffer | undefined> {
     const known = this.#known.get(id);
     if (known) return known;
-    const stored = await this.#store.read(nameOf(id)).catch((error) => Promise.reject(storeDown(error)));
+    const stored = await this.#store.read(nameOf(id)).catch(storeDown);
     if (stored) this.#known.set(id, Buffer.from(stored, 'base64'));
     return this.#known.get(id);
   }
@@ -93,12 +93,7 @@ function nameOf(id: string): string {
   return `mcp-key:${id}`;
 }
 
-function ownerOf(caller: Caller | undefined): Buffer {
-  return Buffer.from(caller?.id ?? '');
-}
-
-export function storeDown(error: unknown): Refusal {
-  return new Refusal('STORE_UNAVAILABLE', "The gateway's store is unavailable. Try again shortly.", {
-    detail: messageOf(error),
-  });
+/** An anonymous caller is known by its address. */
+function ownerOf({ caller, info }: McpContext): Buffer {
+  return Buffer.from(clientKey(caller, info.address));
 }

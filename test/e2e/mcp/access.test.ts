@@ -3,6 +3,7 @@ import { ClientCredentialsProvider } from '@modelcontextprotocol/client';
 import { ToolListChangedNotificationSchema } from '@modelcontextprotocol/sdk/types.js';
 import { Agent, fetch as undiciFetch } from 'undici';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { Authenticator } from '../../../src/auth/authenticator.js';
 import { API_KEY_SECURITY, sdkAgent } from '../../support/agents.js';
 import { testCa } from '../../support/certificates.js';
 import { cleanUp } from '../../support/cleanup.js';
@@ -211,6 +212,31 @@ describe('authorization', () => {
     expect(await toolsFor()).toEqual([LONG_NAME]);
     await configured({ issuers: {}, agents: { [LONG_NAME]: { url: wordy.url } } });
     expect((await postMcp(site)).status).toBe(401);
+  });
+
+  test("takes a stranger's handle only from that stranger's address", async () => {
+    await configured({ issuers: {}, trustedProxies: ['127.0.0.1'] });
+    const from = (address, own) => mcpClient(site, { headers: { 'x-forwarded-for': address, ...own } });
+    const owner = await from('192.0.2.1');
+    const { handle } = (await owner.call(LONG_NAME, { message: 'hi' })).structuredContent;
+    for (const other of [await from('192.0.2.2'), await from('192.0.2.1', as('bob').headers)]) {
+      expect((await other.call(LONG_NAME, { handle })).content[0].text).toMatch(/handle is unknown/);
+    }
+    expect((await owner.call(LONG_NAME, { handle })).structuredContent.state).toBe('completed');
+  });
+
+  test('judges a caller once for all its lists, until the config changes', async () => {
+    await configured({});
+    const judged = vi.spyOn(Authenticator.prototype, 'authenticate');
+    cleanUp(() => judged.mockRestore());
+    const mcp = await mcpClient(site, { era: '2025', ...as('bob') });
+    expect(await mcp.toolNames()).toContain('bobs');
+    judged.mockClear();
+    expect(await mcp.toolNames()).toContain('bobs');
+    expect(judged).not.toHaveBeenCalled();
+    expect(await toolsFor(as('alice').headers)).not.toContain('bobs');
+    await configured({ agents: { bobs: { url: echo.url, allow: ['alice'] } } });
+    expect(await mcp.toolNames()).not.toContain('bobs');
   });
 
   test('checks the Origin', async () => {

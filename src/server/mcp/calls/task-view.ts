@@ -1,7 +1,7 @@
+import { isActive } from '../../../a2a/translate/events.js';
 import type { Artifact, Message, Part, State, TaskStatus } from '../../../a2a/translate/model.js';
 import type { SizedReply } from './agent-call.js';
 
-const RUNNING: readonly State[] = ['TASK_STATE_UNSPECIFIED', 'TASK_STATE_SUBMITTED', 'TASK_STATE_WORKING'];
 const WAITING: readonly State[] = ['TASK_STATE_INPUT_REQUIRED', 'TASK_STATE_AUTH_REQUIRED'];
 
 export function isWaiting({ state }: TaskStatus): boolean {
@@ -21,7 +21,7 @@ export class TaskView {
   #hasTask = false;
 
   get isRunning(): boolean {
-    return RUNNING.includes(this.status.state);
+    return isActive(this.status.state);
   }
 
   get isOver(): boolean {

@@ -2,9 +2,8 @@ import { hash } from 'node:crypto';
 import type { CallToolResult } from '@modelcontextprotocol/server';
 import { LRUCache } from 'lru-cache';
 import { resultTooLarge } from '../calls/agent-call.js';
-import { inFleet } from '../cancellations.js';
 import type { McpContext } from '../context.js';
-import { storeDown } from '../handles.js';
+import { inFleet, storeDown } from '../store.js';
 import { failureOf } from './results.js';
 
 const KEEP_MS = 10 * 60_000;
@@ -22,19 +21,17 @@ export class Answers {
     let text = JSON.stringify(result);
     if (Buffer.byteLength(text) > MAX_BYTES) text = JSON.stringify(failureOf(resultTooLarge(`${MAX_BYTES} bytes`)));
     if (!inFleet(context)) return void this.#kept.set(nameOf(taskId), text);
-    await context.deps.services.keyValues.write(nameOf(taskId), text, KEEP_MS).catch(rethrow);
+    await context.deps.services.keyValues.write(nameOf(taskId), text, KEEP_MS).catch(storeDown);
   }
 
   async of(context: McpContext, taskId: string): Promise<CallToolResult | undefined> {
     const name = nameOf(taskId);
     const text = inFleet(context)
-      ? await context.deps.services.keyValues.read(name).catch(rethrow)
+      ? await context.deps.services.keyValues.read(name).catch(storeDown)
       : this.#kept.get(name);
     return text === undefined ? undefined : JSON.parse(text);
   }
 }
-
-const rethrow = (error: unknown) => Promise.reject(storeDown(error));
 
 function nameOf(taskId: string): string {
   return `mcp-answer:${hash('sha256', taskId, 'base64url')}`;

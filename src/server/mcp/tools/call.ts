@@ -78,7 +78,7 @@ async function callAgent(call: ToolCall, agent: UsableAgent, given: AgentArgumen
   const resumed = typeof state === 'string' ? afterQuestion(request, state) : undefined;
   const args = resumed ?? given;
   const parts = partsOf(args, call.exactData);
-  const earlier = args.handle ? await handles.open(args.handle, context.caller) : undefined;
+  const earlier = args.handle ? await handles.open(args.handle, context) : undefined;
   if ((resumed || args.handle) && earlier?.agent !== agent.name) {
     if (resumed) throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Invalid or expired requestState');
     throw invalid('This handle is unknown, has expired or is for another agent. Start again without it.');
@@ -86,7 +86,7 @@ async function callAgent(call: ToolCall, agent: UsableAgent, given: AgentArgumen
   if (args.cancel && (!earlier || parts.length > 0)) throw invalid('To cancel, give a handle and no message.');
   if (!earlier && parts.length === 0) throw invalid('Give a message, or the handle from an earlier result.');
 
-  const seal = await handles.sealerFor(context.caller);
+  const seal = await handles.sealerFor(context);
   const hasTasks = declaresTasksExtension(request);
   const { wait } = context.deps.current().settings.mcp;
   const stop = new AbortController();

@@ -36,7 +36,7 @@ export function agentTasks(
 ): TaskStore {
   /** Undefined when the caller has no such task. */
   async function about<Result>(taskId: string, act: (conversation: Conversation) => Promise<Result>) {
-    const handle = await handles.open(taskId, context.caller);
+    const handle = await handles.open(taskId, context);
     const agent = handle?.taskId !== undefined && (await usableAgent(context, handle.agent));
     if (!agent) return undefined;
     const conversation = new Conversation(context, agent, handle);
@@ -61,7 +61,7 @@ export function agentTasks(
       if (state === 'canceled') return { ...task, status: 'cancelled' };
       const inputRequests = questionOf(conversation, client());
       if (inputRequests) return { ...task, status: 'input_required', inputRequests } as DetailedTask;
-      return { ...task, status: 'completed', result: resultOf(conversation, await handles.sealerFor(context.caller)) };
+      return { ...task, status: 'completed', result: resultOf(conversation, await handles.sealerFor(context)) };
     } catch (error) {
       const task = taskOf(conversation, taskId);
       if (failedFor(error, FINAL_FAILURES)) return { ...task, status: 'completed', result: failureOf(error) };
@@ -85,7 +85,7 @@ export function agentTasks(
       throw new ProtocolError(ProtocolErrorCode.InvalidParams, 'Give `answer` as a string.');
     await conversation.send([{ text }], AbortSignal.timeout(TASK_WAIT_MS));
     if (conversation.view.isBareMessage) {
-      await answers.keep(context, taskId, resultOf(conversation, await handles.sealerFor(context.caller)));
+      await answers.keep(context, taskId, resultOf(conversation, await handles.sealerFor(context)));
     }
     return true;
   }
