@@ -25,7 +25,7 @@ export async function serveCall(request: RequestContext, proxy?: (context: CallC
     share = chargeRequest(request, access);
     context = await decode(request, access, share);
     const isReplyGuarded = isGuarded(request.route.agent.settings, 'reply');
-    if (isReplyGuarded) context = askingWholeHistory(context);
+    if (isReplyGuarded) context = await askingWholeHistory(context);
     await filters.admit(context);
     const answer = await filters.answer();
     const guard = isReplyGuarded ? new ReplyGuard(context, filters) : undefined;

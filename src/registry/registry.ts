@@ -10,6 +10,7 @@ import type { AgentSettings, Settings } from '../config/settings.js';
 import type { LimitStore } from '../limits/limit-store.js';
 import { compileLimits } from '../limits/limits.js';
 import type { AccessRecord } from '../model/caller.js';
+import { isGuarded } from '../model/guardrail.js';
 import type { KeyValueStore } from '../model/key-value-store.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { DeclaredSecurity } from '../model/security.js';
@@ -223,15 +224,22 @@ export class AgentRegistry {
     if (agent.host) to.hosts.set(agent.host.toLowerCase(), served);
   }
 
+  #warnOfWebhooks(before: AgentSettings | undefined, now: AgentSettings | undefined): void {
+    if (before?.push.mode !== 'passthrough' || isGuarded(before, 'reply') || !now || !isGuarded(now, 'reply')) return;
+    const remedy = "Cancel its open tasks, or block the agent's way to their webhooks.";
+    this.#log.warn({ agent: now.name, remedy }, 'webhooks that were set without the relay pass the new guardrail');
+  }
+
   /** `touched` are the agents that may differ. Resolves once each new one's card has been tried. */
   #swap(next: RegistrySnapshot, touched: readonly string[]): Promise<unknown> {
-    const before = this.#snapshot?.runtimes;
+    const { runtimes: before, agents: served } = this.#snapshot ?? {};
     this.#snapshot = next;
     this.#locations = undefined;
     const starts = Array.from(new Set(touched), (name) => {
       const [old, runtime] = [before?.get(name), next.runtimes.get(name)];
       if (old && old !== runtime) retire(old);
       this.#publicAgents.noteChange(next.agents.get(name));
+      this.#warnOfWebhooks(served?.get(name)?.settings, next.agents.get(name)?.settings);
       if (!runtime) return undefined;
       if (runtime !== old) return this.#inTurn(() => this.#start(name, runtime));
       const { replicas } = runtime.upstream;

@@ -5,14 +5,13 @@ import { parseReply } from '../../a2a/json/reply.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { Part } from '../../a2a/translate/model.js';
 import { ObjectReader } from '../../a2a/translate/read-objects.js';
-import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-values.js';
 import type { AgentSettings } from '../../config/settings.js';
 import { keyedLimit } from '../../push/concurrency.js';
 import type { Share } from '../../shares/shares.js';
 import { isConnectionReset } from '../../upstream/failures.js';
 import { ByteList } from '../../util/byte-list.js';
 import { isObject } from '../../util/json.js';
-import { runInTurns } from '../../util/turns.js';
+import { readModel } from './read-model.js';
 
 export type Guardrail = AgentSettings['guardrails'][number];
 
@@ -98,7 +97,7 @@ async function readAnswer(bytes: Buffer, share?: Share): Promise<HookAnswer> {
   try {
     if (!isList(parts)) throw new Error('no list');
     const read = () => new ObjectReader('1.0', new Losses(), true).message({ parts });
-    return { action, parts: (bytes.length <= STEP_BYTES ? read() : await runInTurns(readInSteps(read), share)).parts };
+    return { action, parts: (await readModel(bytes, read, share)).parts };
   } catch {
     throw new Error('its `parts` is not a list of parts in the form of A2A 1.0');
   }

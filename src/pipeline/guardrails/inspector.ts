@@ -13,7 +13,8 @@ import { messageOf } from '../../util/logger.js';
 import { nextTurn, runInTurns, type Steps } from '../../util/turns.js';
 import { redactedUrl } from '../../util/url.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
-import { type Places, placesOfReply, placesOfRequest, userDataOf } from './places.js';
+import { type Places, placesOfReply, placesOfRequest, placesOfSeams, userDataOf } from './places.js';
+import { acrossTaskSeams } from './task-seams.js';
 import { joined, type Medium, withContent } from './text.js';
 import { PARTS_PER_STEP, View, type ViewOptions } from './view.js';
 
@@ -57,8 +58,11 @@ export class Inspector {
 
   /** `fixed`: more values that the hook is shown like ids. */
   async reply(reply: A2aReply, fixed?: readonly string[]): Promise<A2aReply> {
-    this.noteTask(reply);
-    const checked = await this.#check(reply, placesOfReply, fixed);
+    const { task, statusUpdate, artifactUpdate, message } = reply;
+    // The hook is told of a send's task once the agent has named it.
+    this.#taskId ??= task?.id ?? (statusUpdate ?? artifactUpdate ?? message)?.taskId;
+    const checkSeams = (texts: readonly string[]) => this.#check(texts, placesOfSeams);
+    const checked = await acrossTaskSeams(await this.#check(reply, placesOfReply, fixed), this.window, checkSeams);
     if (!checked.card || checked.card === reply.card) return checked;
     // No signature holds for a changed card.
     return { card: { ...(open(checked.card) as JsonObject), signatures: undefined } };
@@ -69,11 +73,6 @@ export class Inspector {
       message: { role: 'ROLE_AGENT', parts: [withContent({}, medium, content)] },
     });
     return joined(message?.parts ?? [], medium);
-  }
-
-  /** The hook is told of a send's task once the agent has named it. */
-  noteTask({ task, statusUpdate, artifactUpdate, message }: A2aReply): void {
-    this.#taskId ??= task?.id ?? (statusUpdate ?? artifactUpdate ?? message)?.taskId;
   }
 
   dropped(what: string, count = 1): void {

@@ -13,6 +13,7 @@ import { withoutEnds } from './ends.js';
 import { harmlessHeaders } from './headers.js';
 import { Inspector } from './inspector.js';
 import { Overlap, type OverlapState } from './overlap.js';
+import { readModel } from './read-model.js';
 
 /** What is held is stored with the webhook, and written again with each notification. */
 const MAX_HELD_BYTES = 1024 * 1024;
@@ -46,9 +47,9 @@ export function notificationGuard(
       return [...ready, ...overlap.makeRoom()];
     }
 
-    function open({ body, headers }: Notification) {
+    async function open({ body, headers }: Notification) {
       const call = { method: 'SendStreamingMessage', dialect: dialectOf(body) } as const;
-      const event = share.timed(() => readResult(resultOf(parseReply(body)), call, inspector.losses));
+      const event = await readModel(body, () => readResult(resultOf(parseReply(body)), call, inspector.losses), share);
       const type = /^application\/a2a\+json\b/.test(headers['content-type'] ?? '') ? 'a2a+json' : 'json';
       const { kept, dropped } = harmlessHeaders(headers, registration.scope?.headers ?? {});
       inspector.dropped('header', dropped);
@@ -60,7 +61,7 @@ export function notificationGuard(
     }
 
     try {
-      const { event, write } = open(notification);
+      const { event, write } = await open(notification);
       const notifications: Notification[] = [];
       let reason: string | undefined;
       if (!event) inspector.losses.add('unknown_event');
@@ -70,7 +71,7 @@ export function notificationGuard(
         const shown = isQueued ? own : await translate(agent.name, registration, taskId ?? '', own);
         if (!shown) continue;
         // A translation may have fetched the whole task.
-        const again = shown === own ? undefined : open(shown);
+        const again = shown === own ? undefined : await open(shown);
         if (!again) notifications.push(own);
         else if (again.event) {
           const checkedAgain = await inspector.reply(again.event);

@@ -1,11 +1,13 @@
 import { isActive } from '../../a2a/translate/events.js';
 import type { A2aReply, State, Task } from '../../a2a/translate/model.js';
 import { unusableReply } from '../../upstream/failures.js';
+import { nextTurn } from '../../util/turns.js';
 import { cutTask } from './ends.js';
 import { eventOf, type Held, HeldEvents, messageIn, partsIn, spanOf, trackIn, withParts } from './held-events.js';
 import type { Inspector } from './inspector.js';
 import { MESSAGES, messagesOf, Seams, type SeamsState, trackOf } from './seams.js';
 import { joined, MEDIA, perMedium, trimmed } from './text.js';
+import { PARTS_PER_STEP } from './view.js';
 
 const WAITING: readonly State[] = ['TASK_STATE_INPUT_REQUIRED', 'TASK_STATE_AUTH_REQUIRED'];
 /** About what is remembered of a track besides the end of its text. */
@@ -175,6 +177,7 @@ export class Overlap {
     let parts = partsIn(checked);
     const spans = perMedium(() => spanOf(0));
     for (const medium of MEDIA) {
+      if (parts.length > PARTS_PER_STEP) await nextTurn();
       const texts = { said: joined(partsIn(said), medium), checked: joined(parts, medium) };
       const mend = texts.said ? await this.#seams.add({ medium, track, continues, ...texts }) : undefined;
       spans[medium] = spanOf(texts.checked.length, mend?.head);

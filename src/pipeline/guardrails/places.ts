@@ -61,6 +61,9 @@ export const placesOfReply: Places<A2aReply> = (reply, visit) => {
   return reply;
 };
 
+export const placesOfSeams: Places<readonly string[]> = (texts, visit) =>
+  texts.map((text, n) => visit.text(text, `joined[${n}]`) ?? '');
+
 function task(source: Task, field: string, visit: PlaceVisitor): Task {
   visit.fixed(source.id, source.contextId);
   const artifacts = source.artifacts?.map((it, n) => artifact(it, `${field}.artifacts[${n}]`, field, visit));

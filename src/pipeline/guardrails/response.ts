@@ -4,7 +4,7 @@ import { rawJson, writeJson } from '../../a2a/json/raw/write.js';
 import { asBuffer, ReplyEnvelope } from '../../a2a/translate/envelope.js';
 import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
-import { readInSteps, STEP_BYTES } from '../../a2a/translate/read-values.js';
+import { STEP_BYTES } from '../../a2a/translate/read-values.js';
 import type { AgentEvent } from '../../model/agent-event.js';
 import { isStreaming } from '../../model/call.js';
 import type { HeaderMap, PlainReply } from '../../model/http.js';
@@ -12,7 +12,6 @@ import type { BufferLease } from '../../shares/buffers.js';
 import { overloaded } from '../../shares/shortages.js';
 import type { AgentResponse } from '../../upstream/client.js';
 import { notAnAnswer } from '../../upstream/failures.js';
-import { runInTurns } from '../../util/turns.js';
 import type { CallContext } from '../context.js';
 import type { FilterChain } from '../filter-chain.js';
 import { findStream } from '../find-stream.js';
@@ -27,6 +26,7 @@ import { harmlessHeaders } from './headers.js';
 import type { Inspector } from './inspector.js';
 import { inspectorOf } from './occasion.js';
 import { Overlap } from './overlap.js';
+import { readModel } from './read-model.js';
 import { withAskedHistory } from './whole-history.js';
 
 /**
@@ -99,7 +99,7 @@ export class ReplyGuard {
   async read(message: Envelope<AgentEvent>, status?: number): Promise<A2aReply | undefined> {
     const { codec, call, share } = this.context;
     const read = () => new ReplyEnvelope({ codec, call, status }, message, this.losses).full();
-    const reply = message.bytes.length <= STEP_BYTES ? share.timed(read) : await runInTurns(readInSteps(read), share);
+    const reply = await readModel(message.bytes, read, share);
     if (!reply?.error) return reply;
     if (message.value === undefined && message.bytes.length > 0) this.#inspector.dropped('error_body');
     if (!isList(reply.error.data)) return reply;

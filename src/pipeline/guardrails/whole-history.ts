@@ -1,20 +1,18 @@
-import { RequestEnvelope } from '../../a2a/translate/envelope.js';
 import { historyLengthOf, withHistoryLength } from '../../a2a/translate/events.js';
 import type { A2aReply, A2aRequest, Task } from '../../a2a/translate/model.js';
 import type { CallContext } from '../context.js';
 import { inspectorOf } from './occasion.js';
-import { rewrite } from './request.js';
+import { readRequest, rewrite } from './request.js';
 
 /**
  * A caller could cut a history inside a secret, whose rest a hook would not know. So the agent is asked for all of it,
  * and `withAskedHistory` cuts it after the check.
  */
-export function askingWholeHistory(context: CallContext): CallContext {
-  const { call, codec, head, forwarding, share } = context;
+export async function askingWholeHistory(context: CallContext): Promise<CallContext> {
+  const { call, head, forwarding } = context;
   if (call.dialect.version === '0.1' || (call.list && call.dialect.version !== '1.0')) return context;
   const inspector = inspectorOf(context, 'reply');
-  const request = new RequestEnvelope(codec, head, context.request, inspector.losses);
-  const full = share.timed(() => request.full());
+  const full = await readRequest(context, inspector.losses);
   const historyLength = historyLengthOf(full);
   if (historyLength === undefined) return context;
   const { params } = full;
@@ -27,7 +25,7 @@ export function askingWholeHistory(context: CallContext): CallContext {
     head: { ...head, query: withoutLength(head.query) },
     forwarding: { ...forwarding, query: withoutLength(forwarding.query) },
   };
-  rewrite(whole, request, { ...full, params: { ...params, ...changed } } as A2aRequest);
+  await rewrite(whole, { ...full, params: { ...params, ...changed } } as A2aRequest, inspector.losses);
   inspector.countDrops();
   return whole;
 }

@@ -512,6 +512,18 @@ describe('split text', () => {
     expect(await polled('INPUT_REQUIRED')).toEqual(Array(3).fill(start));
   });
 
+  test.each([
+    [start, rest, [lead, `[redacted]${trail}`]],
+    [rest, start, [`[redacted]${trail}`, lead]],
+  ])("over a Task's artifact and its message is checked in either order", async (inArtifact, inMessage, shown) => {
+    const status = { state: 'TASK_STATE_COMPLETED', message: message(inMessage) };
+    agent.say = ({ taskId }) =>
+      task(taskId, 'COMPLETED', { status, artifacts: [artifactOf(inArtifact)], history: [status.message] });
+    const { result } = await (await post('a', 'GetTask', { id: randomUUID() })).json();
+    const texts = [result.artifacts[0], result.status.message, result.history[0]].map(({ parts }) => textOf(parts));
+    expect(texts).toEqual([...shown, shown[1]]);
+  });
+
   test('shows no rest in a status that repeats the history', async () => {
     const status = { state: 'TASK_STATE_COMPLETED', message: message(rest) };
     agent.say = ({ taskId }) => task(taskId, 'COMPLETED', { status, history: [message(start), message(rest)] });
@@ -603,6 +615,16 @@ test('a webhook that the agent would call itself is refused, and so is A2A 0.1',
   );
   const ancient = await post('a', 'tasks/send', { id: 't', message: { role: 'user', parts: [] } });
   expect(await ancient.text()).toContain('VERSION_NOT_SUPPORTED');
+});
+
+test('a message of many parts is checked in steps, and arrives whole', async () => {
+  const texts = Array.from({ length: 2500 }, (_, n) => (n === 2400 ? secret() : `part ${n} `));
+  agent.say = () => said(...texts);
+  const { result } = await (
+    await post('a', 'SendMessage', { message: { ...message(...texts), role: 'ROLE_USER' } })
+  ).json();
+  const { parts } = message(...texts.with(2400, '[redacted]'));
+  expect([JSON.parse(agent.calls().at(-1).body).params.message.parts, result.message.parts]).toEqual([parts, parts]);
 });
 
 test('a request keeps its tenant and its large numbers', async () => {

@@ -83,6 +83,7 @@ test('a stream that was open before its agent got a guardrail ends', async () =>
   const response = await rpc(site.agentUrl('a'), 'SubscribeToTask', { id: 't' });
   await site.reload({ agents: { a: guarded() } });
   expect(JSON.stringify((await collect(sseEvents(response))).at(-1))).toContain('GUARDRAIL_DENIED');
+  expect(JSON.stringify(site.logs)).toContain('set without the relay pass the new guardrail');
 });
 
 test('notifications that were queued before their agent got a guardrail are checked as one text', async () => {
