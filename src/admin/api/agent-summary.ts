@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { NO_CARD, replicaAdvice } from '../../cards/advice.js';
 import type { TaskOverview } from '../../tasks/types.js';
-import { hasWords, wordsOf } from '../../util/search.js';
+import { hasWords, wordsOf } from '../../util/text.js';
 import { windowStart } from '../history/window.js';
 import type { AdminAgent, AdminSources } from '../sources.js';
 import { AGENT_ORDERS, AGENT_SORTS } from './agent-order.js';

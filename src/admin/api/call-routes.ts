@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { OUTCOMES } from '../../model/refusal.js';
-import { hasWords, wordsOf } from '../../util/search.js';
+import { hasWords, wordsOf } from '../../util/text.js';
 import { ANONYMOUS } from '../history/callers.js';
 import type { CallRecord, History } from '../history/history.js';
 import { verdictOf } from '../history/traffic.js';

@@ -8,7 +8,6 @@ import { ClientDisconnected, type Downstream } from '../../pipeline/downstream.j
 import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
 import type { Connection } from '../../shares/connections.js';
 import type { Share } from '../../shares/shares.js';
-import { overloaded } from '../../shares/shortages.js';
 import {
   FrameCursor,
   metadataOf,
@@ -18,10 +17,9 @@ import {
   type Trailers,
 } from '../../util/grpc-frames.js';
 import { RequestBody } from '../http1/request-body.js';
+import { leaseUnsent, STALLED_READER_MS } from '../unsent-bytes.js';
 import { declaredSize, ENCODINGS, messageStream, type Opening } from './request-message.js';
 
-/** How long the end of a reply may sit unread while it counts against the buffer budget. */
-const STALLED_READER_MS = 60_000;
 /** How long the rest of a refused request is discarded. A reset at once could overtake the answer. */
 const LINGER_MS = 1000;
 const STATUS_TRAILERS = ['grpc-status', 'grpc-message', 'grpc-status-details-bin'];
@@ -222,14 +220,8 @@ export class GrpcDownstream implements Downstream {
 
   #hold(bytes: number): void {
     if (this.#isClosed) return;
-    this.#unsent ??= this.#share?.lease({ evict: () => this.#evict() });
+    this.#unsent ??= this.#share && leaseUnsent(this.#share, this, () => this.destroy());
     this.#unsent?.hold(bytes);
-  }
-
-  /** Bytes that are written can only be taken back by resetting the stream. */
-  #evict(): void {
-    this.abort(overloaded('the caller was not reading, and others needed the room in overload.maxBufferedBytes'));
-    this.destroy();
   }
 
   #onClose(): void {

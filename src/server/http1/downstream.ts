@@ -7,11 +7,9 @@ import { withOwnHeaders } from '../../pipeline/reply-headers.js';
 import { type BufferLease, SMALL_BODY_BYTES } from '../../shares/buffers.js';
 import type { Connection } from '../../shares/connections.js';
 import type { Share } from '../../shares/shares.js';
-import { overloaded } from '../../shares/shortages.js';
+import { leaseUnsent, STALLED_READER_MS } from '../unsent-bytes.js';
 import { RequestBody } from './request-body.js';
 
-/** How long a whole reply may sit unread while it counts against the buffer budget. */
-const STALLED_READER_MS = 60_000;
 /** How long a stream's closing error waits for a reader that has stalled. */
 const LAST_BYTES_MS = 5000;
 
@@ -142,14 +140,8 @@ export class Http1Downstream implements Downstream {
 
   #hold(bytes: number): void {
     if (this.#isClosed) return;
-    this.#unsent ??= this.#share?.lease({ evict: () => this.#evict() });
+    this.#unsent ??= this.#share && leaseUnsent(this.#share, this, () => this.#response.req.socket.destroy());
     this.#unsent?.hold(bytes);
-  }
-
-  /** Bytes that are written can only be taken back by closing the connection. */
-  #evict(): void {
-    this.abort(overloaded('the caller was not reading, and others needed the room in overload.maxBufferedBytes'));
-    this.#response.req.socket.destroy();
   }
 
   #onClose(): void {

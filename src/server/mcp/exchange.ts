@@ -6,6 +6,7 @@ import { ClientDisconnected } from '../../pipeline/downstream.js';
 import { asRefusal } from '../../pipeline/refuse.js';
 import { messageOf } from '../../util/logger.js';
 import { VERSION } from '../../util/package.js';
+import { STALLED_READER_MS } from '../unsent-bytes.js';
 import type { Cancellations } from './cancellations.js';
 import type { McpContext } from './context.js';
 import type { Handles } from './handles.js';
@@ -16,7 +17,6 @@ import type { ToolChanges } from './tools/changes.js';
 import { listTools } from './tools/definitions.js';
 import { agentTasks } from './tools/tasks.js';
 
-const STALLED_READER_MS = 60_000;
 /** The SDK reads no others. */
 const MCP_HEADER = /^(accept|content-type|mcp-.+)$/;
 

@@ -1,6 +1,6 @@
 import type { TaskCounts } from '../../model/metrics-sink.js';
 import { isWaitingOnCaller, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
-import { hasWords, wordsOf } from '../../util/search.js';
+import { hasWords, wordsOf } from '../../util/text.js';
 import { isFinished, isOpen, type Lifecycle, type TaskRecord } from '../lifecycle/records.js';
 import { spendOf } from '../lifecycle/tally.js';
 import { readTask } from '../storage/format.js';
