@@ -1,4 +1,3 @@
-import pLimit, { type LimitFunction } from 'p-limit';
 import type { Codec, DecodeOptions } from '../a2a/codec.js';
 import { DIALECTS } from '../a2a/dialects.js';
 import { Losses } from '../a2a/translate/losses.js';
@@ -12,6 +11,7 @@ import type { Share, Shares } from '../shares/shares.js';
 import { overloaded } from '../shares/shortages.js';
 import type { TaskAddress } from '../tasks/address.js';
 import type { PollAgent } from '../tasks/types.js';
+import { keyedLimit } from '../util/per-key.js';
 import { callAsOwner, getTask } from './get-task.js';
 import { checkedReason } from './guardrails/failure-reason.js';
 
@@ -99,7 +99,7 @@ function alsoSpeaks10(card: CardSnapshot, { dialect, tenant }: TaskAddress): boo
 
 /** Runs requests of the gateway's own with their replies inside the byte budget, and charges them to the agent. */
 function budgetedReads(shares: Shares, timeoutMs: number) {
-  const large = new Map<string, LimitFunction>();
+  const oneAtATime = keyedLimit(1);
   return async <Result>(agent: string, read: (reading: Reading) => Promise<Result>): Promise<Result> => {
     const share = shares.own(agent);
     const controller = new AbortController();
@@ -109,16 +109,10 @@ function budgetedReads(shares: Shares, timeoutMs: number) {
     let endTurn: (() => void) | undefined;
 
     function takeTurn(): Promise<void> {
-      const limit = large.get(agent) ?? pLimit(1);
-      large.set(agent, limit);
       const ended = new Promise<void>((resolve) => {
         endTurn = resolve;
       });
-      return new Promise((start) => {
-        void limit(() => Promise.resolve(start()).then(() => ended)).then(() => {
-          if (limit.activeCount + limit.pendingCount === 0) large.delete(agent);
-        });
-      });
+      return new Promise((start) => void oneAtATime(agent, () => Promise.resolve(start()).then(() => ended)));
     }
 
     function onBytes(bytes: number): Promise<void> | undefined {

@@ -9,7 +9,7 @@ import { causeOf, Refusal } from '../model/refusal.js';
 import { EXTENSION_HEADERS } from '../model/task-scope.js';
 import { isTerminal, isWaitingOnCaller } from '../model/task-state.js';
 import type { Share } from '../shares/shares.js';
-import { keyedLimit } from './concurrency.js';
+import { keyedLimit } from '../util/per-key.js';
 import { agentNamed, type GuardNotification, isDenial, type PushRuntime, shareOf } from './deps.js';
 import type { Revocation } from './revocation.js';
 import type { Notification } from './store.js';

@@ -1,4 +1,5 @@
-import pLimit, { type LimitFunction } from 'p-limit';
+import pLimit from 'p-limit';
+import { keyedLimit } from '../util/per-key.js';
 
 // Nested, so that neither one slow URL nor one slow host can take every connection.
 const MAX_PER_URL = 32;
@@ -16,20 +17,5 @@ export function connectionLimits(): <T>(url: string, deliver: () => Promise<T>) 
     const { origin, pathname, search } = new URL(url);
     const path = origin + pathname;
     return perUrl(path + search, () => perPath(path, () => perOrigin(origin, () => overall(deliver))));
-  };
-}
-
-/** Limits concurrency separately for each key, first come first served, and keeps nothing for an idle key. */
-export function keyedLimit(concurrency: number): <T>(key: string, work: () => Promise<T>) => Promise<T> {
-  const limits = new Map<string, { limit: LimitFunction; users: number }>();
-  return async (key, work) => {
-    const entry = limits.get(key) ?? { limit: pLimit(concurrency), users: 0 };
-    limits.set(key, entry);
-    entry.users++;
-    try {
-      return await entry.limit(work);
-    } finally {
-      if (--entry.users === 0) limits.delete(key);
-    }
   };
 }

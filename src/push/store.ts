@@ -4,7 +4,7 @@ import type { Delivery } from '../model/delivery.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import { causeOf, Refusal } from '../model/refusal.js';
 import { type Logger, messageOf } from '../util/logger.js';
-import { keyedLimit } from './concurrency.js';
+import { keyedLimit } from '../util/per-key.js';
 import { canceled, deliveryOf, HISTORY_LENGTH, oldestEntry, type QueueEntry, type Webhook } from './webhook.js';
 
 const MAX_COMMIT_TRIES = 50;

@@ -3,7 +3,7 @@ import { lookup } from 'node:dns/promises';
 import { LRUCache } from 'lru-cache';
 import type { AgentSettings } from '../config/settings.js';
 import { Refusal } from '../model/refusal.js';
-import { keyedLimit } from './concurrency.js';
+import { keyedLimit } from '../util/per-key.js';
 import { addressProblem, hostNameIn, urlProblem } from './url-rules.js';
 
 const LOOKUP_TIMEOUT_MS = 5_000;

@@ -1,26 +1,21 @@
+import { Counts } from '../util/per-key.js';
+
 /** Each holds a connection to its agent. No caller or agent can take more than a part of the whole. */
 export const MAX_DETACHED_SENDS = { caller: 64, agent: 256, all: 1024 };
 
 /** Counts the blocking sends that go on after their callers have left. */
 export class DetachedSends {
-  readonly #counts = new Map<string, number>();
+  readonly #byCaller = new Counts();
+  readonly #byAgent = new Counts();
 
   /** Returns what gives the place back, or nothing when there is no room. */
   take(agent: string, client: string): (() => void) | undefined {
-    const limits = [
-      [`caller ${client}`, MAX_DETACHED_SENDS.caller],
-      [`agent ${agent}`, MAX_DETACHED_SENDS.agent],
-      ['all', MAX_DETACHED_SENDS.all],
-    ] as const;
-    if (limits.some(([key, limit]) => (this.#counts.get(key) ?? 0) >= limit)) return undefined;
-    const add = (change: number) => {
-      for (const [key] of limits) {
-        const count = (this.#counts.get(key) ?? 0) + change;
-        if (count > 0) this.#counts.set(key, count);
-        else this.#counts.delete(key);
-      }
+    const most = MAX_DETACHED_SENDS;
+    if (this.#byCaller.of(client) >= most.caller || this.#byAgent.of(agent) >= most.agent) return undefined;
+    if (this.#byAgent.total >= most.all) return undefined;
+    const places = [this.#byCaller.hold(client), this.#byAgent.hold(agent)];
+    return () => {
+      for (const release of places) release();
     };
-    add(1);
-    return () => add(-1);
   }
 }

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { messageOf } from '../util/logger.js';
+import { Counts } from '../util/per-key.js';
 import { addressOf } from './address.js';
 import type { TaskRecord } from './lifecycle/records.js';
 import type { FailureReason, PollAgent } from './types.js';
@@ -12,7 +13,7 @@ const KEEP_IT = 'Set `recordContent: failures` to keep reasons as they pass.';
 /** Asks agents why their tasks failed, for the operator. It keeps nothing of the answers. */
 export class FailureReasons {
   readonly #poll: PollAgent;
-  readonly #open = new Map<string, number>();
+  readonly #open = new Counts();
 
   constructor(poll: PollAgent) {
     this.#poll = poll;
@@ -23,15 +24,9 @@ export class FailureReasons {
     const { current, reason } = task.lifecycle ?? {};
     if (current?.state !== 'failed' && current?.state !== 'rejected') return {};
     if (reason !== undefined) return { reason };
-    const open = this.#open.get(agent) ?? 0;
-    if (open >= MAX_OPEN_QUESTIONS)
+    if (this.#open.of(agent) >= MAX_OPEN_QUESTIONS)
       return { noReason: 'Too many questions to this agent are open. Ask again shortly.' };
-    this.#open.set(agent, open + 1);
-    const asked = this.#ask(agent, task).finally(() => {
-      const left = (this.#open.get(agent) ?? 1) - 1;
-      if (left > 0) this.#open.set(agent, left);
-      else this.#open.delete(agent);
-    });
+    const asked = this.#ask(agent, task).finally(this.#open.hold(agent));
     const late = { noReason: `The agent did not answer within ${PATIENCE_MS / 1000} s.` };
     return Promise.race([asked, delay(PATIENCE_MS, late, { ref: false })]);
   }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { AgentSettings } from '../config/settings.js';
 import type { TaskCall } from './admission.js';
 import type { ObservationSource } from './lifecycle/observation.js';
-import type { TaskRecord } from './lifecycle/records.js';
+import { isOpen, type Lifecycle, type TaskRecord } from './lifecycle/records.js';
 import type { TaskRepository } from './storage/repository.js';
 import { TaskTransaction } from './storage/transaction.js';
 
@@ -15,8 +15,8 @@ const RETRY_MS = 1_000;
 /** Most tasks that are seen elsewhere are seen early, so the pause between looks grows with the send's age. */
 const LOOK = { minMs: 250, partOfAge: 0.1 };
 
-/** Whether the send's task has a record of its own by now. It may reject. */
-export type IsNamed = () => Promise<boolean>;
+/** The task that a notification to the send's webhook has named, if one has. */
+type NotifiedTaskId = () => Promise<string | undefined>;
 
 /** A send that is timed out before `stuckAfter` would never be seen as stuck. */
 function stuckAfter({ tasks, timeouts }: AgentSettings): number {
@@ -31,14 +31,23 @@ export class RunningSend {
   readonly #repository: TaskRepository;
   readonly #request: TaskCall;
   readonly #source: ObservationSource;
-  readonly #isNamed: IsNamed | undefined;
+  /** That of the call's task, before the send. */
+  readonly #before: Lifecycle | undefined;
+  readonly #notifiedTaskId: NotifiedTaskId | undefined;
   #lookAt = 0;
   #writeAt = 0;
   #isRemoved = false;
   #written: Promise<void> = Promise.resolve();
 
-  constructor(repository: TaskRepository, request: TaskCall, source: ObservationSource, isNamed?: IsNamed) {
-    this.#isNamed = isNamed;
+  constructor(
+    repository: TaskRepository,
+    request: TaskCall,
+    source: ObservationSource,
+    before?: Lifecycle,
+    notifiedTaskId?: NotifiedTaskId,
+  ) {
+    this.#before = before;
+    this.#notifiedTaskId = notifiedTaskId;
     this.#repository = repository;
     this.#request = request;
     this.#source = source;
@@ -47,7 +56,7 @@ export class RunningSend {
   /** Keeps the record true. It gives way to the task's own, when a webhook or a poll shows the task before the reply. */
   renew(now: number): void {
     if (this.#isRemoved || now < this.#lookAt) return;
-    if (this.#isNamed) void this.#look(this.#isNamed, now);
+    if (this.#request.call.taskId !== undefined || this.#notifiedTaskId) void this.#look(now);
     else this.#writeIfDue(now);
   }
 
@@ -58,12 +67,22 @@ export class RunningSend {
     return isStored ? this.#write(undefined) : this.#written;
   }
 
-  async #look(isNamed: IsNamed, now: number): Promise<void> {
+  async #look(now: number): Promise<void> {
     this.#lookAt = Infinity;
-    if (await isNamed().catch(() => false)) return this.remove();
+    if (await this.#isNamed().catch(() => false)) return this.remove();
     const pause = Math.max(LOOK.minMs, (now - this.#source.requestedAt) * LOOK.partOfAge);
     this.#lookAt = now + Math.min(pause, LEASE_MS / 6);
     this.#writeIfDue(now);
+  }
+
+  /** Whether the send's task has a record of its own by now. */
+  async #isNamed(): Promise<boolean> {
+    const { agent, call } = this.#request;
+    const id = call.taskId ?? (await this.#notifiedTaskId?.());
+    if (id === undefined) return false;
+    const lifecycle = (await this.#repository.read(agent.name, new TaskTransaction(id))).task?.lifecycle;
+    // The id may be that of a finished task which is being run again.
+    return lifecycle !== undefined && (isOpen(lifecycle) || lifecycle.startedAt !== this.#before?.startedAt);
   }
 
   /** Writes the record when it is new, has become stuck, or needs its lease renewed. */

@@ -12,8 +12,7 @@ import { isFinished, isOpen, isOwnerRecord, type TaskRecord, transitionCount } f
 import { minWriteInterval, taskExpiry } from './lifecycle/schedule.js';
 import type { SendLineage } from './lineage/send.js';
 import { newOwnerOf, wouldBeShown } from './ownership.js';
-import { type IsNamed, RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
-import { TaskTransaction } from './storage/transaction.js';
+import { RunningSend, SHOW_SEND_AFTER_MS } from './running-send.js';
 
 /** A stream waits once this many of its writes are queued. */
 const MAX_QUEUED_WRITES = 16;
@@ -281,7 +280,13 @@ export class TaskTracker {
     const lifecycle = this.#admission.transaction.task?.lifecycle;
     if (!isOpen(lifecycle) || this.#taskId === undefined) {
       if (this.#observedAt === 0)
-        this.#runningSend ??= new RunningSend(this.#deps.repository, this.#request, source, this.#namedCheck());
+        this.#runningSend ??= new RunningSend(
+          this.#deps.repository,
+          this.#request,
+          source,
+          lifecycle,
+          this.notifiedTaskId,
+        );
       this.#runningSend?.renew(at);
     } else if (this.#observedAt === 0) {
       this.#observedAt = at;
@@ -289,20 +294,6 @@ export class TaskTracker {
       this.#leftState = lifecycle.current.state;
       void this.#imply(source, 'working', at);
     }
-  }
-
-  /** Unset when nothing but the reply can tell which task is the send's. */
-  #namedCheck(): IsNamed | undefined {
-    const { agent, call } = this.#request;
-    if (call.taskId === undefined && !this.notifiedTaskId) return undefined;
-    const before = this.#admission.transaction.task?.lifecycle;
-    return async () => {
-      const id = call.taskId ?? (await this.notifiedTaskId?.());
-      if (id === undefined) return false;
-      const lifecycle = (await this.#deps.repository.read(agent.name, new TaskTransaction(id))).task?.lifecycle;
-      // The id may be that of a finished task which is being run again.
-      return lifecycle !== undefined && (isOpen(lifecycle) || lifecycle.startedAt !== before?.startedAt);
-    };
   }
 
   /** Takes back what showed a blocking send. `isDeclined`: the agent answered, and said nothing of the task. */

@@ -6,11 +6,11 @@ import { Losses } from '../../a2a/translate/losses.js';
 import type { Part } from '../../a2a/translate/model.js';
 import { ObjectReader } from '../../a2a/translate/read-objects.js';
 import type { AgentSettings } from '../../config/settings.js';
-import { keyedLimit } from '../../push/concurrency.js';
 import type { Share } from '../../shares/shares.js';
 import { isConnectionReset } from '../../upstream/failures.js';
 import { ByteList } from '../../util/byte-list.js';
 import { isObject } from '../../util/json.js';
+import { keyedLimit } from '../../util/per-key.js';
 import { readModel } from './read-model.js';
 
 export type Guardrail = AgentSettings['guardrails'][number];

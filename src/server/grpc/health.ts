@@ -2,6 +2,7 @@ import type { ServerHttp2Stream } from 'node:http2';
 import { SERVICE_NAMES } from '../../a2a/grpc/services.js';
 import { addressKey } from '../../model/client-key.js';
 import { frame, statusCode } from '../../util/grpc-frames.js';
+import { Counts } from '../../util/per-key.js';
 import { GRPC_HEAD } from './downstream.js';
 
 export const HEALTH_PATHS = ['/grpc.health.v1.Health/Check', '/grpc.health.v1.Health/Watch'];
@@ -16,7 +17,7 @@ const reply = (status: number) => frame(Buffer.from([0x08, status]));
 export class HealthService {
   /** Each with whether its service is known. */
   readonly #watches = new Map<ServerHttp2Stream, boolean>();
-  readonly #watchesByAddress = new Map<string, number>();
+  readonly #watchesByAddress = new Counts();
   readonly #isReady: () => boolean;
   readonly #poller = setInterval(() => this.#update(), POLL_MS).unref();
   #isServing = false;
@@ -32,7 +33,7 @@ export class HealthService {
     const isWatch = path.endsWith('/Watch');
     stream.resume();
     const key = addressKey(address);
-    const isFull = this.#watches.size >= MAX_WATCHES || this.#watchesByAddress.get(key) === MAX_WATCHES_PER_ADDRESS;
+    const isFull = this.#watches.size >= MAX_WATCHES || this.#watchesByAddress.of(key) >= MAX_WATCHES_PER_ADDRESS;
     if (isWatch ? isFull : !isKnown) {
       const status = statusCode(isWatch ? 'RESOURCE_EXHAUSTED' : 'NOT_FOUND');
       const message = isWatch ? 'Too many watches are open. Use Check.' : 'No such service is served.';
@@ -46,17 +47,7 @@ export class HealthService {
     stream.write(reply(isKnown ? (this.#isServing ? SERVING : NOT_SERVING) : SERVICE_UNKNOWN));
     if (!isWatch) return void stream.end();
     this.#watches.set(stream, isKnown);
-    this.#count(key, 1);
-    stream.once('close', () => {
-      this.#watches.delete(stream);
-      this.#count(key, -1);
-    });
-  }
-
-  #count(key: string, change: number): void {
-    const count = (this.#watchesByAddress.get(key) ?? 0) + change;
-    if (count > 0) this.#watchesByAddress.set(key, count);
-    else this.#watchesByAddress.delete(key);
+    stream.once('close', this.#watchesByAddress.hold(key)).once('close', () => this.#watches.delete(stream));
   }
 
   /** A watch would otherwise keep its connection open for all of `drainTimeout`. */

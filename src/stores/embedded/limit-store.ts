@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Limit, LimitResult, LimitStore, Rate } from '../../limits/limit-store.js';
+import { Counts } from '../../util/per-key.js';
 import { SlidingWindow } from '../../util/sliding-window.js';
 
 const MAX_WINDOWS = 100_000;
@@ -7,7 +8,7 @@ const MAX_WINDOWS = 100_000;
 /** One process's own counts. Past `maxWindows`, the count that has been idle longest is forgotten. */
 export class MemoryLimitStore implements LimitStore {
   readonly #windows: LRUCache<string, SlidingWindow>;
-  readonly #openStreams = new Map<string, number>();
+  readonly #openStreams = new Counts();
 
   constructor(maxWindows = MAX_WINDOWS) {
     this.#windows = new LRUCache({ maxSize: maxWindows, sizeCalculation: () => 1 });
@@ -19,7 +20,7 @@ export class MemoryLimitStore implements LimitStore {
     const usage = () => counts.map(({ rate, window }) => window.usage(now, rate.max, rate.windowMs));
     const windows = usage();
     if (rates.some((rate, index) => (windows[index]?.used ?? 0) >= rate.max)) return { refusedBy: 'rate', windows };
-    if (streams && (this.#openStreams.get(streams.key) ?? 0) >= streams.max) return { refusedBy: 'streams', windows };
+    if (streams && this.#openStreams.of(streams.key) >= streams.max) return { refusedBy: 'streams', windows };
 
     for (const { rate, window } of counts) {
       window.add(now, rate.max, rate.windowMs);
@@ -39,15 +40,6 @@ export class MemoryLimitStore implements LimitStore {
 
   /** Takes a stream slot whatever the limit, and returns what frees it. */
   holdSlot(key: string): () => void {
-    const open = this.#openStreams;
-    open.set(key, (open.get(key) ?? 0) + 1);
-    let held = true;
-    return () => {
-      if (!held) return;
-      held = false;
-      const left = (open.get(key) ?? 0) - 1;
-      if (left > 0) open.set(key, left);
-      else open.delete(key);
-    };
+    return this.#openStreams.hold(key);
   }
 }

@@ -3,6 +3,7 @@ import type { AgentEvent } from '../../model/agent-event.js';
 import type { TaskScope } from '../../model/task-scope.js';
 import type { Shortages } from '../../shares/shortages.js';
 import { type Logger, messageOf } from '../../util/logger.js';
+import { Counts } from '../../util/per-key.js';
 import { addressOf } from '../address.js';
 import { applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
 import { observationOf } from '../lifecycle/observation.js';
@@ -47,8 +48,7 @@ export class FollowUps {
   /** By agent: the records that have left the queue, until their results are stored. */
   readonly #underWay = new Map<string, Set<string>>();
   #totalUnderWay = 0;
-  readonly #inFlight = new Map<string, number>();
-  #total = 0;
+  readonly #inFlight = new Counts();
   /** Each lets one result be written. */
   readonly #writers: (() => void)[] = [];
   /** How many may still start in this period. */
@@ -124,13 +124,13 @@ export class FollowUps {
 
   /** Counts `ask` as in flight. Its result then waits until none is, or for the next tick, to share a commit. */
   async #inTurn<T>(agent: string, ask: () => Promise<T>): Promise<T> {
-    this.#addLoad(agent, 1);
+    const release = this.#inFlight.hold(agent);
     try {
       return await ask();
     } finally {
-      this.#addLoad(agent, -1);
+      release();
       this.#startWaiting();
-      if (this.#total === 0) this.#writeResults();
+      if (this.#inFlight.total === 0) this.#writeResults();
       else if (!this.#stopped) await new Promise<void>((resolve) => this.#writers.push(resolve));
     }
   }
@@ -141,19 +141,9 @@ export class FollowUps {
 
   /** None is started while the agent's earlier results wait for the store. */
   #hasRoom(agent: string): boolean {
-    const load = this.#load(agent);
+    const load = this.#inFlight.of(agent);
     const most = load === 0 ? MAX_IN_FLIGHT.all : MAX_IN_FLIGHT.shared;
-    return load < MAX_IN_FLIGHT.agent && this.#total < most && !this.#deps.recorder.isBehind(agent);
-  }
-
-  #load(agent: string): number {
-    return this.#inFlight.get(agent) ?? 0;
-  }
-
-  #addLoad(agent: string, change: number): void {
-    this.#total += change;
-    this.#inFlight.set(agent, this.#load(agent) + change);
-    if (this.#load(agent) === 0) this.#inFlight.delete(agent);
+    return load < MAX_IN_FLIGHT.agent && this.#inFlight.total < most && !this.#deps.recorder.isBehind(agent);
   }
 
   /** Asks the agent, if the task is still due, and returns what stores the result. */
