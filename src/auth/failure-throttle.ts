@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { addressKey } from '../model/client-key.js';
 import { Refusal } from '../model/refusal.js';
+import { Counts } from '../util/per-key.js';
 import { SlidingWindow } from '../util/sliding-window.js';
 
 const MAX_FAILURES = 60;
@@ -9,6 +10,8 @@ const WINDOW_MS = 60_000;
 const MAX_ADDRESSES = 50_000;
 const TURN_MS = 200;
 const LONGEST_WAIT_MS = 2_000;
+/** A quarter of what may await one issuer. Failures count only once they are answered, which is too late for a burst. */
+const MAX_QUESTIONS = 250;
 
 interface Failures {
   readonly window: SlidingWindow;
@@ -18,6 +21,7 @@ interface Failures {
 /** Counts bad credentials by address. It refuses no credential that verifies, because addresses are shared. */
 export class FailureThrottle {
   readonly #addresses = new LRUCache<string, Failures>({ max: MAX_ADDRESSES });
+  readonly #questions = new Counts();
 
   /** Counts one. Returns the refusal that replaces a 401 once there have been too many. */
   failed(address: string, why: string): Refusal | undefined {
@@ -29,8 +33,18 @@ export class FailureThrottle {
     return used > MAX_FAILURES ? tooMany(now + resetsInMs, why) : undefined;
   }
 
-  /** Waits before an introspection request, if the address keeps failing. Throws when the wait would be too long. */
-  async turn(address: string): Promise<void> {
+  /** Resolves when the address may have an unknown token introspected, to what must be called afterwards. */
+  async turn(address: string): Promise<() => void> {
+    await this.#pace(address);
+    if (this.#questions.of(addressKey(address)) < MAX_QUESTIONS) return this.#questions.hold(addressKey(address));
+    throw new Refusal('OVERLOADED', 'Too many new tokens from this address are being checked. Try again shortly.', {
+      detail: `${MAX_QUESTIONS} tokens from ${addressKey(address)} await their issuer's answer`,
+      headers: { 'retry-after': '1' },
+    });
+  }
+
+  /** Waits if the address keeps failing. Throws when the wait would be too long. */
+  async #pace(address: string): Promise<void> {
     const failures = this.#addresses.get(addressKey(address));
     if (!failures || failures.window.usage(Date.now(), MAX_FAILURES, WINDOW_MS).used < MAX_FAILURES) return;
     const wait = Math.max(0, failures.nextTurnAt - Date.now());

@@ -13,3 +13,12 @@ test('an address gets no fresh 60 failures when its first minute ends', () => {
   expect(throttle.failed('192.0.2.1', 'wrong key').headers['retry-after']).toBe('60');
   expect(unthrottled(121_000, 61)).toBe(60);
 });
+
+test("one address's burst of unknown tokens leaves room at the issuer for others", async () => {
+  const throttle = new FailureThrottle();
+  const [done] = await Promise.all(Array.from({ length: 250 }, () => throttle.turn('192.0.2.1')));
+  await expect(throttle.turn('192.0.2.1')).rejects.toMatchObject({ reason: 'OVERLOADED' });
+  await expect(throttle.turn('192.0.2.2')).resolves.toBeTypeOf('function');
+  done();
+  await expect(throttle.turn('192.0.2.1')).resolves.toBeTypeOf('function');
+});

@@ -19,12 +19,13 @@ export function cachedToken(token: string, issuers: readonly Issuer[]): Verified
 
 /**
  * A JWT goes only to the entries for the issuer that it names (one issuer can have several, by audience).
- * Any other token goes to each issuer that introspects. None is introspected before `mayIntrospect` resolves.
+ * Any other token goes to each issuer that introspects. None is introspected before `mayIntrospect` resolves,
+ * and what it resolves to is called at the end.
  */
 export async function verifyToken(
   token: string,
   issuers: readonly Issuer[],
-  mayIntrospect: () => Promise<void>,
+  mayIntrospect: () => Promise<() => void>,
 ): Promise<VerifiedToken> {
   if (!POSSIBLE_TOKEN.test(token)) throw new BadCredential(UNKNOWN_TOKEN);
   const claims = peekClaims(token);
@@ -32,17 +33,20 @@ export async function verifyToken(
   if (candidates.length === 0) throw claims ? untrusted(claims, issuers) : notJwt(issuers);
   const introspects = ({ settings }: Issuer) => !claims || settings.introspection?.jwt;
   // A token that was valid before skips the throttle, so that others' failures from its address cannot delay it.
-  if (candidates.some(introspects) && !candidates.some((issuer) => issuer.vouchedFor(token))) await mayIntrospect();
+  const isUnknown = candidates.some(introspects) && !candidates.some((issuer) => issuer.vouchedFor(token));
+  const done = isUnknown ? await mayIntrospect() : undefined;
 
   const failures: unknown[] = [];
+  let credential: VerifiedToken | undefined;
   for (const issuer of candidates) {
     try {
-      const credential = await (introspects(issuer) ? issuer.introspect(token) : issuer.verifyJwt(token));
-      if (credential) return credential;
+      credential ??= await (introspects(issuer) ? issuer.introspect(token) : issuer.verifyJwt(token));
     } catch (error) {
       failures.push(error);
     }
   }
+  done?.();
+  if (credential) return credential;
   const rejections = failures.filter((error) => error instanceof BadCredential);
   const details = new Set(rejections.flatMap(({ detail }) => detail ?? []));
   // An issuer that could not be asked might have accepted the token, so an outage outweighs a rejection.
