@@ -220,8 +220,8 @@ describe.each(ALL)('an envelope in $binding $version', (dialect) => {
   const message = { messageId: 'm', taskId: 'mine', role: 'ROLE_USER', parts: [{ text: 'secret' }] };
   const request = (changes) => ({ operation: 'SendMessage', params: { message: { ...message, ...changes } } });
 
-  it('takes changed parts, and reads its facts again', () => {
-    const changed = sent(request(), dialect).with(request({ parts: [{ text: 'masked' }] }));
+  it('takes changed parts, and reads its facts again', async () => {
+    const changed = await sent(request(), dialect).with(request({ parts: [{ text: 'masked' }] }));
     expect(changed.facts).toMatchObject({ method: 'SendMessage', dialect, taskId: 'mine' });
     expect(changed.bytes.toString()).toMatch(/^(?!.*secret).*masked/s);
     expect(changed.facts.rpcId).toBe(dialect.binding === 'jsonrpc' ? '7' : undefined);
@@ -231,7 +231,7 @@ describe.each(ALL)('an envelope in $binding $version', (dialect) => {
 
   it.each([{ taskId: 'theirs' }, { taskId: undefined }, { contextId: 'theirs' }, { referenceTaskIds: ['theirs'] }])(
     'refuses a change to %o',
-    (changes) => expect(() => sent(request(), dialect).with(request(changes))).toThrow(/other ids|referenceTaskIds/),
+    (changes) => expect(sent(request(), dialect).with(request(changes))).rejects.toThrow(/other ids|referenceTaskIds/),
   );
 
   it.skipIf(isGrpc(dialect))('names the fields that it does not know', () => {

@@ -1,9 +1,11 @@
 import type { AgentEvent } from '../../model/agent-event.js';
 import type { Call, Dialect } from '../../model/call.js';
 import { Refusal } from '../../model/refusal.js';
+import { type Meter, nextTurn } from '../../util/turns.js';
 import type { Codec, Envelope, RequestHead } from '../codec.js';
 import { inexpressible, Losses } from './losses.js';
 import type { A2aReply, A2aRequest } from './model.js';
+import { STEP_BYTES } from './read-values.js';
 
 // Messages that are read into the model only if someone asks. `with` gives a changed message in the same dialect, with
 // its facts read again, and `losses` is what `full` and `with` have left out so far.
@@ -33,11 +35,15 @@ export class RequestEnvelope implements Envelope<Call> {
   }
 
   /** Refuses a change that names anything which the original did not. */
-  with(changed: A2aRequest): RequestEnvelope {
+  async with(changed: A2aRequest, meter: Meter = { timed: (step) => step() }): Promise<RequestEnvelope> {
     const { dialect, rpcId } = this.facts;
     if (dialect.version === '0.1') throw inexpressible('A request in A2A 0.1 cannot be changed. Use 0.3 or 1.0.');
-    const { body = Buffer.alloc(0), ...head } = this.#codec.encodeRequest(changed, dialect, this.losses, rpcId);
-    const request = this.#codec.decodeRequest(head, body, {});
+    const codec = this.#codec;
+    if (this.bytes.length > STEP_BYTES) await (codec.writeAhead?.(changed, meter) ?? nextTurn());
+    const encode = () => codec.encodeRequest(changed, dialect, this.losses, rpcId);
+    const { body = Buffer.alloc(0), ...head } = meter.timed(encode);
+    await codec.readAhead?.(body, meter);
+    const request = meter.timed(() => codec.decodeRequest(head, body, {}));
     requireCheckedIds(request.facts, this.facts);
     return new RequestEnvelope(this.#codec, head, request, this.losses);
   }

@@ -41,8 +41,8 @@ export function notificationGuard(
     });
 
     async function take(event: A2aReply): Promise<A2aReply[]> {
-      // A message of no task is the agent's whole answer.
-      if (event.message && !taskId) return overlap.takeLast(event);
+      // With no task running, a message is the agent's whole answer.
+      if (event.message && (!taskId || overlap.isWaiting)) return overlap.takeLast(event);
       const ready = await overlap.take(event, dialectOf(notification.body).version !== '1.0');
       return [...ready, ...overlap.makeRoom()];
     }

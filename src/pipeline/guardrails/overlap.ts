@@ -54,6 +54,10 @@ export class Overlap {
     return { ...this.#seams.state, events: this.#held.state, lengths: [...this.#lengths], taskState: this.#taskState };
   }
 
+  get isWaiting(): boolean {
+    return this.#taskState !== undefined && WAITING.includes(this.#taskState);
+  }
+
   /** The events that may be passed on now. `allAreTasks`: the next event will repeat this Task's text. */
   async take(event: A2aReply, allAreTasks = false): Promise<A2aReply[]> {
     const checked = await this.#inspector.reply(event);
@@ -90,8 +94,7 @@ export class Overlap {
   }
 
   get #isOver(): boolean {
-    const state = this.#taskState;
-    return state !== undefined && !isActive(state) && !WAITING.includes(state);
+    return this.#taskState !== undefined && !isActive(this.#taskState) && !this.isWaiting;
   }
 
   async #update(event: A2aReply, checked: A2aReply): Promise<A2aReply[]> {
@@ -106,8 +109,8 @@ export class Overlap {
     this.#taskState = update?.status.state ?? this.#taskState;
     if (!hasContent && !event.artifactUpdate) return [checked];
     await this.#hold(event, update ? { statusUpdate: { ...update, final: undefined } } : checked);
-    // No end of a turn will come for these.
-    if (this.#isOver || (event.message && this.#taskState && !isActive(this.#taskState))) return this.flush();
+    // No end of a turn will come for it.
+    if (this.#isOver) return this.flush();
     const ready = this.#held.release(trackIn(event)).map((it) => this.#late(it));
     if (!update || (ready.length > 0 && !update.final)) return ready;
     // The state does not wait, and neither does the sign that the agent is alive.

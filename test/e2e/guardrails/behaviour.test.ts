@@ -315,6 +315,7 @@ describe('split text', () => {
       'a Task and another artifact',
       (id) => [running(id, { artifacts: [artifactOf(start)] }), chunk(id, rest, false, 'b')],
     ],
+    ['bare messages after a question', (id) => [task(id, 'INPUT_REQUIRED'), said(start), said(rest)]],
     ['bare messages', () => [said(start), said(rest)]],
     ['a status and an artifact', (id) => [update(id, 'WORKING', start), last(chunk(id, rest))]],
     ['a Task and a status', (id) => [running(id, { history: [message(start)] }), update(id, 'WORKING', rest)]],
