@@ -16,7 +16,7 @@ export async function holderOf(
   // A consumer's key is never sent to an issuer.
   if (issuers.length === 0 || verifiers.apiKeys.find(token)) return undefined;
   try {
-    const mayIntrospect = () => verifiers.throttle.turn(address);
+    const mayIntrospect = () => verifiers.throttle.turn(address, token);
     return (cachedToken(token, issuers) ?? (await verifyToken(token, issuers, mayIntrospect))).caller;
   } catch (error) {
     if (!(error instanceof BadCredential)) throw error;

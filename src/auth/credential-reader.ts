@@ -118,7 +118,7 @@ export class CredentialReader {
     if (key) throw new BadToken(UNKNOWN_TOKEN);
 
     try {
-      const credential = await verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address));
+      const credential = await verifyToken(value, this.#issuers, () => this.#verifiers.throttle.turn(address, value));
       return { credential, forms: AS_TOKEN };
     } catch (error) {
       throw error instanceof BadCredential ? new BadToken(error.message, error.detail) : error;

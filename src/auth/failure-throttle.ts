@@ -21,7 +21,8 @@ interface Failures {
 /** Counts bad credentials by address. It refuses no credential that verifies, because addresses are shared. */
 export class FailureThrottle {
   readonly #addresses = new LRUCache<string, Failures>({ max: MAX_ADDRESSES });
-  readonly #questions = new Counts();
+  /** By address: the calls that wait for each token's answer. Those with the same token share one question. */
+  readonly #questions = new Map<string, Counts>();
 
   /** Counts one. Returns the refusal that replaces a 401 once there have been too many. */
   failed(address: string, why: string): Refusal | undefined {
@@ -34,13 +35,22 @@ export class FailureThrottle {
   }
 
   /** Resolves when the address may have an unknown token introspected, to what must be called afterwards. */
-  async turn(address: string): Promise<() => void> {
+  async turn(address: string, token: string): Promise<() => void> {
     await this.#pace(address);
-    if (this.#questions.of(addressKey(address)) < MAX_QUESTIONS) return this.#questions.hold(addressKey(address));
-    throw new Refusal('OVERLOADED', 'Too many new tokens from this address are being checked. Try again shortly.', {
-      detail: `${MAX_QUESTIONS} tokens from ${addressKey(address)} await their issuer's answer`,
-      headers: { 'retry-after': '1' },
-    });
+    const key = addressKey(address);
+    const tokens = this.#questions.get(key) ?? new Counts();
+    if (tokens.size >= MAX_QUESTIONS && tokens.of(token) === 0) {
+      throw new Refusal('OVERLOADED', 'Too many new tokens from this address are being checked. Try again shortly.', {
+        detail: `${MAX_QUESTIONS} tokens from ${key} await their issuer's answer`,
+        headers: { 'retry-after': '1' },
+      });
+    }
+    this.#questions.set(key, tokens);
+    const release = tokens.hold(token);
+    return () => {
+      release();
+      if (tokens.size === 0) this.#questions.delete(key);
+    };
   }
 
   /** Waits if the address keeps failing. Throws when the wait would be too long. */

@@ -6,6 +6,11 @@ export class Counts {
   total = 0;
   readonly #counts = new Map<string, number>();
 
+  /** How many keys hold any. */
+  get size(): number {
+    return this.#counts.size;
+  }
+
   of(key: string): number {
     return this.#counts.get(key) ?? 0;
   }

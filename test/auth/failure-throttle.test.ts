@@ -16,9 +16,15 @@ test('an address gets no fresh 60 failures when its first minute ends', () => {
 
 test("one address's burst of unknown tokens leaves room at the issuer for others", async () => {
   const throttle = new FailureThrottle();
-  const [done] = await Promise.all(Array.from({ length: 250 }, () => throttle.turn('192.0.2.1')));
-  await expect(throttle.turn('192.0.2.1')).rejects.toMatchObject({ reason: 'OVERLOADED' });
-  await expect(throttle.turn('192.0.2.2')).resolves.toBeTypeOf('function');
+  const [done] = await Promise.all(Array.from({ length: 250 }, (_, nth) => throttle.turn('192.0.2.1', `t${nth}`)));
+  await expect(throttle.turn('192.0.2.1', 'new')).rejects.toMatchObject({ reason: 'OVERLOADED' });
+  await expect(throttle.turn('192.0.2.2', 'new')).resolves.toBeTypeOf('function');
   done();
-  await expect(throttle.turn('192.0.2.1')).resolves.toBeTypeOf('function');
+  await expect(throttle.turn('192.0.2.1', 'new')).resolves.toBeTypeOf('function');
+});
+
+test('calls that bring the same new token count as one, since the issuer is asked once', async () => {
+  const throttle = new FailureThrottle();
+  await Promise.all(Array.from({ length: 1000 }, () => throttle.turn('192.0.2.1', 'renewed')));
+  await expect(throttle.turn('192.0.2.1', 'another')).resolves.toBeTypeOf('function');
 });
