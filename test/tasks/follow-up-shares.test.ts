@@ -1,4 +1,5 @@
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { Recorder } from '../../src/tasks/storage/recorder.js';
 import { onFakeClock, TICK } from './clock.js';
 import { alice, bob, intercepted, ledgerOn, status, task } from './ledger.js';
 import { embeddedStore, onEachStore } from './stores.js';
@@ -59,6 +60,58 @@ describe('follow-ups', () => {
     isFull = false;
     await pass(30_000, 3);
     expect(poll.mock.calls.length).toBeGreaterThan(most);
+  });
+
+  it("go on for other agents while the store cannot take one agent's results", async () => {
+    let isFull = false;
+    const refusing = (method, send, [agent]) =>
+      isFull && method === 'commit' && agent === 'a' ? Promise.reject(new Error('full')) : send();
+    const { gateway, pass } = onFakeClock(intercepted(embeddedStore(), refusing));
+    const poll = vi.fn(async (agent, { id }) => (agent === 'a' ? 'cannot_ask' : task(id, 'completed')));
+    const gw = gateway({ poll, names: ['a', 'b'] });
+    await gw.send(task('t', 'working'));
+    await many(150, (nth) => gw.send(task(`t${nth}`, 'working'), { agent: 'b' }));
+    isFull = true;
+    await pass(30_000);
+    await pass(PERIOD, 4);
+    expect(gw.seen.finished).toHaveLength(150);
+    expect(poll).toHaveBeenCalledTimes(151);
+  });
+
+  it('do not flood the agent when its answers find no room in the store or in memory', async () => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = stillWorking();
+    await gateway({ poll }).send(task('t', 'working'));
+    // As when other agents' records have filled the backlog.
+    const dropping = vi.spyOn(Recorder.prototype, 'record').mockResolvedValue();
+    onTestFinished(() => dropping.mockRestore());
+    await pass(30_000);
+    await pass(TICK, 80);
+    expect(poll).toHaveBeenCalledTimes(2);
+  });
+
+  it.each([0, 3_600_000])('that wait are not sent once a reload has set followUp to %i ms', async (followUp) => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = stillWorking();
+    const gw = gateway({ poll });
+    await many(100, (nth) => gw.send(task(`t${nth}`, 'working')));
+    await pass(30_000);
+    const agent = gw.settings.get('echo');
+    gw.settings.set('echo', { ...agent, tasks: { ...agent.tasks, followUp } });
+    await pass(PERIOD, 5);
+    expect(poll).toHaveBeenCalledTimes(60);
+  });
+
+  it('go on when the clock has stepped back', async () => {
+    const { gateway, pass } = onFakeClock(embeddedStore());
+    const poll = stillWorking();
+    const gw = gateway({ poll });
+    await pass(TICK);
+    await pass(-3_600_000);
+    await many(100, (nth) => gw.send(task(`t${nth}`, 'working')));
+    await pass(30_000);
+    await pass(PERIOD, 2);
+    expect(poll).toHaveBeenCalledTimes(100);
   });
 
   it("do not make another caller or another agent wait for one caller's backlog", async () => {

@@ -103,6 +103,7 @@ export function ledgerOn(store, options = {}) {
 
   return {
     ledger,
+    settings,
     seen: counted.seen,
     call,
     answer,

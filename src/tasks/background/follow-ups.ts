@@ -5,7 +5,7 @@ import type { Shortages } from '../../shares/shortages.js';
 import { type Logger, messageOf } from '../../util/logger.js';
 import { Counts } from '../../util/per-key.js';
 import { addressOf } from '../address.js';
-import { applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
+import { applyDue, applyNotFound, type Decision, type Records, withLiveness } from '../lifecycle/decisions.js';
 import { observationOf } from '../lifecycle/observation.js';
 import { isOpen } from '../lifecycle/records.js';
 import type { Timing } from '../lifecycle/schedule.js';
@@ -53,7 +53,9 @@ export class FollowUps {
   readonly #writers: (() => void)[] = [];
   /** How many may still start in this period. */
   #allowance = 0;
-  #periodEndsAt = 0;
+  #periodBegan = 0;
+  /** By agent: when the store last failed to take a result. */
+  readonly #pausedAt = new Map<string, number>();
   #stopped = false;
 
   constructor(deps: BackgroundDeps, onDrained: (agent: string) => void) {
@@ -62,7 +64,10 @@ export class FollowUps {
   }
 
   tick(now: number): void {
-    if (now >= this.#periodEndsAt) [this.#allowance, this.#periodEndsAt] = [PACE.count, now + PACE.periodMs];
+    // The clock may have stepped back.
+    const isOver = (began: number, ms: number) => Math.abs(now - began) >= ms;
+    if (isOver(this.#periodBegan, PACE.periodMs)) [this.#allowance, this.#periodBegan] = [PACE.count, now];
+    for (const [agent, at] of this.#pausedAt) if (isOver(at, STORE_PAUSE_MS)) this.#pausedAt.delete(agent);
     this.#writeResults();
     this.#startWaiting();
   }
@@ -111,9 +116,9 @@ export class FollowUps {
     this.#allowance--;
     try {
       const write = await this.#inTurn(agent.name, () => this.#ask(agent, name));
-      await write?.();
+      if (write && !(await write())) this.#pausedAt.set(agent.name, Date.now());
     } catch (error) {
-      [this.#allowance, this.#periodEndsAt] = [0, Date.now() + STORE_PAUSE_MS];
+      this.#pausedAt.set(agent.name, Date.now());
       repository.metrics.storeError('write');
       log.debug({ agent: agent.name, error: messageOf(error) }, 'a follow-up could not be recorded');
     }
@@ -141,19 +146,21 @@ export class FollowUps {
 
   /** None is started while the agent's earlier results wait for the store. */
   #hasRoom(agent: string): boolean {
+    if (this.#pausedAt.has(agent) || this.#deps.recorder.isBehind(agent)) return false;
     const load = this.#inFlight.of(agent);
     const most = load === 0 ? MAX_IN_FLIGHT.all : MAX_IN_FLIGHT.shared;
-    return load < MAX_IN_FLIGHT.agent && this.#inFlight.total < most && !this.#deps.recorder.isBehind(agent);
+    return load < MAX_IN_FLIGHT.agent && this.#inFlight.total < most;
   }
 
-  /** Asks the agent, if the task is still due, and returns what stores the result. */
-  async #ask(agent: AgentSettings, name: string): Promise<(() => Promise<unknown>) | undefined> {
+  /** Asks the agent, if the task is still due, and returns what stores the result and says whether it did. */
+  async #ask(agent: AgentSettings, name: string): Promise<(() => Promise<boolean>) | undefined> {
     const { repository, recorder, poll, log } = this.#deps;
-    // Read again, since a caller may have come back while it waited.
+    // Read again, since a caller may have come back while it waited, or a reload may have changed `followUp`.
     const transaction = new TaskTransaction().load([name], await repository.store.read(agent.name, [name]));
     const { task } = transaction;
     const requestedAt = Date.now();
-    if (!task || !isOpen(task.lifecycle) || task.dueAt > requestedAt) return undefined;
+    if (!task || task.dueAt > requestedAt || applyDue({ task }, agent.tasks, requestedAt) !== 'follow_up')
+      return undefined;
     const { id, dialect, scope } = task;
     const result = !dialect
       ? 'cannot_ask'
@@ -171,7 +178,9 @@ export class FollowUps {
     const event = { ...result, kind: 'task', taskId: id, contextId: undefined } as const;
     const observation = observationOf(event, { via: 'follow_up', requestedAt });
     const amend = (seen: Decision) => ({ ...seen, task: end(seen).task });
-    return () => recorder.record(agent, transaction, observation, undefined, amend);
+    // The recorder does not reject when the store fails.
+    return () =>
+      recorder.record(agent, transaction, observation, undefined, amend).then(() => transaction.task !== task);
   }
 }
 
