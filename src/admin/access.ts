@@ -14,7 +14,10 @@ declare module 'fastify' {
 }
 
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-real-ip', 'via'];
-const LOCAL_REMEDY = `set admin.operators to [${LOCAL_USER}] and use no proxy, or name operators who sign in`;
+const REMEDIES: Record<string, string> = {
+  [LOCAL_USER]: `set admin.operators to [${LOCAL_USER}] and use no proxy, or name operators who sign in`,
+  [ADMIN_TOKEN]: `add ${ADMIN_TOKEN} to admin.operators, or sign in as someone who is listed there`,
+};
 
 /** An `onRequest` hook that lets readers through to the API and the console, and only operators to an action. */
 export function guardAccess(sources: AdminSources) {
@@ -28,7 +31,7 @@ export function guardAccess(sources: AdminSources) {
     if (!isAction || request.is404) return;
     if (!request.actor.isOperator) {
       const { name } = request.actor;
-      const remedy = name === LOCAL_USER ? LOCAL_REMEDY : 'sign in as someone in admin.operators';
+      const remedy = REMEDIES[name] ?? 'sign in as someone in admin.operators';
       throw new HttpError(403, `${name} may only read. To act, ${remedy}.`);
     }
     // Any browser asks before it sends JSON to another origin, and this listener never agrees.

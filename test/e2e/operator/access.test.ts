@@ -69,6 +69,8 @@ test('(local) lets them act, but not through a proxy', async () => {
 test("admin.token only reads unless it is named, and unset lists admit no issuer's token", async () => {
   await withAdmin({ token: TOKEN });
   expect(await rightsOf(bearer(TOKEN))).toEqual([200, 403]);
+  const { error } = await act(site, '/callers/billing/block', {}, bearer(TOKEN));
+  expect(error).toContain('add admin.token to admin.operators');
   expect(await rightsOf(await inGroup('sre'))).toEqual([401, 401]);
   await withAdmin({ token: TOKEN, operators: ['admin.token'] });
   expect(await rightsOf(bearer(TOKEN))).toEqual([200, 200]);
