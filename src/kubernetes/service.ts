@@ -50,8 +50,11 @@ export function serviceSource(namespace: string, name: string, service: Service,
     if (!agent) return content;
     const rules = { ownPorts: ownPorts(main), verifyPods: endpoints.verifiesPods() };
     const { replicas, warnings } = replicasOf(routing, endpoints.slices(), endpoints.pods, rules);
-    if (routing.shares && endpoints.arePodsForbidden())
-      warnings.push(`${WEIGHTS} has no effect, as the pods' releases cannot be read; add pods to the gateway's Role`);
+    if (routing.shares && endpoints.arePodsForbidden()) {
+      // Pods that were read before the right was lost keep their releases.
+      const effect = endpoints.pods.size > 0 ? 'misses new pods' : 'has no effect';
+      warnings.push(`${WEIGHTS} ${effect}, as the pods' releases cannot be read; add pods to the gateway's Role`);
+    }
     return {
       ...content,
       agents: {

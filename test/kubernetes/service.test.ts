@@ -11,7 +11,7 @@ const kubernetes = (keys) => ({ discovery: { kubernetes: { namespaces: ['team'],
 const main = settingsFrom(kubernetes());
 
 /** Compiles a Service, which connects to nothing. Each pod is `[address, release, weight]`. */
-function compile({ ports = [{ name: 'http' }], weights, config, pods = [] }) {
+function compile({ ports = [{ name: 'http' }], weights, config, pods = [], arePodsForbidden = false }) {
   const annotations = { 'a2a-gateway.dev/weights': weights, 'a2a-gateway.dev/config': config };
   const slice = sliceOf({
     addressType: 'IPv4',
@@ -29,12 +29,20 @@ function compile({ ports = [{ name: 'http' }], weights, config, pods = [] }) {
     {
       slices: () => [slice],
       pods: new Map(pods.map(([address, ...rest]) => [address, podOf({ metadata: metadataOf(...rest) })])),
-      arePodsForbidden: () => false,
+      arePodsForbidden: () => arePodsForbidden,
       verifiesPods: () => false,
     },
   )(main);
   return { ...agents['echo.team'], warnings };
 }
+
+test.each([
+  ['has no effect', []],
+  ['misses new pods', [['192.0.2.1', 'v1']]],
+])('when pods are forbidden, the warning says that the annotation of weights %s', (effect, pods) => {
+  const { warnings } = compile({ weights: '{ v1: 1 }', pods, arePodsForbidden: true });
+  expect(warnings).toContainEqual(expect.stringContaining(`weights ${effect}`));
+});
 
 test('a link-local endpoint is left out, should an API server let one through', () => {
   const { url, warnings } = compile({ pods: [['169.254.7.7'], ['192.0.2.1']] });
