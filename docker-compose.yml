@@ -19,7 +19,7 @@ services:
       - 127.0.0.1:8080:8080
       - 127.0.0.1:9464:9464
     # Longer than the default drainTimeout and the flush after it.
-    stop_grace_period: 30s
+    stop_grace_period: 35s
     depends_on:
       redis: { condition: service_healthy }
       tempo: { condition: service_started }

@@ -17,6 +17,7 @@ describe.skipIf(!program('helm'))('the Helm chart', () => {
   const variants = [
     ['by default', {}],
     ['with everything on', EVERYTHING],
+    ['with an operator', { config: { admin: { operators: ['admin.token'] } } }],
     ...guideValues.map(([, text], index) => [`with the guide's values ${index + 1}`, parse(text)]),
   ];
 
@@ -66,6 +67,7 @@ describe.skipIf(!program('helm'))('the Helm chart', () => {
     [{ replicas: 2 }, /additional propert.*replicas/i],
     [{ discovery: { namespaces: ['Not_A_Name'] } }, /discovery.namespaces/],
     [{ config: { listen: '0.0.0.0:80' } }, /The chart sets config.listen/],
+    [{ config: { admin: { operators: ['(local)'] } } }, /write admin.token in place of/],
     [{ ingress: { enabled: true } }, /ingress.hosts/],
   ])('refuses %j', async (values, message) => {
     await expect(render(values)).rejects.toThrow(message);

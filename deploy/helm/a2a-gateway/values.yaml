@@ -27,6 +27,8 @@ persistence:
 config:
   overload:
     maxBufferedBytes: 128MiB
+  # Lets the console's token cancel, block and drain.
+  # admin: { operators: [admin.token] }
 
 discovery:
   enabled: true
@@ -38,6 +40,7 @@ discovery:
 rbac:
   create: true
   # Pods are read for their release and weight, and to check that each endpoint is at a pod's address.
+  # Without that check, whoever may write EndpointSlices can point the gateway at any address.
   readPods: true
 
 serviceAccount:

@@ -58,6 +58,9 @@ metadata:
 {{- if or (dig "admin" "listen" "" $config) (dig "admin" "token" "" $config) -}}
   {{- fail "The chart sets config.admin.listen and config.admin.token. Remove them, and name a token's Secret in admin.existingSecret." -}}
 {{- end -}}
+{{- if has "(local)" (dig "admin" "operators" list $config) -}}
+  {{- fail "The chart's console always asks for a token. In config.admin.operators, write admin.token in place of (local)." -}}
+{{- end -}}
 {{- if or (dig "discovery" "kubernetes" "namespaces" "" $config) (dig "discovery" "kubernetes" "selector" "" $config) -}}
   {{- fail "The chart's Roles follow discovery.namespaces. Move config.discovery.kubernetes.namespaces and selector to the value discovery." -}}
 {{- end -}}
