@@ -70,3 +70,6 @@ export function describeSelector(selector: CallerSelector): string {
   const parts = [group && `group ${group}`, team && `team ${team}`].filter(Boolean).join(' in ') || 'any caller';
   return issuer ? `${parts} of ${issuer}` : parts;
 }
+
+/** What an anonymous caller is called. It cannot be a consumer's name or `issuer:subject`. */
+export const ANONYMOUS_NAME = '(anonymous)';

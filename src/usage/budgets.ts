@@ -1,4 +1,5 @@
 import type { Settings } from '../config/settings.js';
+import { ANONYMOUS_NAME } from '../model/caller.js';
 import { Refusal } from '../model/refusal.js';
 import type { Charge, Payer } from '../model/usage.js';
 import { shortName } from '../tasks/storage/charges.js';
@@ -71,6 +72,6 @@ export function exhausted({ per, tokens, cost }: Budget, payer: Payer, until: nu
   const message =
     `The ${isTeams ? 'team' : 'caller'} that this work is charged to has spent its budget of ${amount}. ` +
     `Send again after ${new Date(until).toISOString()}, or ask the gateway's operator to raise it.`;
-  const detail = isTeams ? `team ${payer.team}` : `caller ${payer.name ?? '(anonymous)'}`;
+  const detail = isTeams ? `team ${payer.team}` : `caller ${payer.name ?? ANONYMOUS_NAME}`;
   return new Refusal('BUDGET_EXHAUSTED', message, { headers: { 'retry-after': String(seconds) }, detail });
 }

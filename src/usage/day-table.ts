@@ -20,7 +20,6 @@ export const FIGURES = [
 export type Figures = Record<(typeof FIGURES)[number], number>;
 
 export const NO_TEAM = '(none)';
-export const ANONYMOUS = '(anonymous)';
 export const OTHER = '(other)';
 
 /** Callers' rows for one agent and day. The consumers are one group, and each issuer's callers another. */

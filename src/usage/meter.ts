@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Settings } from '../config/settings.js';
+import { ANONYMOUS_NAME } from '../model/caller.js';
 import type { MetricsSink } from '../model/metrics-sink.js';
 import type { Charge, IgnoredReason, Payer, Spend, TokenReport } from '../model/usage.js';
 import type { Verdict } from '../model/verdict.js';
@@ -11,7 +12,7 @@ import type { UsageSink } from '../tasks/storage/repository.js';
 import type { TaskStore } from '../tasks/storage/store.js';
 import { type Logger, messageOf } from '../util/logger.js';
 import { type Budget, exhausted, spendingName, spentUntil } from './budgets.js';
-import { ANONYMOUS, DayTable, type Figures, NO_TEAM } from './day-table.js';
+import { DayTable, type Figures, NO_TEAM } from './day-table.js';
 import { priceOf } from './prices.js';
 import { sumUsage, type UsageQuery, type UsageRow } from './report.js';
 import { type Batch, dayOf, newBatch, Rollups, USAGE } from './rollups.js';
@@ -146,7 +147,7 @@ export class UsageMeter implements UsageSink {
       table = new DayTable();
       days.set(day, table);
     }
-    return table.figuresOf(shortName(team) ?? NO_TEAM, shortName(name) ?? ANONYMOUS);
+    return table.figuresOf(shortName(team) ?? NO_TEAM, shortName(name) ?? ANONYMOUS_NAME);
   }
 
   async #catchUp(): Promise<void> {

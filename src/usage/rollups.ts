@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
+import { ANONYMOUS_NAME } from '../model/caller.js';
 import type { Charge } from '../model/usage.js';
 import { CHARGES, readCharge } from '../tasks/storage/charges.js';
 import type { Entry, RecordText, TaskStore } from '../tasks/storage/store.js';
 import { type Budget, spendingNames, withCharges } from './budgets.js';
-import { ANONYMOUS, addFigures, DayTable, NO_TEAM, parseRecord, type Row, readRows } from './day-table.js';
+import { addFigures, DayTable, NO_TEAM, parseRecord, type Row, readRows } from './day-table.js';
 
 /** Roll-ups are kept in the task store under this name, which no agent can have. */
 export const USAGE = '_usage';
@@ -123,7 +124,7 @@ export class Rollups {
         if (!batches.includes(id)) for (const [day, table] of counts.get(agent) ?? []) tableOf(agent, day).add(table);
         for (const charge of members.map(readCharge)) {
           const { at, payer, input, output, cost, unpriced, isFirst } = charge;
-          const figures = tableOf(agent, dayOf(at)).figuresOf(payer.team ?? NO_TEAM, payer.name ?? ANONYMOUS);
+          const figures = tableOf(agent, dayOf(at)).figuresOf(payer.team ?? NO_TEAM, payer.name ?? ANONYMOUS_NAME);
           const tokens = { inputTokens: input, outputTokens: output, unpricedTokens: unpriced };
           addFigures(figures, { ...tokens, cost, reported: Number(isFirst) });
           for (const name of spendingNames(payer, budgets))

@@ -1,9 +1,9 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
+import { ANONYMOUS_NAME } from '../../model/caller.js';
 import { Refusal } from '../../model/refusal.js';
 import { storeUnavailable } from '../../tasks/ownership.js';
 import { messageOf } from '../../util/logger.js';
-import { ANONYMOUS } from '../history/callers.js';
 import { cancelAll } from '../operator/cancel.js';
 import { MAX_OVERRIDES } from '../operator/overrides.js';
 import type { AdminSources } from '../sources.js';
@@ -108,7 +108,7 @@ export function actionRoutes(api: Api, sources: AdminSources): void {
   api.post('/api/callers/:name/block', { schema: blockSchema }, async (request) => {
     const { name } = request.params;
     const id = name.includes(':') || Object.hasOwn(sources.settings().consumers, name) ? sources.callerId(name) : '';
-    if (name === ANONYMOUS)
+    if (name === ANONYMOUS_NAME)
       throw new HttpError(409, 'Anonymous callers cannot be blocked. Make the agent ask for a credential.');
     if (!id) throw new HttpError(404, "The config has no such caller. Give a consumer's name, or issuer:subject.");
     if (overrides.blocks.length >= MAX_OVERRIDES)

@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { ANONYMOUS_NAME } from '../../model/caller.js';
 import { OUTCOMES } from '../../model/refusal.js';
 import { hasWords, wordsOf } from '../../util/text.js';
-import { ANONYMOUS } from '../history/callers.js';
 import type { CallRecord, History } from '../history/history.js';
 import { verdictOf } from '../history/traffic.js';
 import { windowStart } from '../history/window.js';
@@ -80,7 +80,7 @@ function figureFor(history: History, { agent, caller, outcome, search }: Query, 
 function matches(call: CallRecord, { agent, caller, outcome }: Query): boolean {
   return (
     (!agent || call.agent === agent) &&
-    (!caller || (call.caller ?? ANONYMOUS) === caller) &&
+    (!caller || (call.caller ?? ANONYMOUS_NAME) === caller) &&
     (!outcome || (isGroup(outcome) ? verdictsOf(outcome).includes(verdictOf(call)) : call.outcome === outcome))
   );
 }
@@ -92,7 +92,13 @@ function mentions(record: CallRecord, words: readonly string[]): boolean {
   const { requestId, taskId, traceId, status, errorCode, explanation, detail, remedy } = call;
   const fields = [
     ...[requestId, taskId, traceId, call.method, call.httpMethod, call.path, call.address, call.userAgent],
-    ...[call.agent ?? 'no agent', call.caller ?? ANONYMOUS, call.replica, call.state?.replace('_', ' '), call.state],
+    ...[
+      call.agent ?? 'no agent',
+      call.caller ?? ANONYMOUS_NAME,
+      call.replica,
+      call.state?.replace('_', ' '),
+      call.state,
+    ],
     ...[labelOf(call), call.outcome, call.reason, explanation, detail, remedy],
   ];
   // Three digits turn up in many a random id.

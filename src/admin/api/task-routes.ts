@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { ANONYMOUS_NAME } from '../../model/caller.js';
 import type { TaskTree } from '../../tasks/lineage/tree.js';
 import { SEND_ID_PREFIX } from '../../tasks/running-send.js';
-import { ANONYMOUS } from '../history/callers.js';
 import { windowStart } from '../history/window.js';
 import type { Actor } from '../operator/audit.js';
 import type { AdminSources } from '../sources.js';
@@ -71,7 +71,8 @@ export function taskRoutes(api: Api, sources: AdminSources): void {
 
   api.get('/api/tasks', { schema: listSchema }, async ({ query }) => {
     const { agent, state, caller, context, search, limit, cursor } = query;
-    const owner = caller === ANONYMOUS ? { anonymous: true } : { caller, callerId: caller && sources.callerId(caller) };
+    const owner =
+      caller === ANONYMOUS_NAME ? { anonymous: true } : { caller, callerId: caller && sources.callerId(caller) };
     const wanted = {
       agent,
       state,

@@ -1,9 +1,8 @@
+import { ANONYMOUS_NAME } from '../../model/caller.js';
 import { firstStep, STEPS, stepAt } from './window.js';
 
 const MAX_CALLERS_PER_STEP = 50;
 
-/** Cannot be a consumer's name or `issuer:subject`. */
-export const ANONYMOUS = '(anonymous)';
 /** The callers who were too many to count one by one. */
 export const OTHERS = '(others)';
 
@@ -25,7 +24,7 @@ export class Callers {
       this.#steps[step % STEPS] = slot;
     }
     const { callers } = slot;
-    const caller = name ?? ANONYMOUS;
+    const caller = name ?? ANONYMOUS_NAME;
     const counts = callers.get(caller) ?? countsOf(callers, callers.size < MAX_CALLERS_PER_STEP ? caller : OTHERS);
     counts.calls++;
     if (isError) counts.errors++;

@@ -1,3 +1,4 @@
+import { ANONYMOUS_NAME } from '../../model/caller.js';
 import type { TaskCounts } from '../../model/metrics-sink.js';
 import { isWaitingOnCaller, TASK_STATES, TERMINAL_STATES } from '../../model/task-state.js';
 import { hasWords, wordsOf } from '../../util/text.js';
@@ -147,7 +148,7 @@ function textsOf(
   { id, contextId, ownerName, unnamed }: TaskRecord,
   { current: { state }, liveness }: Lifecycle,
 ) {
-  return [unnamed ? 'Blocking send' : id, contextId, agent, ownerName ?? '(anonymous)', state, liveness?.condition];
+  return [unnamed ? 'Blocking send' : id, contextId, agent, ownerName ?? ANONYMOUS_NAME, state, liveness?.condition];
 }
 
 export function describeTask(agent: string, task: TaskRecord, lifecycle: Lifecycle): TaskDetail {

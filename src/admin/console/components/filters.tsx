@@ -1,5 +1,5 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
-import { ANONYMOUS } from '../../history/callers.js';
+import { ANONYMOUS_NAME } from '../../../model/caller.js';
 import { useGateway } from '../live.js';
 import { navigate } from '../navigation.js';
 import { linkWith, type Query } from '../route.js';
@@ -62,7 +62,7 @@ export function CallerFilter({ query }: { query: Query }) {
     <>
       <TextFilter name="caller" label="Caller" query={query} list="callers" />
       <datalist id="callers">
-        <option value={ANONYMOUS} />
+        <option value={ANONYMOUS_NAME} />
       </datalist>
     </>
   );

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import { ANONYMOUS } from '../../history/callers.js';
+import { ANONYMOUS_NAME } from '../../../model/caller.js';
 import { number } from '../format.js';
 import { type Live, useApi } from '../live.js';
 import { linkTo, linkWith, type Query } from '../route.js';
@@ -108,7 +108,7 @@ export function OffsetPager({ label, offset, pageSize, total, query }: OffsetPag
 export function CallerCell({ name }: { name: string | undefined }) {
   return (
     <td class="caller">
-      <span class={name ? 'clip' : 'muted'}>{name ?? ANONYMOUS}</span>
+      <span class={name ? 'clip' : 'muted'}>{name ?? ANONYMOUS_NAME}</span>
     </td>
   );
 }

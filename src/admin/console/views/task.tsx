@@ -1,5 +1,5 @@
+import { ANONYMOUS_NAME } from '../../../model/caller.js';
 import type { TaskDetail } from '../../api/schemas/task.js';
-import { ANONYMOUS } from '../../history/callers.js';
 import { TaskBadges } from '../components/badges.js';
 import { Snippet, TraceLink } from '../components/controls.js';
 import { Facts, Notice, Page, Panel, Pending, Prose } from '../components/layout.js';
@@ -83,7 +83,7 @@ export function TaskView({ agent, id }: { agent: string; id: string }) {
 }
 
 function About({ task }: { task: TaskDetail }) {
-  const { agent, owner = ANONYMOUS, contextId, now } = task;
+  const { agent, owner = ANONYMOUS_NAME, contextId, now } = task;
   return (
     <Panel title="Details">
       <div class="body">

@@ -1,6 +1,6 @@
+import { ANONYMOUS_NAME } from '../../../model/caller.js';
 import { isTerminal } from '../../../model/task-state.js';
 import type { Delivery, Step, TaskDetail } from '../../api/schemas/task.js';
-import { ANONYMOUS } from '../../history/callers.js';
 import { Badge, Legend } from '../components/badges.js';
 import { nameOf, OutcomeBadge } from '../components/call.js';
 import { TraceLink } from '../components/controls.js';
@@ -121,7 +121,7 @@ function Activity({ entry }: { entry: Exclude<Entry, { type: 'step' }> }) {
           {nameOf(call) + repeats(times)}
         </a>
         <span class="muted">
-          by {call.caller ?? ANONYMOUS}
+          by {call.caller ?? ANONYMOUS_NAME}
           {times === 1 && ` · ${duration(call.durationMs)}`}
         </span>
         {call.outcome !== 'ok' && <OutcomeBadge call={call} />}
