@@ -178,7 +178,9 @@ export class Authenticator {
   #denial(caller: Caller | undefined, claims: JsonObject | undefined, { operation, tenant, address }: Access) {
     const { name, allow, require } = this.#agent;
     if (caller && allow && !isSelected(allow, caller)) {
-      const groups = caller.groups?.length ? ` Its groups: ${commaList(caller.groups, 10)}.` : '';
+      const setting = caller.issuer ? `issuers.${caller.issuer}.groupsClaim` : `consumers.${caller.name}.groups`;
+      const none = allow.some((it) => typeof it !== 'string' && it.group) ? ` It has no group from ${setting}.` : '';
+      const groups = caller.groups?.length ? ` Its groups: ${commaList(caller.groups, 10)}.` : none;
       const team = caller.team === undefined ? '' : ` Its team: ${caller.team}.`;
       const detail = `${caller.name} is not in agents.${name}.allow.${groups}${team}`;
       return new Refusal('CALLER_NOT_ALLOWED', 'This caller is not allowed to use this agent.', { detail });

@@ -76,6 +76,7 @@ export function policyOf(agent: AgentSettings, declared: DeclaredSecurity, verif
   const served = [
     hasRequirements ? summarize(agent, usable, anonymous) : unchecked,
     byDefault && 'That is the default, as its card declares nothing.',
+    hasRequirements && agent.allow && `Allowed: ${commaList(agent.allow.map(describeSelector)) || 'nobody'}.`,
     agent.require && `Every call must meet: ${agent.require}`,
   ];
   const summary = problem ? `Every call is refused. ${problem}` : served.filter(Boolean).join(' ');
@@ -106,7 +107,6 @@ function verifierGap(scheme: Scheme, agent: AgentSettings, verifiers: Verifiers)
 
 function summarize(agent: AgentSettings, usable: readonly Alternative[], anonymous: boolean): string {
   const ways = describeAlternatives(usable);
-  if (agent.allow) return `Needs ${ways}. Allowed: ${commaList(agent.allow.map(describeSelector)) || 'nobody'}.`;
-  if (!anonymous) return `Needs ${ways}.`;
+  if (agent.allow || !anonymous) return `Needs ${ways}.`;
   return ways ? `Admits anonymous callers, and accepts ${ways}.` : 'Admits anonymous callers only.';
 }

@@ -11,7 +11,7 @@ const LEASE_MS = 30_000;
 const MAX_LOCAL_CLIENTS = 10_000;
 
 export function tooManyOpenTasks({ maxOpenTasksPerCaller: limit }: AgentSettings): Refusal {
-  const message = `You have reached this agent's limit of ${limit} open tasks. Wait for one to end, or cancel one`;
+  const message = `You have reached this agent's limit of ${limit} open tasks. Wait for one to end, or cancel one.`;
   return new Refusal('TOO_MANY_OPEN_TASKS', message, { headers: { 'retry-after': '5' } });
 }
 

@@ -210,7 +210,17 @@ test('it lists what was rewritten and dropped', async () => {
   });
 });
 
+test('it reports no rewritten schemes for a card that has none', async () => {
+  const { card } = await checkOne(await at(modernCard({ securitySchemes: {} }), PUBLIC));
+  expect(card.rewritten).toEqual([expect.stringContaining('/rpc →')]);
+});
+
 describe('whether the config can satisfy the auth', () => {
+  test('it calls the credential a default, and not the list of allowed callers', async () => {
+    const { auth } = await checkOne(await at(legacyCard(), { allow: ['alice'] }), { consumers: CONSUMERS });
+    expect(auth).toMatch(/^Needs [^.]*\. That is the default[^.]*\. Allowed: alice\.$/);
+  });
+
   const scoped = { ...NEEDS_KEY, security: [{ key: ['admin'] }] };
   const keyOrToken = { securitySchemes: { key: KEY, ...NEEDS_TOKEN.securitySchemes } };
   const consumers = { ...CONSUMERS, keyless: {} };
@@ -288,6 +298,12 @@ describe('client SDKs', () => {
     expect(told(report)).toEqual([expect.stringMatching(/^any 1.x SDK: Its webhooks are refused.*fall back to 0.3/)]);
     expect(report.clients[1].remedy).toMatch(/`push.mode: relay`.*`translate: false`/);
     expect(told(await checkOne(await at(card, { push: { mode: 'off' } })))).toEqual([]);
+  });
+
+  test('of an agent that speaks both versions, are told on which binding webhooks need the relay', async () => {
+    expect(told(await checkOne(await at(both())))).toEqual([
+      expect.stringMatching(/^any SDK before 1.0: Its webhooks over HTTP\+JSON are refused/),
+    ]);
   });
 
   test('a `security` setting on a 1.0 agent is published in a form that a2a-go cannot read', async () => {

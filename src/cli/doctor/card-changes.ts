@@ -3,7 +3,7 @@ import { readDeclarations } from '../../a2a/card/declaration.js';
 import { BINDING_LABELS, readInterfaces } from '../../a2a/card/interfaces.js';
 import { entriesFor, valuesFor } from '../../a2a/card/spelling.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
-import type { JsonObject } from '../../util/json.js';
+import { isObject, type JsonObject } from '../../util/json.js';
 
 /** How the published card differs from the agent's own, in words. */
 export interface CardChanges {
@@ -21,6 +21,9 @@ const SECURITY_SOURCES = {
 /** A query or a user name can hold a credential. */
 const shownUrl = (url: string) => url.replace(/\?.*/s, '?…').replace(/\/\/[^/]*@/, '//') || '(no URL)';
 
+const schemesOf = (card: JsonObject) =>
+  valuesFor(card, 'securitySchemes').flatMap((schemes) => (isObject(schemes) ? Object.entries(schemes) : []));
+
 function compare(card: JsonObject, published: JsonObject, { effective }: CardSnapshot): CardChanges {
   const rewritten: string[] = [];
   const dropped: string[] = [];
@@ -36,7 +39,7 @@ function compare(card: JsonObject, published: JsonObject, { effective }: CardSna
   }
   const differs = (read: (card: JsonObject) => unknown) => !isDeepStrictEqual(read(card), read(published));
   if (differs(readDeclarations)) rewritten.push(`The requirements, ${SECURITY_SOURCES[effective.basis]}`);
-  else if (differs((it) => valuesFor(it, 'securitySchemes'))) rewritten.push('The schemes, to their standard spelling');
+  else if (differs(schemesOf)) rewritten.push('The schemes, to their standard spelling');
   if (differs((it) => valuesFor(it, 'capabilities'))) rewritten.push('Push notifications, to off');
   if (differs((it) => entriesFor(it, 'signatures'))) dropped.push("The agent's signature, which the rewrite breaks");
   return { rewritten, dropped };

@@ -1,7 +1,9 @@
+import { BINDING_LABELS } from '../../a2a/card/interfaces.js';
 import type { SdkIssue } from '../../a2a/card/sdk-issues.js';
 import { valuesFor } from '../../a2a/card/spelling.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
 import type { AgentSettings, Settings } from '../../config/settings.js';
+import { commaList } from '../../util/text.js';
 
 // The problems that official clients have with how the gateway serves an agent. `cardSdkIssues` has those of its card.
 
@@ -29,17 +31,22 @@ export function urlSdkIssues({ host }: AgentSettings, { agents, publicUrl }: Set
 }
 
 /** Translation is on by default, so a client whose webhooks worked in 0.3 can lose them by switching to 1.0. */
-export function translationSdkIssues({ translations, distinctCards, location }: CardSnapshot): SdkIssue[] {
-  const crossing = translations.find(({ from, to }) => from.version !== to.version);
+export function translationSdkIssues({ translations, distinctCards, location, summary }: CardSnapshot): SdkIssue[] {
+  const crossings = translations.filter(({ from, to }) => from.version !== to.version);
+  const [crossing] = crossings;
   const capabilities = distinctCards.flatMap((card) => valuesFor(card, 'capabilities'));
   const pushes = capabilities.some((it) => valuesFor(it, 'pushNotifications').includes(true));
   if (!crossing || !pushes || location.settings.push.mode !== 'passthrough') return [];
   const { from, to } = crossing;
-  const switches = from.version === '1.0' ? ' One that can fall back to 0.3 now chooses 1.0.' : '';
+  // An agent that speaks both versions is asked in the other one only on the bindings that it lacks.
+  const speaksBoth = summary.versions.includes(from.version);
+  const bindings = crossings.flatMap(({ from }) => (from.binding === 'http' ? [] : BINDING_LABELS[from.binding]));
+  const webhooks = speaksBoth ? `Its webhooks over ${commaList(bindings)}` : 'Its webhooks';
+  const switches = from.version === '1.0' && !speaksBoth ? ' One that can fall back to 0.3 now chooses 1.0.' : '';
   return [
     {
       sdks: from.version === '1.0' ? 'any 1.x SDK' : 'any SDK before 1.0',
-      message: `Its webhooks are refused, because the agent notifies in ${to.version} and only the relay translates that.${switches}`,
+      message: `${webhooks} are refused, because the agent notifies in ${to.version} and only the relay translates that.${switches}`,
       remedy: 'Set `push.mode: relay`, or `translate: false` to offer only what the agent speaks.',
     },
   ];

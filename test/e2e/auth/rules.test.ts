@@ -48,6 +48,20 @@ test.each([
   expect(await (await company({ a: { allow } })).admitted('a')).toBe(expected);
 });
 
+test('the operator is told the groups of a refused caller, or the setting that gave it none', async () => {
+  const { gw, admitted } = await company({ a: { allow: [{ group: 'finance' }] } });
+  await admitted('a');
+  const details = async () => (await gw.admin('/api/calls')).calls.flatMap(({ detail }) => detail ?? []).sort();
+  await expect
+    .poll(details)
+    .toEqual([
+      'bob is not in agents.a.allow. It has no group from consumers.bob.groups.',
+      'corp:dave is not in agents.a.allow. Its groups: corp:ops. Its team: payments.',
+      'partner:eve is not in agents.a.allow. It has no group from issuers.partner.groupsClaim.',
+      'root is not in agents.a.allow. Its groups: ops.',
+    ]);
+});
+
 test.each([
   ['"corp:ops" in caller.groups', 'dave'],
   ['"ops" in caller.groups', 'root'],
