@@ -102,6 +102,26 @@ describe('follow-ups', () => {
     expect(poll).toHaveBeenCalledTimes(60);
   });
 
+  it('that wait behind requests which time out leave their tasks unobserved after stuckAfter', async () => {
+    const { gateway, pass, start } = onFakeClock(embeddedStore());
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => Date.now() - start);
+    onTestFinished(() => clock.mockRestore());
+    const open = [];
+    const gw = gateway({ poll: () => new Promise((_, reject) => open.push(reject)) });
+    await many(300, (nth) => gw.send(task(`t${nth}`, 'working')));
+    const conditionsAfter = async (minutes) => {
+      for (let minute = 0; minute < minutes; minute++) {
+        for (const reject of open.splice(0)) reject(new Error('no answer'));
+        await pass(30_000, 2);
+      }
+      return new Set(
+        await many(300, async (nth) => (await gw.ledger.record('echo', `t${nth}`)).lifecycle.liveness.condition),
+      );
+    };
+    expect(await conditionsAfter(14)).toEqual(new Set([undefined]));
+    expect(await conditionsAfter(7)).toEqual(new Set(['unobserved']));
+  });
+
   it('go on when the clock has stepped back', async () => {
     const { gateway, pass } = onFakeClock(embeddedStore());
     const poll = stillWorking();

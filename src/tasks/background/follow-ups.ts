@@ -10,7 +10,7 @@ import { observationOf } from '../lifecycle/observation.js';
 import { isOpen } from '../lifecycle/records.js';
 import type { Timing } from '../lifecycle/schedule.js';
 import type { Recorder } from '../storage/recorder.js';
-import type { TaskRepository } from '../storage/repository.js';
+import type { StoredAgent, TaskRepository } from '../storage/repository.js';
 import { TaskTransaction } from '../storage/transaction.js';
 import type { PollAgent } from '../types.js';
 import { FollowUpQueue } from './follow-up-queue.js';
@@ -56,6 +56,8 @@ export class FollowUps {
   #periodBegan = 0;
   /** By agent: when the store last failed to take a result. */
   readonly #pausedAt = new Map<string, number>();
+  /** The agents with follow-ups left whose latest one failed. */
+  readonly #failing = new Set<string>();
   #stopped = false;
 
   constructor(deps: BackgroundDeps, onDrained: (agent: string) => void) {
@@ -75,6 +77,15 @@ export class FollowUps {
   /** Whether any of the agent's follow-ups wait or are under way. */
   has(agent: string): boolean {
     return this.queue.has(agent) || this.#underWay.has(agent);
+  }
+
+  /** Marks a task unobserved if failing requests have kept it waiting until then. An agent that hangs can take hours to try. */
+  overdue({ name, tasks }: StoredAgent, { task }: Records, now: number): Decision | undefined {
+    if (!this.#failing.has(name) || !task || !isOpen(task.lifecycle)) return undefined;
+    const { seenAt, condition } = task.lifecycle.liveness;
+    if (condition === 'unobserved' || now < Math.max(seenAt + tasks.stuckAfter, task.dueAt + tasks.followUp))
+      return undefined;
+    return { task: withLiveness(task, { condition: 'unobserved' }, tasks) };
   }
 
   /** Follows up a task that is due, now or when its turn comes. */
@@ -124,7 +135,9 @@ export class FollowUps {
     }
     this.#totalUnderWay--;
     if (names.delete(name) && names.size === 0) this.#underWay.delete(agent.name);
-    if (!this.has(agent.name)) this.#onDrained(agent.name);
+    if (this.has(agent.name)) return;
+    this.#failing.delete(agent.name);
+    this.#onDrained(agent.name);
   }
 
   /** Counts `ask` as in flight. Its result then waits until none is, or for the next tick, to share a commit. */
@@ -172,6 +185,8 @@ export class FollowUps {
           },
         );
     if (this.#stopped) return undefined;
+    if (result === 'failed') this.#failing.add(agent.name);
+    else this.#failing.delete(agent.name);
     repository.metrics.taskFollowedUp(agent.name, typeof result === 'string' ? result : 'answered');
     const end = (records: Records) => afterFollowUp(records, result, requestedAt, agent.tasks);
     if (typeof result === 'string') return () => repository.update(agent, { transaction, decide: end });

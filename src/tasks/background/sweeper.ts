@@ -223,7 +223,8 @@ export class Sweeper {
       if (isNewerFormat(texts[nth])) continue;
       const transaction = new TaskTransaction().load([nameOf(member)], [texts[nth]]);
       const isOrphan = (transaction.task ?? transaction.context)?.dueAt !== timeOf(member);
-      const decision = isOrphan ? undefined : applyDue(transaction, agent.tasks, now);
+      const due = isOrphan ? undefined : applyDue(transaction, agent.tasks, now);
+      const decision = (due === 'follow_up' && this.#followUps.overdue(agent, transaction, now)) || due;
       if (!decision) orphans.push({ index, member });
       else if (decision === 'follow_up') followUp?.(transaction);
       else if (followUp || !decision.task || isOwnerRecord(decision.task)) {
