@@ -23,7 +23,6 @@ admin:
   # token: ${ADMIN_TOKEN}                             # needed for the API and console when not on loopback
   # operators: [admin.token]                          # who may cancel, block and drain; unset, nobody
   # traceUrl: http://localhost:16686/trace/{traceId}  # links tasks to their traces
-
 # One gateway keeps its tasks in a folder, by default .a2a-gateway in the working directory. Several share a Redis.
 # store: { path: /var/lib/a2a-gateway }
 # store: { redis: "${REDIS_URL}" }
@@ -59,7 +58,6 @@ agents:
   weather:
     url: http://127.0.0.1:9999
     # security: { requirements: [] }  # makes it public
-
   # Two replicas, for named callers only.
   invoices:
     url:
