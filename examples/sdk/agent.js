@@ -8,7 +8,7 @@ const PATHS = { jsonrpc: '/a2a/jsonrpc', rest: '/a2a/rest' };
  *
  * `behave(turn)` handles one message. A turn has `text`, `taskId`, `contextId`, `referenceTaskIds`, `resumed`,
  * `headers` and a `signal` that is aborted on cancel. It answers with `reply(text)`, or runs a task with
- * `status(state, text?, usage?)` and `artifact(text, { id, append })`.
+ * `status(state, text?, usage?)` and `artifact(text, { id, append, lastChunk, filename })`. A `filename` makes it a file.
  *
  * The binding `grpc` is only listed, at `grpcAddress`. Serve it with the app's `locals.requestHandler`.
  */
@@ -82,8 +82,8 @@ function executor({ events, partText }, behave, onCancel) {
             waiting = state.endsWith('_required');
             publish(() => events.status(ids, state, text, usage && { usage }));
           },
-          artifact: (text, { id = 'result', append = false } = {}) =>
-            publish(() => events.artifact(ids, text, { id, append })),
+          artifact: (text, { id = 'result', append = false, ...more } = {}) =>
+            publish(() => events.artifact(ids, text, { id, append, ...more })),
         });
       } catch (error) {
         if (!signal.aborted) throw error;

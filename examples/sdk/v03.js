@@ -12,6 +12,8 @@ export function requestHandler(publicCard, extendedCard, executor) {
   return new DefaultRequestHandler(publicCard, new InMemoryTaskStore(), executor, ...defaults, () => extendedCard);
 }
 
+const base64 = (text) => Buffer.from(text).toString('base64');
+
 const parts = (text) => [{ kind: 'text', text }];
 
 const message = (role, text, ids) => ({ kind: 'message', messageId: randomUUID(), role, parts: parts(text), ...ids });
@@ -33,11 +35,15 @@ export const events = {
     status: status(state, text, { ...ids, metadata }),
     final: state !== 'submitted' && state !== 'working',
   }),
-  artifact: (ids, text, { id, append }) => ({
+  artifact: (ids, text, { id, append, lastChunk, filename }) => ({
     kind: 'artifact-update',
     ...ids,
     append,
-    artifact: { artifactId: id, parts: parts(text) },
+    lastChunk,
+    artifact: {
+      artifactId: id,
+      parts: filename ? [{ kind: 'file', file: { name: filename, bytes: base64(text) } }] : parts(text),
+    },
   }),
   message: (contextId, text) => message('agent', text, { contextId }),
 };

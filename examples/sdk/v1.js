@@ -37,9 +37,17 @@ export const events = {
     server.AgentEvent.statusUpdate(
       a2a.TaskStatusUpdateEvent.fromJSON({ ...ids, status: status(state, text, ids), metadata }),
     ),
-  artifact: (ids, text, { id, append }) =>
+  artifact: (ids, text, { id, append, lastChunk, filename }) =>
     server.AgentEvent.artifactUpdate(
-      a2a.TaskArtifactUpdateEvent.fromJSON({ ...ids, append, artifact: { artifactId: id, parts: [{ text }] } }),
+      a2a.TaskArtifactUpdateEvent.fromJSON({
+        ...ids,
+        append,
+        lastChunk,
+        artifact: {
+          artifactId: id,
+          parts: [filename ? { filename, raw: Buffer.from(text).toString('base64') } : { text }],
+        },
+      }),
     ),
   message: (contextId, text) =>
     server.AgentEvent.message(a2a.Message.fromJSON(message('ROLE_AGENT', text, { contextId }))),

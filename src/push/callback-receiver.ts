@@ -117,7 +117,7 @@ export class CallbackReceiver {
         await this.#enqueue(webhook.id, agent, { ...facts, size: shown.body.length }, notification, change);
       };
       // The notification before this one may have changed what is held since the record was read.
-      const latest = (tally && (await this.#runtime.webhooks.read(webhook.id))) || webhook;
+      const latest = (tally && (await this.#withEarlierTask(webhook.id))) || webhook;
       // Text is checked in order, so a notification behind unchecked ones is checked after them.
       const isBehind = latest.queue.length > 0 && (!latest.held?.overlap || latest.held.atDelivery);
       if (tally && !isBehind) {
@@ -129,7 +129,8 @@ export class CallbackReceiver {
         const last = notifications.pop();
         // Only text that was held comes before the notification's own event.
         for (const shown of notifications) await queue(shown, { kind: 'artifact', size: 0, taskId: event.taskId });
-        if (last) await queue(last, event, { held });
+        const isOver = event.state && isTerminal(event.state);
+        if (last) await queue(last, event, isOver ? { held, earlierTask: undefined } : { held });
         else await this.#runtime.webhooks.update(webhook.id, (latest) => ({ ...latest, held }));
       } else {
         await observe(read);
@@ -148,6 +149,16 @@ export class CallbackReceiver {
         guardrails: tally?.summary,
       });
       throw error;
+    }
+  }
+
+  /** The call that sets a webhook on a running task fetches that task after the agent has taken the config. */
+  async #withEarlierTask(id: string): Promise<Webhook | undefined> {
+    for (let waited = 0; ; waited += BIND_POLL_MS) {
+      const webhook = await this.#runtime.webhooks.read(id);
+      if (!webhook || webhook.accepted || webhook.held || webhook.earlierTask || waited >= BIND_WAIT_MS) return webhook;
+      if (webhook.registration.askable || webhook.registration.sentAt !== undefined) return webhook;
+      await sleep(BIND_POLL_MS);
     }
   }
 

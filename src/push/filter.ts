@@ -47,6 +47,8 @@ export interface PushFilter {
   prepare(body: Buffer, request: PushRequestInfo): Promise<Buffer>;
   /** Call it after the ledger has recorded the event. Undefined if there is nothing to wait for; never rejects. */
   observe?(event: AgentEvent): Promise<void> | undefined;
+  /** Stores the webhook's `earlierTask`. Never rejects. */
+  remember?(earlierTask: unknown): Promise<void>;
   /** The task that an early notification bound the webhook to. */
   notifiedTaskId?(): Promise<string | undefined>;
   /** Takes every whole reply, errors and empty ones included. */
@@ -149,6 +151,8 @@ export function registerFilter(context: FilterContext, found: FoundPushConfig): 
       isBound = true;
       return webhooks.bestEffort(bind(taskId));
     },
+
+    remember: (earlierTask) => webhooks.bestEffort(webhooks.update(id, (webhook) => ({ ...webhook, earlierTask }))),
 
     notifiedTaskId: async () => (await webhooks.read(id))?.taskId,
 

@@ -90,6 +90,8 @@ export interface Webhook {
   /** The caller's URL and secrets as JSON text. Erased when the config is deleted. */
   readonly withheld?: string;
   readonly held?: HeldText;
+  /** For guardrails, if the gateway cannot ask the agent: the text that the task had when the webhook was set. */
+  readonly earlierTask?: unknown;
   readonly origin: string;
   readonly registration: Registration;
   /** Whether the agent is known to have taken the config. */

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { isActive } from '../../a2a/translate/events.js';
 import type { A2aReply, Message, Task } from '../../a2a/translate/model.js';
 import { repeatsStatus } from './places.js';
@@ -14,8 +13,15 @@ export function withoutEnds(reply: A2aReply, window: number): A2aReply {
   return task ? { task: cut(task) } : reply;
 }
 
-/** Takes the ends off a running task's artifacts and messages. `ends` are the events that would give them back. */
-export function cutTask(task: Task, window: number): { task: Task; ends: A2aReply[] } {
+/**
+ * Takes the ends off a running task's artifacts and messages, or those whole that it never `cuts`. `ends` are the events
+ * that would give them back.
+ */
+export function cutTask(
+  task: Task,
+  window: number,
+  cuts = { messages: true, artifacts: true },
+): { task: Task; ends: A2aReply[] } {
   const { id: taskId, contextId, status, history = [] } = task;
   if (!isActive(status.state)) return { task, ends: [] };
 
@@ -23,9 +29,12 @@ export function cutTask(task: Task, window: number): { task: Task; ends: A2aRepl
   const artifactEnds: A2aReply[] = [];
   const artifacts = task.artifacts?.map((artifact) => {
     const [start, parts] = cutEnd(artifact.parts, left);
-    const artifactUpdate = { taskId, contextId, append: true, artifact: { artifactId: artifact.artifactId, parts } };
-    if (parts.length > 0) artifactEnds.push({ artifactUpdate });
-    return { ...artifact, parts: atLeastOne(start) };
+    if (parts.length === 0) return artifact;
+    // One that waits whole replaces the empty text that keeps its place.
+    const append = cuts.artifacts && start.length > 0;
+    const end = append ? { append, artifact: { artifactId: artifact.artifactId, parts } } : { artifact };
+    artifactEnds.push({ artifactUpdate: { taskId, contextId, ...end } });
+    return { ...artifact, parts: atLeastOne(append ? start : []) };
   });
 
   const messageEnds: A2aReply[] = [];
@@ -34,10 +43,8 @@ export function cutTask(task: Task, window: number): { task: Task; ends: A2aRepl
     const [start, parts] = cutEnd(message.parts, left);
     for (const medium of MEDIA) left[medium] -= joined(parts, medium).length;
     if (parts.length === 0) return message;
-    const messageId = start.length > 0 ? randomUUID() : message.messageId;
-    const rest = { ...status, message: { ...message, messageId, parts } };
-    messageEnds.push({ statusUpdate: { taskId, contextId, status: rest } });
-    return start.length > 0 ? { ...message, parts: start } : undefined;
+    messageEnds.push({ statusUpdate: { taskId, contextId, status: { ...status, message } } });
+    return cuts.messages && start.length > 0 ? { ...message, parts: start } : undefined;
   };
   const isRepeated = repeatsStatus(task);
   const own = status.message && !isRepeated ? cut(status.message) : undefined;

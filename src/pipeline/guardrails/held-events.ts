@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import { writeJson } from '../../a2a/json/raw/write.js';
 import { parseReply } from '../../a2a/json/reply.js';
@@ -73,6 +74,10 @@ export class HeldEvents {
     return this.#all;
   }
 
+  get hasUpdates(): boolean {
+    return this.#all.some(({ kind }) => kind !== 'message');
+  }
+
   get size(): number {
     return this.state.reduce((sum, { event }) => sum + (event as string).length, 0);
   }
@@ -112,15 +117,14 @@ export class HeldEvents {
     }
   }
 
-  /** What need wait no longer in one track. Only a long chunk is cut, and a file only if it came in chunks. */
-  release(track: string): A2aReply[] {
+  /** What need wait no longer in one track. Only a long chunk of text is cut. */
+  release(track: string, cutsChunks: boolean): A2aReply[] {
     const ready: A2aReply[] = [];
     for (const [held, keep] of this.#withKeep(track)) {
       const isFree = MEDIA.every((medium) => keep[medium] === 0);
       const isLong = MEDIA.some((medium) => held.spans[medium].length > this.#window);
-      if (!isFree && (track === MESSAGES || !isLong)) break;
-      const event = eventOf(held);
-      const [start, rest] = cutEnd(partsIn(event), keep, event.artifactUpdate?.append === true && !held.isRest);
+      if (!isFree && (track === MESSAGES || !isLong || !cutsChunks)) break;
+      const [start, rest] = cutEnd(partsIn(eventOf(held)), keep);
       if (rest.length > 0 && start.length === 0) break;
       this.#pass(held, start, rest, ready);
       if (rest.length > 0) break;
@@ -128,7 +132,7 @@ export class HeldEvents {
     return ready;
   }
 
-  /** To make room: all but the bare ends of text and bytes. A file that the agent calls whole is not cut. */
+  /** To make room: all but the bare ends of text and bytes. A client may take a cut file for two, so few are cut. */
   squeeze(): A2aReply[] {
     const ready: A2aReply[] = [];
     const isLarge = ({ event }: Held) => (event as string).length > 8 * this.#window + 1024;
@@ -137,8 +141,9 @@ export class HeldEvents {
         const { append, lastChunk } = eventOf(held).artifactUpdate ?? {};
         let parts = partsIn(eventOf(held));
         const rest: Part[] = [];
-        for (const medium of lastChunk && !append ? (['text'] as const) : MEDIA) {
+        for (const medium of MEDIA) {
           const content = joined(parts, medium);
+          if (medium === 'raw' && !append && isFinished(content, lastChunk)) continue;
           const end = content.slice(wholeCut(content, content.length - keep[medium]));
           const { filename, mediaType } = parts.findLast((part) => contentOf(part, medium)) ?? {};
           if (end) rest.push(withContent({ filename, mediaType }, medium, end));
@@ -198,6 +203,12 @@ export class HeldEvents {
     });
     Object.assign(held, { spans, isRest: true, opens: false, repeated: 0 });
   }
+}
+
+/** Whether no text can go on from this file: it ends in a byte that is none, or is binary and said to be whole. */
+function isFinished(file: string, lastChunk = false): boolean {
+  const end = new TextDecoder().decode(Buffer.from(file.slice(-8), 'latin1'), { stream: true });
+  return /[^\P{Cc}\s]$|\ufffd$/u.test(end) || (lastChunk && !isUtf8(Buffer.from(file, 'latin1')));
 }
 
 /** `head` characters at its start are a mend's already. */

@@ -12,6 +12,7 @@ import type { JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { nextTurn, runInTurns, type Steps } from '../../util/turns.js';
 import { redactedUrl } from '../../util/url.js';
+import { acrossFileSeams, placesOfFiles } from './file-seams.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
 import { type Places, placesOfReply, placesOfRequest, placesOfSeams, userDataOf } from './places.js';
 import { acrossTaskSeams } from './task-seams.js';
@@ -52,6 +53,10 @@ export class Inspector {
     this.window = Math.max(...this.#guardrails.map(({ window }) => window));
   }
 
+  get taskId(): string | undefined {
+    return this.#taskId;
+  }
+
   request(request: A2aRequest): Promise<A2aRequest> {
     return this.#check(request, placesOfRequest);
   }
@@ -62,7 +67,9 @@ export class Inspector {
     // The hook is told of a send's task once the agent has named it.
     this.#taskId ??= task?.id ?? (statusUpdate ?? artifactUpdate ?? message)?.taskId;
     const checkSeams = (texts: readonly string[]) => this.#check(texts, placesOfSeams);
-    const checked = await acrossTaskSeams(await this.#check(reply, placesOfReply, fixed), this.window, checkSeams);
+    const checkFiles = (files: readonly Part[]) => this.#check(files, placesOfFiles);
+    let checked = await this.#check(reply, placesOfReply, fixed);
+    checked = await acrossFileSeams(await acrossTaskSeams(checked, this.window, checkSeams), this.window, checkFiles);
     if (!checked.card || checked.card === reply.card) return checked;
     // No signature holds for a changed card.
     return { card: { ...(open(checked.card) as JsonObject), signatures: undefined } };

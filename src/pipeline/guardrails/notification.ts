@@ -1,7 +1,7 @@
 import { writeJson } from '../../a2a/json/raw/write.js';
 import { parseReply, readReply, resultOf } from '../../a2a/json/reply.js';
 import { Losses } from '../../a2a/translate/losses.js';
-import type { A2aReply } from '../../a2a/translate/model.js';
+import type { A2aReply, Task } from '../../a2a/translate/model.js';
 import { readResult } from '../../a2a/translate/read-operations.js';
 import { writeResult } from '../../a2a/translate/write-operations.js';
 import type { MetricsSink } from '../../model/metrics-sink.js';
@@ -34,16 +34,22 @@ export function notificationGuard(
         isWhole: registration.sentAt !== undefined && first === 0,
       },
       async fetchTask() {
+        if (!registration.askable) return webhook.earlierTask as Task | undefined;
         const served = current().agents.get(agent.name);
         return served && taskId ? fetchNotifiedTask(served, registration, taskId, new Losses()) : undefined;
       },
+      // A webhook of 0.3 that cannot be sent the whole task gets each chunk as a Task of its own.
+      cutsChunks: registration.askable || registration.dialect.version === '1.0',
       hasRoom: (bytes) => bytes <= Math.max(MAX_HELD_BYTES, 1024 * inspector.window),
     });
 
     async function take(event: A2aReply): Promise<A2aReply[]> {
       // With no task running, a message is the agent's whole answer.
-      if (event.message && (!taskId || overlap.isWaiting)) return overlap.takeLast(event);
+      if (event.message && !taskId) return overlap.takeLast(event);
       const ready = await overlap.take(event, dialectOf(notification.body).version !== '1.0');
+      // Only the agent can tell whether this answers a turn, or begins one.
+      if (event.message && registration.askable && !overlap.isRunning)
+        ready.push(...(await overlap.afterMessage(false)));
       return [...ready, ...overlap.makeRoom()];
     }
 
@@ -75,8 +81,9 @@ export function notificationGuard(
         if (!again) notifications.push(own);
         else if (again.event) {
           const checkedAgain = await inspector.reply(again.event);
-          // A Task that was checked here has lost its ends already.
-          notifications.push(again.write(checked.task ? checkedAgain : withoutEnds(checkedAgain, inspector.window)));
+          // Only a Task that was fetched still has its ends.
+          const isFetched = !checked.task && registration.askable;
+          notifications.push(again.write(isFetched ? withoutEnds(checkedAgain, inspector.window) : checkedAgain));
         }
       }
       const marked = notifications.map((it) => ({ ...it, isChecked: true }));

@@ -5,7 +5,7 @@ import { nextTurn } from '../../util/turns.js';
 import { cutTask } from './ends.js';
 import { eventOf, type Held, HeldEvents, messageIn, partsIn, spanOf, trackIn, withParts } from './held-events.js';
 import type { Inspector } from './inspector.js';
-import { MESSAGES, messagesOf, Seams, type SeamsState, trackOf } from './seams.js';
+import { contentIn, MESSAGES, messagesOf, Seams, type SeamsState, trackOf } from './seams.js';
 import { joined, MEDIA, perMedium, trimmed } from './text.js';
 import { PARTS_PER_STEP } from './view.js';
 
@@ -23,6 +23,8 @@ export interface OverlapOptions {
   readonly state: OverlapState;
   /** The task as its agent has it now. */
   readonly fetchTask: () => Promise<Task | undefined>;
+  /** False for a receiver that would take the end of a chunk for a new artifact. */
+  readonly cutsChunks?: boolean;
   /** Whether this many bytes may be held. */
   readonly hasRoom: (bytes: number) => boolean;
 }
@@ -34,6 +36,8 @@ export interface OverlapOptions {
 export class Overlap {
   readonly #inspector: Inspector;
   readonly #hasRoom: OverlapOptions['hasRoom'];
+  readonly #fetchTask: OverlapOptions['fetchTask'];
+  readonly #cutsChunks: boolean;
   readonly #seams: Seams;
   readonly #held: HeldEvents;
   /** By track: the length of the artifact's text, or of the last message. */
@@ -41,9 +45,11 @@ export class Overlap {
   /** The last state that was passed on, to which a held update must not go back. */
   #taskState: State | undefined;
 
-  constructor(inspector: Inspector, { state, fetchTask, hasRoom }: OverlapOptions) {
+  constructor(inspector: Inspector, { state, fetchTask, hasRoom, cutsChunks = true }: OverlapOptions) {
     this.#inspector = inspector;
     this.#hasRoom = hasRoom;
+    this.#cutsChunks = cutsChunks;
+    this.#fetchTask = fetchTask;
     this.#seams = new Seams(inspector, fetchTask, state);
     this.#held = new HeldEvents(inspector.window, state.events);
     this.#lengths = new Map(state.lengths);
@@ -54,7 +60,7 @@ export class Overlap {
     return { ...this.#seams.state, events: this.#held.state, lengths: [...this.#lengths], taskState: this.#taskState };
   }
 
-  get isWaiting(): boolean {
+  get #isWaiting(): boolean {
     return this.#taskState !== undefined && WAITING.includes(this.#taskState);
   }
 
@@ -79,6 +85,24 @@ export class Overlap {
     return this.flush();
   }
 
+  /** Whether the events so far show a task at work, and not only messages that answer a send. */
+  get isRunning(): boolean {
+    return this.#held.hasUpdates || (this.#taskState !== undefined && isActive(this.#taskState));
+  }
+
+  /**
+   * What may go on after a bare message, which may or may not have ended the turn. Unless it `endsTurn` for certain,
+   * the agent's Task must say so. That Task may also hold the rest of a secret whose start waits here.
+   */
+  async afterMessage(endsTurn: boolean): Promise<A2aReply[]> {
+    if (this.#held.size === 0) return [];
+    const task = await this.#fetchTask();
+    if (!endsTurn && (!task || isActive(task.status.state))) return [];
+    const checked = task && (await this.#inspector.reply({ task })).task;
+    const isChanged = task && checked && MEDIA.some((it) => contentIn(task, it) !== contentIn(checked, it));
+    return [...(isChanged ? await this.#task(task, checked, false) : []), ...this.flush()];
+  }
+
   /** All that is held. Only for the end of the turn. */
   flush(): A2aReply[] {
     return this.#held.flush().map((event) => this.#late(event));
@@ -94,7 +118,7 @@ export class Overlap {
   }
 
   get #isOver(): boolean {
-    return this.#taskState !== undefined && !isActive(this.#taskState) && !this.isWaiting;
+    return this.#taskState !== undefined && !isActive(this.#taskState) && !this.#isWaiting;
   }
 
   async #update(event: A2aReply, checked: A2aReply): Promise<A2aReply[]> {
@@ -111,7 +135,7 @@ export class Overlap {
     await this.#hold(event, update ? { statusUpdate: { ...update, final: undefined } } : checked);
     // No end of a turn will come for it.
     if (this.#isOver) return this.flush();
-    const ready = this.#held.release(trackIn(event)).map((it) => this.#late(it));
+    const ready = this.#held.release(trackIn(event), this.#cutsChunks).map((it) => this.#late(it));
     if (!update || (ready.length > 0 && !update.final)) return ready;
     // The state does not wait, and neither does the sign that the agent is alive.
     return [
@@ -143,7 +167,9 @@ export class Overlap {
 
     const earlier = isActive(said.status.state) ? [] : this.flush();
     this.#taskState = said.status.state;
-    const { task, ends } = cutTask(whole, this.#inspector.window);
+    // No event appends to a message, so one is cut only if the next Task repeats it.
+    const cuts = { messages: allAreTasks, artifacts: this.#cutsChunks };
+    const { task, ends } = cutTask(whole, this.#inspector.window, cuts);
     if (!allAreTasks) for (const end of ends) this.#held.add(end, { isRest: true });
     return [...earlier, { task }];
   }
@@ -155,6 +181,8 @@ export class Overlap {
     // Some agents send all of their text so far each time.
     const end = length && !isAppended ? this.#seams.endOf(track).slice(-length) : '';
     const repeats = end !== '' && text.startsWith(end, (length ?? 0) - end.length);
+    const isNew = track !== MESSAGES && !isAppended && length === undefined;
+    if (isNew) this.#seams.open(track);
     const { event, spans } = await this.#mended(said, checked);
     const replaced = repeats
       ? this.#held.remove((it) => it.track === track && (track !== MESSAGES || !!it.isRest))
@@ -163,8 +191,6 @@ export class Overlap {
       const shown = joined(partsIn(event), 'text');
       if (shown !== text) this.#held.trimEarlierForms(shown);
     }
-    const isNew = track !== MESSAGES && !isAppended && length === undefined;
-    if (isNew) this.#seams.open(track);
     this.#lengths.set(track, text.length + (isAppended ? (length ?? 0) : 0));
     this.#held.add(event, {
       spans,

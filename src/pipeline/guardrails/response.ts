@@ -6,7 +6,7 @@ import { Losses } from '../../a2a/translate/losses.js';
 import type { A2aReply } from '../../a2a/translate/model.js';
 import { STEP_BYTES } from '../../a2a/translate/read-values.js';
 import type { AgentEvent } from '../../model/agent-event.js';
-import { isStreaming } from '../../model/call.js';
+import { isSend, isStreaming } from '../../model/call.js';
 import type { HeaderMap, PlainReply } from '../../model/http.js';
 import type { BufferLease } from '../../shares/buffers.js';
 import { overloaded } from '../../shares/shortages.js';
@@ -15,11 +15,9 @@ import { notAnAnswer } from '../../upstream/failures.js';
 import type { CallContext } from '../context.js';
 import type { FilterChain } from '../filter-chain.js';
 import { findStream } from '../find-stream.js';
-import { forwardedHeaders } from '../request-headers.js';
 import { EventReader } from '../translation/event-reader.js';
-import { fetchTask } from '../translation/fetch-task.js';
 import { only, readWhole } from '../translation/response.js';
-import { foreignQuery } from '../translation/translation.js';
+import { fetchCallersTask } from './earlier-text.js';
 import { withoutEnds } from './ends.js';
 import { hasSseFields, ownTrailers } from './framing.js';
 import { harmlessHeaders } from './headers.js';
@@ -173,8 +171,14 @@ export class ReplyGuard {
         for (const checked of share.timed(() => overlap.makeRoom())) yield encode(checked);
         this.#inspector.countDrops();
       }
-      // A message that ends a stream is the agent's answer. After any other end, the task may go on.
-      if (last?.message) for (const checked of overlap.flush()) yield encode(checked);
+      // After any other end than a message, the task may go on.
+      if (last?.message) {
+        const isAnswer = isSend(call.method) && !overlap.isRunning;
+        // In 0.3 a message ends the turn, though its task is left running. 1.0 allows none in a task's stream.
+        const { version } = this.context.translation ?? call.dialect;
+        const ready = isAnswer ? overlap.flush() : await overlap.afterMessage(version !== '1.0');
+        for (const checked of ready) yield encode(checked);
+      }
     } catch (error) {
       const written = codec.streamFormat(codec.streamHeaders);
       for (const event of unrecorded) {
@@ -189,23 +193,12 @@ export class ReplyGuard {
   }
 
   #overlap(replica: string | undefined, lease?: BufferLease): Overlap {
-    const { route, card, call, identity, forwarding, downstream, share } = this.context;
-    const { taskId: id = '', dialect, tenant } = call;
-    const { agent } = route;
-    const { subjectToken, caller } = identity;
+    const [{ agent }, { taskId, dialect }] = [this.context.route, this.context.call];
     return new Overlap(this.#inspector, {
-      state: { isWhole: !id },
-      fetchTask: async () => {
-        const headers = { ...forwardedHeaders(this.context), ...(await agent.credentials.headers(subjectToken)) };
-        const options = {
-          headers,
-          query: foreignQuery(forwarding.query),
-          subjectToken,
-          signal: downstream.signal,
-          share,
-        };
-        return fetchTask(agent, card, { id, dialect, tenant, replica, ownerName: caller?.name }, options, new Losses());
-      },
+      state: { isWhole: !taskId },
+      // The official client of 0.3 drops `append` over HTTP+JSON and gRPC.
+      cutsChunks: dialect.version === '1.0' || dialect.binding === 'jsonrpc',
+      fetchTask: () => fetchCallersTask(this.context, this.#inspector.taskId, replica),
       hasRoom: (bytes) => bytes <= agent.settings.maxResponseSize && lease?.resize(bytes) === true,
     });
   }

@@ -10,8 +10,10 @@ const EVERYTHING = 'everything';
 
 /** How much is remembered of a text whose end the hook keeps changing. */
 const MAX_WINDOWS = 8;
-/** How many places of a fetched task are tried as the one where an event belongs. */
-const MAX_PLACES = 16;
+/** How many places of a fetched task are tried as the one where an event belongs. With more, its start is unknown. */
+const MAX_PLACES = 64;
+/** With more places than this, it costs less to ask the hook which of them matter. */
+const FEW_PLACES = 4;
 const WITHHELD = '[withheld]';
 
 export const trackOf = (artifactId = '') => `artifact ${artifactId}`;
@@ -37,6 +39,7 @@ export interface SeamsState {
   readonly isWhole: boolean;
   readonly before: readonly (readonly [string, readonly string[]])[];
   readonly unknown: readonly (readonly [string, number])[];
+  readonly opened: readonly string[];
 }
 
 /** Shows the hook each new text together with the window before it, in every order in which a client could join it. */
@@ -47,6 +50,8 @@ export class Seams {
   readonly #before: Map<string, readonly string[]>;
   /** How much more must be withheld of an order whose start the agent did not give. */
   readonly #unknown: Map<string, number>;
+  /** The artifacts that began in these events. */
+  readonly #opened: Set<string>;
   #isWhole: boolean;
 
   constructor(inspector: Inspector, fetchTask: () => Promise<Task | undefined>, state: Partial<SeamsState>) {
@@ -54,21 +59,28 @@ export class Seams {
     this.#fetchTask = fetchTask;
     this.#before = new Map(state.before);
     this.#unknown = new Map(state.unknown);
+    this.#opened = new Set(state.opened);
     this.#isWhole = state.isWhole ?? false;
   }
 
   get state(): SeamsState {
-    return { isWhole: this.#isWhole, before: [...this.#before], unknown: [...this.#unknown] };
+    return {
+      isWhole: this.#isWhole,
+      before: [...this.#before],
+      unknown: [...this.#unknown],
+      opened: [...this.#opened],
+    };
   }
 
   /** The end of a track's text so far. */
-  endOf(track: string): string {
-    return this.#before.get(`text ${track}`)?.[0] ?? '';
+  endOf(track: string, medium: Medium = 'text'): string {
+    return this.#before.get(`${medium} ${track}`)?.[0] ?? '';
   }
 
   forget(): void {
     this.#before.clear();
     this.#unknown.clear();
+    this.#opened.clear();
     this.#isWhole = false;
   }
 
@@ -91,8 +103,8 @@ export class Seams {
   async add(addition: Addition): Promise<Mend> {
     const { medium, track, said, checked } = addition;
     const { window } = this.#inspector;
-    const shared = medium === 'raw' ? [] : track === MESSAGES ? [EVERYTHING] : [ARTIFACTS, EVERYTHING];
-    await this.#recall(addition, shared.includes(ARTIFACTS));
+    const shared = [...(track === MESSAGES ? [] : [ARTIFACTS]), ...(medium === 'text' ? [EVERYTHING] : [])];
+    await this.#recall(addition);
 
     const mend: Mend = { head: 0, mark: '', tails: [] };
     const answers = new Map<string, Promise<string>>();
@@ -119,7 +131,8 @@ export class Seams {
       return this.#end(before + said, whole);
     };
 
-    const earlier = shared.includes(ARTIFACTS) && this.endOf(track).length < window ? this.#inTask(track) : undefined;
+    const earlier =
+      track !== MESSAGES && this.endOf(track, medium).length < window ? this.#inTask(track, medium) : undefined;
     for (const order of [track, ...shared]) {
       const key = `${medium} ${order}`;
       const isIn = (it: string) => it === order || order === EVERYTHING || (order === ARTIFACTS && it !== MESSAGES);
@@ -134,37 +147,55 @@ export class Seams {
 
   /** Gives an artifact its place among the others, whether or not it has text yet. */
   open(track: string): void {
+    if (!this.#isWhole) this.#opened.add(track);
     if (!this.#before.has(`text ${track}`)) this.#before.set(`text ${track}`, []);
   }
 
   /** The text before an artifact's next in a Task, which lists artifacts as they began. */
-  #inTask(track: string) {
+  #inTask(track: string, medium: Medium) {
     const all = [...this.#before.keys()].filter((key) => key.startsWith(`text ${trackOf()}`));
     const tracks: string[] = [];
     let before = '';
     for (let at = all.indexOf(`text ${track}`); at >= 0 && before.length < this.#inspector.window; at--) {
       tracks.unshift(all[at]?.slice('text '.length) ?? '');
-      before = this.endOf(tracks[0] ?? '') + before;
+      before = this.endOf(tracks[0] ?? '', medium) + before;
     }
     return { before: this.#end(before), tracks };
   }
 
   /** Asks the agent for text that came before these events began. Its Task may be ahead of them, or behind. */
-  async #recall({ medium, track, continues, said }: Addition, isArtifactText: boolean): Promise<void> {
-    const orders = [...(continues ? [track] : []), ...(isArtifactText ? [ARTIFACTS] : [])];
+  async #recall({ medium, track, continues, said }: Addition): Promise<void> {
+    const orders = [...(continues ? [track] : []), ...(track === MESSAGES ? [] : [ARTIFACTS])];
     const missing = this.#isWhole ? [] : orders.filter((order) => !this.#before.has(`${medium} ${order}`));
     if (missing.length === 0) return;
     const task = await this.#fetchTask();
     const known = task && ordersOf(task);
     for (const order of missing) {
       const parts = known?.get(order);
-      // A chunk that appends to an artifact which the agent does not show has no known start either.
-      if (!parts) this.#unknown.set(`${medium} ${order}`, this.#inspector.window);
-      const contents = parts?.map((part) => contentOf(part, medium)) ?? [];
-      const whole = contents.join('');
-      const ends = placesOf(said, contents, whole).map((at) => this.#end(whole.slice(0, at), ''));
-      this.#before.set(`${medium} ${order}`, [...new Set(ends)]);
+      const ends = await this.#possibleEnds(medium, said, parts ?? []);
+      // A chunk that appends to an artifact which the agent does not show has no known start, unless it began here.
+      const isKnown = parts !== undefined || (order === track && this.#opened.has(track));
+      if (!ends || !isKnown) this.#unknown.set(`${medium} ${order}`, this.#inspector.window);
+      this.#before.set(`${medium} ${order}`, ends ?? ['']);
     }
+  }
+
+  /** Each text that may have come before `said`. Undefined if there are too many to try. */
+  async #possibleEnds(medium: Medium, said: string, parts: readonly Part[]): Promise<string[] | undefined> {
+    const { window } = this.#inspector;
+    const contents = parts.map((part) => contentOf(part, medium));
+    const whole = contents.join('');
+    let matters = (_at: number) => true;
+    if (placesOf(said, contents, whole, matters).length > FEW_PLACES) {
+      // A secret can be only where the hook finds one, or at the end, where it may be unfinished.
+      const checked = await this.#inspector.content(medium, whole);
+      const { start, end } = sharedEnds(whole, checked);
+      const isNearFind = (at: number) => checked !== whole && at > start - window && at < whole.length - end + window;
+      matters = (at) => at + said.length > whole.length - window || isNearFind(at);
+    }
+    const places = placesOf(said, contents, whole, matters);
+    if (places.length > MAX_PLACES) return undefined;
+    return [...new Set([whole.length, ...places].map((at) => this.#end(whole.slice(0, at), '')))];
   }
 
   #withhold(key: string, { said, checked }: Addition, mend: Mend): void {
@@ -193,6 +224,12 @@ export function messagesOf(task: Task) {
   return task.status.message && !repeatsStatus(task) ? [...said, task.status.message] : said;
 }
 
+/** All the text, or all the bytes, that the agent has put in a Task. */
+export function contentIn(task: Task, medium: Medium): string {
+  const orders = ordersOf(task);
+  return [ARTIFACTS, MESSAGES].map((order) => joined(orders.get(order) ?? [], medium)).join('');
+}
+
 function ordersOf(task: Task): Map<string, readonly Part[]> {
   const { artifacts = [] } = task;
   return new Map([
@@ -202,8 +239,13 @@ function ordersOf(task: Task): Map<string, readonly Part[]> {
   ]);
 }
 
-/** Where in `whole` this text may belong: at its end, or where it is already. */
-function placesOf(said: string, contents: readonly string[], whole: string): number[] {
+/** The places that matter where `whole` holds this text already. It may stop at one more than `MAX_PLACES`. */
+function placesOf(
+  said: string,
+  contents: readonly string[],
+  whole: string,
+  matters: (at: number) => boolean,
+): number[] {
   let at = 0;
   const starts = contents.flatMap((content) => {
     at += content.length;
@@ -211,10 +253,11 @@ function placesOf(said: string, contents: readonly string[], whole: string): num
       ? at - content.length
       : [];
   });
-  if (starts.length > 0) return [whole.length, ...starts.slice(-MAX_PLACES)];
+  if (starts.length > 0) return starts.filter(matters);
   // Some agents merge the chunks of an artifact.
-  for (at = whole.length; at > 0 && starts.length < MAX_PLACES; starts.push(at)) at = whole.lastIndexOf(said, at - 1);
-  return [whole.length, ...starts.filter((start) => start >= 0)];
+  for (at = whole.indexOf(said); at >= 0 && starts.length <= MAX_PLACES; at = whole.indexOf(said, at + 1))
+    if (matters(at)) starts.push(at);
+  return starts;
 }
 
 function sharedEnd(a: string, b: string): number {

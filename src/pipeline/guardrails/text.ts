@@ -75,15 +75,15 @@ export function trimmed(parts: readonly Part[], medium: Medium, { head = 0, tail
   });
 }
 
-/** Cuts the parts where no less than `keep` of each medium follows. A file stays whole, unless it `cutsFiles`. */
-export function cutEnd(parts: readonly Part[], keep: PerMedium<number>, cutsFiles = false): [Part[], Part[]] {
+/** Cuts the parts where no less than `keep` of each medium follows. A file stays whole. */
+export function cutEnd(parts: readonly Part[], keep: PerMedium<number>): [Part[], Part[]] {
   const left = { ...keep };
   let cut: { index: number; medium: Medium; content: string; at: number } | undefined;
   for (let index = parts.length - 1; index >= 0; index--) {
     for (const medium of MEDIA) {
       const content = left[medium] > 0 && contentOf(parts[index], medium);
       if (!content) continue;
-      const at = medium === 'text' || cutsFiles ? wholeCut(content, content.length - left[medium]) : 0;
+      const at = medium === 'text' ? wholeCut(content, content.length - left[medium]) : 0;
       cut = { index, medium, content, at };
       left[medium] -= content.length;
     }

@@ -19,7 +19,7 @@ let [site, agent, old, real, hook, webhook, traces, call] = [];
 
 beforeAll(async () => {
   [agent, hook, real, traces] = await Promise.all([puppet(), hookServer(), sdkAgent(), collector()]);
-  webhook = await server((_request, response) => response.end());
+  webhook = await server((request, response) => request.on('end', () => response.end()).resume());
   old = await scriptedAgent(
     ({ json, result, response }) => {
       if (json.method === 'tasks/get') return result({ kind: 'task', ...old.task(json.params.id) });
@@ -55,6 +55,7 @@ beforeAll(async () => {
         { phases: ['reply'], maxSize: '4KiB' },
         { maxResponseSize: '16KiB', push: { mode: 'passthrough' } },
       ),
+      keyed: guarded({}, { upstreamAuth: 'forward' }),
       hasty: guarded({ timeout: '50ms' }),
       dead: guarded({ url: dead }),
       lenient: guarded({ url: dead, failure: 'allow' }),
@@ -410,6 +411,65 @@ describe('split text', () => {
     expect([received.includes('Before it.'), received.includes('FAKE')]).toEqual([true, false]);
   });
 
+  describe('before a bare message', () => {
+    const ending = (id) => [running(id), chunk(id, start), said('Bye.')];
+    const finished = (id, text) => task(id, 'COMPLETED', { artifacts: [artifactOf(text)] });
+    test.each([
+      ['runs on', (id) => running(id, { artifacts: [artifactOf(start)] }), start.slice(0, -WINDOW)],
+      ['has written the rest', (id) => finished(id, whole), `Bye.${redacted}`],
+      ['has ended there', (id) => finished(id, start), `Bye.${start}`],
+    ])('that ends the stream of a task which %s', async (_how, known, shown) => {
+      const id = randomUUID();
+      agent.say = ({ method }) => (method === 'GetTask' ? known(id) : ending(id));
+      const events = await collect(sseEvents(await post('a', 'SendStreamingMessage', HELLO)));
+      expect(assembled(events.map((it) => it.result))).toBe(shown);
+    });
+
+    test('goes on in 0.3, where that ends the turn', async () => {
+      const id = randomUUID();
+      agent.say = ({ method }) => (method === 'GetTask' ? running(id) : ending(id));
+      expect(await caller(site)('a', DIALECTS[3], 'SendStreamingMessage', { headers: ANN })).toMatch(/FAKE.*Bye/s);
+    });
+
+    test.each([
+      ['WORKING', [said(start), said(rest)], redacted],
+      ['INPUT_REQUIRED', [said('Sure.')], 'Sure.'],
+    ])("to a waiting task's webhook, when the agent says %s", async (state, messages, shown) => {
+      const id = randomUUID();
+      const { notify, received } = await webhookOf(id);
+      agent.say = () => task(id, state);
+      const end = state === 'WORKING' ? [update(id, 'COMPLETED')] : [];
+      const events = [update(id, 'INPUT_REQUIRED'), ...messages, ...end];
+      for (const event of events) expect(await notify(event)).toBe(200);
+      await vi.waitUntil(() => received().length === events.length, 20_000);
+      expect(assembled(received())).toBe(shown);
+    });
+  });
+
+  test('in the files of separate artifacts is caught, in a stream and in a Task', async () => {
+    const pieces = [lead + whole.slice(0, 60), whole.slice(60, 63), whole.slice(63) + trail];
+    const chunks = (id) => pieces.map((it, n) => last(file(chunk(id, it, false, `a${n}`))));
+    const artifacts = chunks('t').map((it) => it.artifactUpdate.artifact);
+    for (const events of [chunks, (id) => [task(id, 'COMPLETED', { artifacts })]])
+      expect(assembled(await streamed(events), bytesOf)).toBe(lead + redacted + trail);
+  });
+
+  test('in a file too large to hold shows no start, and leaves a binary file whole', async () => {
+    const id = randomUUID();
+    const { notify, received } = await webhookOf(id);
+    const filler = 'x'.repeat(800_000);
+    const image = { raw: btoa(`${filler}IEND\xae\x42\x60\x82`) };
+    agent.say = () => running(id);
+    await notify(last(file(chunk(id, filler + start))));
+    await notify(file(chunk(id, rest, true)));
+    await notify(withPart(chunk(id, '', false, 'b'), () => [image]));
+    await notify(update(id, 'COMPLETED'));
+    await vi.waitUntil(() => received().at(-1)?.statusUpdate, 20_000);
+    const parts = assembled(received(), (all) => all);
+    expect(bytesOf(parts.slice(0, -1)).slice(filler.length)).toBe(redacted);
+    expect(parts.at(-1).raw === image.raw).toBe(true);
+  });
+
   test('is held in bounds, with no start let out', async () => {
     const id = randomUUID();
     const large = (n) => withPart(chunk(id, start, false, `a${n}`), (it) => [it, { data: 'x'.repeat(3000) }]);
@@ -423,7 +483,7 @@ describe('split text', () => {
   });
 
   describe('that began before the call', () => {
-    const before = (id) => task(id, 'WORKING', { artifacts: [artifactOf(start)], history: [message(start)] });
+    const soFar = (id) => task(id, 'WORKING', { artifacts: [artifactOf(start)], history: [message(start)] });
     const ahead = (id) => {
       const artifacts = [{ artifactId: 'a', parts: message(start, rest, lead).parts }];
       return task(id, 'WORKING', { artifacts, history: [start, rest, lead].map((it) => message(it)) });
@@ -431,7 +491,7 @@ describe('split text', () => {
     const none = () => ({ error: { code: -32001, message: 'no such task' } });
     const rests = (id) => [chunk(id, rest, true), update(id, 'WORKING', rest), update(id, 'COMPLETED')];
     const KNOWN = [
-      ['is as far', before, `[redacted]${trail}`],
+      ['is as far', soFar, `[redacted]${trail}`],
       ['is ahead', ahead, `[redacted]${trail}`],
       ['is not given', none, `[withheld]${rest.slice(WINDOW)}`],
     ];
@@ -456,8 +516,40 @@ describe('split text', () => {
       expect(shownOf(received())).toEqual([shown, shown]);
     });
 
+    const trailing = (count) => Array.from({ length: count }, (_, n) => [`${lead}${n} `, rest]).flat();
+    test.each([
+      ['a secret', [start, rest, ...trailing(20)], `[redacted]${trail}`],
+      ['no secret', trailing(80), rest],
+    ])('is placed in a task with %s that has the same chunk many times', async (_what, texts, shown) => {
+      const id = randomUUID();
+      const { notify, received } = await webhookOf(id);
+      agent.say = () => running(id, { artifacts: [{ artifactId: 'a', parts: message(...texts).parts }] });
+      for (const event of [chunk(id, rest, true), update(id, 'COMPLETED')]) await notify(event);
+      await vi.waitUntil(() => received().at(-1)?.statusUpdate, 20_000);
+      expect(artifactText(received())).toBe(shown);
+    });
+
+    test("shows no rest to a webhook when only the caller's key gets the task", async () => {
+      const id = randomUUID();
+      const pushConfig = { taskId: id, id: 'c', url: 'https://webhook.invalid' };
+      agent.say = ({ method }) => (method === 'GetTask' ? soFar(id) : { pushConfig });
+      await call('keyed', 'CreateTaskPushNotificationConfig', { id, params: { url: `${webhook.url}/${id}` } });
+      const [created, asked] = agent.calls().slice(-2);
+      expect(asked.headers['x-api-key']).toBe(ANN['x-api-key']);
+      for (const event of rests(id))
+        await fetch(JSON.parse(created.body).params.url, {
+          method: 'POST',
+          body: JSON.stringify(event),
+          headers: { connection: 'close' },
+        });
+      const received = () =>
+        webhook.requests.filter((it) => it.url === `/${id}` && it.closed).map((it) => JSON.parse(it.body));
+      await vi.waitUntil(() => /COMPLETED/.test(JSON.stringify(received())), 20_000);
+      expect(shownOf(received())).toEqual(Array(2).fill(`[redacted]${trail}`));
+    });
+
     test('shows no rest to a 0.3 subscription', async () => {
-      agent.say = ({ method, taskId }) => (method === 'GetTask' ? before(taskId) : rests(taskId));
+      agent.say = ({ method, taskId }) => (method === 'GetTask' ? soFar(taskId) : rests(taskId));
       const received = await (await post('a', 'tasks/resubscribe', { id: randomUUID() })).text();
       expect(received).toMatch(/^(?!.*END).*redacted/s);
     });
