@@ -179,7 +179,9 @@ export class HeldEvents {
     const [event, at] = [eventOf(held), this.#all.indexOf(held)];
     // Clients list artifacts as they begin, so one that waits whole is begun with no text. Its event replaces that.
     for (const earlier of held.opens ? this.#all.slice(0, at).filter(({ opens }) => opens) : []) {
-      ready.push(chunkLike(eventOf(earlier), [], {}));
+      const first = eventOf(earlier);
+      ready.push(chunkLike(first, [], {}));
+      if (first.artifactUpdate?.append) earlier.event = { artifactUpdate: { ...first.artifactUpdate, append: false } };
       earlier.opens = false;
     }
     if (rest.length === 0) {

@@ -181,7 +181,8 @@ export class Overlap {
     // Some agents send all of their text so far each time.
     const end = length && !isAppended ? this.#seams.endOf(track).slice(-length) : '';
     const repeats = end !== '' && text.startsWith(end, (length ?? 0) - end.length);
-    const isNew = track !== MESSAGES && !isAppended && length === undefined;
+    // Some agents set `append` on an artifact's first chunk too.
+    const isNew = track !== MESSAGES && length === undefined && (!isAppended || this.#seams.isWhole);
     if (isNew) this.#seams.open(track);
     const { event, spans } = await this.#mended(said, checked);
     const replaced = repeats

@@ -72,6 +72,10 @@ export class Seams {
     };
   }
 
+  get isWhole(): boolean {
+    return this.#isWhole;
+  }
+
   /** The end of a track's text so far. */
   endOf(track: string, medium: Medium = 'text'): string {
     return this.#before.get(`${medium} ${track}`)?.[0] ?? '';

@@ -93,7 +93,7 @@ function assembled(events, read = textOf) {
   for (const { task, message, statusUpdate, artifactUpdate } of events) {
     messages.push(...(task?.history ?? []), message ?? (task ?? statusUpdate)?.status.message);
     for (const { artifactId, parts } of task?.artifacts ?? (artifactUpdate ? [artifactUpdate.artifact] : [])) {
-      artifacts.set(artifactId, [...(artifactUpdate?.append ? artifacts.get(artifactId) : []), ...parts]);
+      artifacts.set(artifactId, [...((artifactUpdate?.append && artifacts.get(artifactId)) || []), ...parts]);
     }
   }
   return read([...messages.flatMap((it) => it?.parts ?? []), ...[...artifacts.values()].flat()]);
@@ -376,6 +376,11 @@ describe('split text', () => {
       chunk(id, rest, true, 'b'),
     ]);
     expect(assembled(events)).toBe(redacted + trail);
+  });
+
+  test('leaves artifacts in order when their first chunks append', async () => {
+    const events = await streamed((id) => [file(chunk(id, 'short', true)), chunk(id, lead, true, 'b')]);
+    expect(assembled(events, (parts) => [parts[0], textOf(parts.slice(1))])).toEqual([{ raw: btoa('short') }, lead]);
   });
 
   test('leaves short artifacts and files whole and in order, and lastChunk last', async () => {
