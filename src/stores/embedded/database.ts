@@ -25,6 +25,8 @@ const PAGES_CHECKED = 8_000;
 const BATCHING = { eventTurnBatching: false, txnStartThreshold: Number.MAX_SAFE_INTEGER };
 /** While writes come together, a batch waits this long for more, to share its flush. lmdb's `commitDelay` hangs on Node. */
 const COMMIT_DELAY_MS = 2;
+/** It waits on while the event loop has no idle time, because a transaction's fixed cost then delays every call. */
+const MAX_COMMIT_DELAY_MS = 8;
 const WRITE_TIMEOUT_MS = 10_000;
 const RETRY_MS = 1_000;
 const PAGE = ' '.repeat(3_000);
@@ -118,7 +120,7 @@ export class EmbeddedDatabase {
   batch(write: () => void): Promise<void> {
     return new Promise((resolve) => {
       if (this.#queued.push({ write, resolve }) > 1) return;
-      if (this.#isBusy) setTimeout(() => this.#submit(), COMMIT_DELAY_MS);
+      if (this.#isBusy) this.#submitLater(performance.now() + MAX_COMMIT_DELAY_MS);
       else setImmediate(() => this.#submit());
     });
   }
@@ -189,6 +191,17 @@ export class EmbeddedDatabase {
 
   #open<Value, K extends Key>(name: string, encoding: 'json' | 'string' | 'binary'): Database<Value, K> {
     return this.#root.openDB({ name, encoding });
+  }
+
+  #submitLater(latest: number): void {
+    const [first] = this.#queued;
+    const { idleTime } = performance.nodeTiming;
+    setTimeout(() => {
+      if (this.#queued[0] !== first) return;
+      const isSaturated = performance.nodeTiming.idleTime - idleTime < COMMIT_DELAY_MS / 10;
+      if (isSaturated && performance.now() + COMMIT_DELAY_MS <= latest) this.#submitLater(latest);
+      else this.#submit();
+    }, COMMIT_DELAY_MS);
   }
 
   #submit(): void {
