@@ -5,8 +5,12 @@ import { messageOf } from '../util/logger.js';
 
 // After a burst, V8 would allocate some of a call's objects as long-lived, and dead ones would keep the rest alive.
 setFlagsFromString('--no-allocation-site-pretenuring');
-// On one core, V8's four marking threads would starve the calls for 100 ms. Without them it marks in short steps.
-if (availableParallelism() === 1) setFlagsFromString('--no-concurrent-marking');
+// Under a steady load V8 lets the heap grow by only 10 MB between full collections, and each delays calls.
+setFlagsFromString('--heap-growing-percent=100');
+// On one core, the collector's four threads would starve the calls for 100 ms. Without them it works in short steps.
+if (availableParallelism() === 1) {
+  setFlagsFromString('--no-concurrent-marking --no-concurrent-sweeping --no-parallel-scavenge');
+}
 
 try {
   // Loaded only now, because the flags must not change while V8 is marking.
