@@ -111,7 +111,8 @@ export class CountingSpanProcessor implements SpanProcessor {
     const queued = this.#newest;
     if (queued.spans.push(span) === this.#groupSize) {
       this.#newest = undefined;
-      if (!span.resource.asyncAttributesPending) this.#close(queued);
+      // Not at once, or the other replies of this turn would wait for it.
+      if (!span.resource.asyncAttributesPending) setImmediate(() => this.#close(queued));
     }
     this.#batcher.onEnd(queued as unknown as ReadableSpan);
   }
