@@ -10,12 +10,12 @@ import {
   rootUrl,
   traceUrl,
 } from './addresses.js';
-import { agentSchema, callerSelector } from './agent-schema.js';
-import { consumerSchema } from './consumer-schema.js';
-import { discoverySchema } from './discovery-schema.js';
-import { mcpSchema } from './mcp-schema.js';
-import { issuerSchema } from './oauth-schema.js';
-import { budgetSchema, priceSchema } from './usage-schema.js';
+import { agentSchema, callerSelector } from './schemas/agent.js';
+import { consumerSchema } from './schemas/consumer.js';
+import { discoverySchema } from './schemas/discovery.js';
+import { mcpSchema } from './schemas/mcp.js';
+import { issuerSchema } from './schemas/oauth.js';
+import { budgetSchema, priceSchema } from './schemas/usage.js';
 import { duration, durationOrZero, filePath, longDuration, secret, sizeUpTo, text } from './values.js';
 
 const storeSchema = z.strictObject({

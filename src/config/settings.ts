@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { configSchema } from './schema.js';
 
-export type { ClientSettings, GrantKind, GrantSettings } from './oauth-schema.js';
+export type { ClientSettings, GrantKind, GrantSettings } from './schemas/oauth.js';
 
 type Parsed = z.output<typeof configSchema>;
 

@@ -3,11 +3,11 @@ import { Refusal } from '../model/refusal.js';
 import { SMALL_BODY_BYTES, TINY_BODY_BYTES } from '../shares/buffers.js';
 import type { Share } from '../shares/shares.js';
 import { type Access, type CallContext, payerOfCall, type RequestContext } from './context.js';
-import { recordDenial } from './denials.js';
 import { FilterChain } from './filter-chain.js';
 import { forward } from './forward.js';
 import { ReplyGuard } from './guardrails/response.js';
 import { askingWholeHistory } from './guardrails/whole-history.js';
+import { recordDenial } from './own-requests/denials.js';
 import { refuse } from './refuse.js';
 import { relay } from './relay.js';
 

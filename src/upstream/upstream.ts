@@ -4,12 +4,12 @@ import type { CallReport } from '../model/call-report.js';
 import { clientKey } from '../model/client-key.js';
 import { POD_ID, type ReplicaEntry, type ReplicaSpec, specOf } from '../model/replica-spec.js';
 import type { Logger } from '../util/logger.js';
-import { AddressWatch } from './address-watch.js';
 import { Balancer, type Wanted } from './balancer.js';
-import { connectorFor } from './connector.js';
+import { AddressWatch } from './connections/address-watch.js';
+import { connectorFor } from './connections/connector.js';
+import type { Hosts } from './connections/hosts.js';
 import type { ProbeFailure } from './ejection.js';
 import { unknownPod } from './failures.js';
-import type { Hosts } from './hosts.js';
 import { Replica, type ReplicaOwner, replicaId } from './replica.js';
 
 /** How long calls may go unanswered before a probe. There is less hurry when they can go nowhere else. */

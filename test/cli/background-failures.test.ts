@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { agentSchema } from '../../src/config/agent-schema.js';
+import { agentSchema } from '../../src/config/schemas/agent.js';
 import { AgentRegistry } from '../../src/registry/registry.js';
-import { Hosts } from '../../src/upstream/hosts.js';
+import { Hosts } from '../../src/upstream/connections/hosts.js';
 import { Upstream } from '../../src/upstream/upstream.js';
 import { cardServer, legacyCard, startCards } from '../cards/support.js';
 import { gateway } from '../support/gateway.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { agentSchema } from '../../src/config/agent-schema.js';
+import { agentSchema } from '../../src/config/schemas/agent.js';
 import { compileLimits } from '../../src/limits/limits.js';
 import { MemoryLimitStore } from '../../src/stores/embedded/limit-store.js';
 

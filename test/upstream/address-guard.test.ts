@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { guardedConnector } from '../../src/upstream/address-guard.js';
+import { guardedConnector } from '../../src/upstream/connections/address-guard.js';
 import { resolving } from '../support/dns.js';
 
 /** What the guard lets a connector dial, or why not. The connector is a stand-in that opens nothing. */

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { buildConnector } from 'undici';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Hosts } from '../../src/upstream/hosts.js';
+import { Hosts } from '../../src/upstream/connections/hosts.js';
 import { server } from '../support/http.js';
 
 /** Answers with the caller's port. `/hold` gets its head and no end, and `/close` ends the connection. */

@@ -1,7 +1,7 @@
 import net from 'node:net';
 import { afterEach, expect, it, vi } from 'vitest';
 import { settingsFrom } from '../../src/config/load.js';
-import { connectorFor } from '../../src/upstream/connector.js';
+import { connectorFor } from '../../src/upstream/connections/connector.js';
 import { forwardProxy } from '../support/forward-proxy.js';
 import { server } from '../support/http.js';
 

@@ -1,8 +1,8 @@
 import { copyFileSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { agentSchema } from '../../src/config/agent-schema.js';
-import { Hosts } from '../../src/upstream/hosts.js';
+import { agentSchema } from '../../src/config/schemas/agent.js';
+import { Hosts } from '../../src/upstream/connections/hosts.js';
 import { Upstream } from '../../src/upstream/upstream.js';
 import { testCa } from '../support/certificates.js';
 import { server } from '../support/http.js';

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http2';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { agentSchema } from '../../src/config/agent-schema.js';
-import { connectorFor } from '../../src/upstream/connector.js';
+import { agentSchema } from '../../src/config/schemas/agent.js';
+import { connectorFor } from '../../src/upstream/connections/connector.js';
 import { SessionPool } from '../../src/upstream/grpc/session-pool.js';
 
 /** A pool, and a server that answers each request with the number of its connection. */

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { agentSchema } from '../../src/config/agent-schema.js';
+import { agentSchema } from '../../src/config/schemas/agent.js';
+import { Hosts } from '../../src/upstream/connections/hosts.js';
 import { Health } from '../../src/upstream/health.js';
-import { Hosts } from '../../src/upstream/hosts.js';
 import { Upstream } from '../../src/upstream/upstream.js';
 import { testCa } from '../support/certificates.js';
 import { server } from '../support/http.js';

@@ -2,15 +2,15 @@ import fastifySwagger from '@fastify/swagger';
 import type { FastifyInstance } from 'fastify';
 import { VERSION } from '../../util/package.js';
 import type { AdminSources } from '../sources.js';
-import { actionRoutes } from './action-routes.js';
-import { agentRoutes } from './agent-routes.js';
-import { callRoutes } from './call-routes.js';
-import { configRoutes } from './config-routes.js';
-import { fleetRoutes } from './fleet-routes.js';
+import { actionRoutes } from './routes/actions.js';
+import { agentRoutes } from './routes/agents.js';
+import { callRoutes } from './routes/calls.js';
+import { configRoutes } from './routes/config.js';
+import { fleetRoutes } from './routes/fleet.js';
+import { shareRoutes } from './routes/shares.js';
+import { taskRoutes } from './routes/tasks.js';
+import { usageRoutes } from './routes/usage.js';
 import { toJsonSchemas, withZodSchemas } from './routing.js';
-import { shareRoutes } from './share-routes.js';
-import { taskRoutes } from './task-routes.js';
-import { usageRoutes } from './usage-routes.js';
 
 export async function serveApi(app: FastifyInstance, { sources }: { sources: AdminSources }): Promise<void> {
   await app.register(fastifySwagger, {

@@ -1,10 +1,10 @@
 import { securitySettingProblem } from '../../a2a/card/security.js';
 import { comparedWith, ruleProblem } from '../../model/access-rule.js';
 import { isObject, type JsonObject } from '../../util/json.js';
-import { agentSchema } from '../agent-schema.js';
-import { GRANT_KINDS } from '../oauth-schema.js';
 import { closest, type KeyPath, type Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
+import { agentSchema } from '../schemas/agent.js';
+import { GRANT_KINDS } from '../schemas/oauth.js';
 
 /** The names that the config defines. */
 interface Known {

@@ -1,8 +1,8 @@
 import { ADMIN_TOKEN, LOCAL_USER } from '../../model/caller.js';
 import { isObject } from '../../util/json.js';
-import { MIN_KEY_LENGTH } from '../consumer-schema.js';
 import type { Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
+import { MIN_KEY_LENGTH } from '../schemas/consumer.js';
 
 /** `admin.allow` and `admin.operators` name holders of issuers' tokens, and never consumers. */
 export function checkAdmin(config: unknown, report: Report): void {

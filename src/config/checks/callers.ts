@@ -2,9 +2,9 @@ import { digestOf } from '../../model/api-key.js';
 import { certificateName } from '../../model/security.js';
 import { isObject } from '../../util/json.js';
 import { httpUrl } from '../addresses.js';
-import { GRANT_KINDS } from '../oauth-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf, textsOf } from '../raw.js';
+import { GRANT_KINDS } from '../schemas/oauth.js';
 import { consumerNameProblem, nameProblem } from '../values.js';
 import { checkAdmin } from './admin.js';
 

@@ -5,9 +5,9 @@ import { digestOf } from '../../model/api-key.js';
 import { isObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { signingAlgorithm } from '../../util/signing-algorithm.js';
-import { apiKey, MIN_KEY_LENGTH } from '../consumer-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
+import { apiKey, MIN_KEY_LENGTH } from '../schemas/consumer.js';
 import type { ConsumerSettings, Settings } from '../settings.js';
 import { clientPaths } from './callers.js';
 

@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from '../../util/json.js';
-import { agentSchema } from '../agent-schema.js';
 import type { KeyPath, Report } from '../problems.js';
 import { at, entriesOf } from '../raw.js';
+import { agentSchema } from '../schemas/agent.js';
 
 /** What a team may set on its agent. `card.url` allows that key alone, and `health` every key under it. */
 export const TEAM_KEYS = [

@@ -6,7 +6,7 @@ import type { PushFilter } from '../../push/filter.js';
 import { accessOf } from '../admitted-calls.js';
 import { isPollable } from '../context.js';
 import type { FilterFactory } from '../filter.js';
-import { earlierTask } from '../guardrails/earlier-text.js';
+import { earlierTask } from '../guardrails/overlap/earlier-text.js';
 import { scopeOf } from '../task-scope.js';
 
 /** Checks push configs. In relay mode the agent is given the gateway's callback URL, which the caller never sees. */

@@ -12,10 +12,10 @@ import type { JsonObject } from '../../util/json.js';
 import { messageOf } from '../../util/logger.js';
 import { nextTurn, runInTurns, type Steps } from '../../util/turns.js';
 import { redactedUrl } from '../../util/url.js';
-import { acrossFileSeams, placesOfFiles } from './file-seams.js';
 import { askHook, type Guardrail, type HookAnswer, inTurn } from './hook.js';
+import { acrossFileSeams, placesOfFiles } from './overlap/file-seams.js';
+import { acrossTaskSeams } from './overlap/task-seams.js';
 import { type Places, placesOfReply, placesOfRequest, placesOfSeams, userDataOf } from './places.js';
-import { acrossTaskSeams } from './task-seams.js';
 import { joined, type Medium, withContent } from './text.js';
 import { PARTS_PER_STEP, View, type ViewOptions } from './view.js';
 

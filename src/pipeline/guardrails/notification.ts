@@ -9,10 +9,10 @@ import type { GuardNotification, TranslateNotification } from '../../push/deps.j
 import type { Notification } from '../../push/store.js';
 import type { Snapshot } from '../../registry/snapshot.js';
 import { dialectOf, fetchNotifiedTask } from '../translation/notification.js';
-import { withoutEnds } from './ends.js';
 import { harmlessHeaders } from './headers.js';
 import { Inspector } from './inspector.js';
-import { Overlap, type OverlapState } from './overlap.js';
+import { withoutEnds } from './overlap/ends.js';
+import { Overlap, type OverlapState } from './overlap/overlap.js';
 import { readModel } from './read-model.js';
 
 /** What is held is stored with the webhook, and written again with each notification. */

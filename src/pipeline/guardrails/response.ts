@@ -17,13 +17,13 @@ import type { FilterChain } from '../filter-chain.js';
 import { findStream } from '../find-stream.js';
 import { EventReader } from '../translation/event-reader.js';
 import { only, readWhole } from '../translation/response.js';
-import { fetchCallersTask } from './earlier-text.js';
-import { withoutEnds } from './ends.js';
 import { hasSseFields, ownTrailers } from './framing.js';
 import { harmlessHeaders } from './headers.js';
 import type { Inspector } from './inspector.js';
 import { inspectorOf } from './occasion.js';
-import { Overlap } from './overlap.js';
+import { fetchCallersTask } from './overlap/earlier-text.js';
+import { withoutEnds } from './overlap/ends.js';
+import { Overlap } from './overlap/overlap.js';
 import { readModel } from './read-model.js';
 import { withAskedHistory } from './whole-history.js';
 

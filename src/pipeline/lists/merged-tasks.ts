@@ -10,7 +10,7 @@ import { unusableReply } from '../../upstream/failures.js';
 import type { Replica } from '../../upstream/replica.js';
 import type { JsonObject } from '../../util/json.js';
 import type { CallContext } from '../context.js';
-import { callAsOwner } from '../get-task.js';
+import { callAsOwner } from '../own-requests/get-task.js';
 import type { ListRequests } from './requests.js';
 
 /** Two pages of a replica always hold a whole page after the task where the last one stopped. */

@@ -8,7 +8,7 @@ import type { TaskList } from '../../tasks/types.js';
 import { noReplica } from '../../upstream/failures.js';
 import type { JsonObject } from '../../util/json.js';
 import { type CallContext, isPollable } from '../context.js';
-import { getTask } from '../get-task.js';
+import { getTask } from '../own-requests/get-task.js';
 import { scopeOf } from '../task-scope.js';
 import { isReplicaLost, type ListRequests } from './requests.js';
 

@@ -6,7 +6,7 @@ import { Refusal } from '../../model/refusal.js';
 import type { BufferLease } from '../../shares/buffers.js';
 import { overloaded } from '../../shares/shortages.js';
 import type { CallContext } from '../context.js';
-import type { OwnRequestOptions } from '../get-task.js';
+import type { OwnRequestOptions } from '../own-requests/get-task.js';
 import { upstreamHeaders } from '../request-headers.js';
 import { countLosses } from '../translation/translation.js';
 

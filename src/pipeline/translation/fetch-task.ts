@@ -5,7 +5,7 @@ import type { Task } from '../../a2a/translate/model.js';
 import type { CardSnapshot } from '../../cards/snapshot.js';
 import type { ServedAgent } from '../../registry/snapshot.js';
 import type { TaskAddress } from '../../tasks/address.js';
-import { type GetTaskOptions, getTask } from '../get-task.js';
+import { type GetTaskOptions, getTask } from '../own-requests/get-task.js';
 
 /** The whole task, for where one version expects it and the other sends only an update. Undefined if none is given. */
 export async function fetchTask(

@@ -1,8 +1,8 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
 import type { Socket } from 'node:net';
 import { unbracketed } from '../../util/url.js';
-import { retirementTime } from '../connection-pool.js';
-import type { Connector } from '../connector.js';
+import { retirementTime } from '../connections/connection-pool.js';
+import type { Connector } from '../connections/connector.js';
 
 const IDLE_MS = 60_000;
 /** By default a gRPC server drops a client that pings a quiet connection more often than every five minutes. */

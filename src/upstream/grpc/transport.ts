@@ -3,7 +3,7 @@ import type { HeaderMap } from '../../model/http.js';
 import { causeOf } from '../../model/refusal.js';
 import { FrameCursor, frame, metadataOf, statusOf, trailerFrame } from '../../util/grpc-frames.js';
 import { BufferedResponse } from '../buffered-response.js';
-import type { Connector } from '../connector.js';
+import type { Connector } from '../connections/connector.js';
 import { agentFailure, deadlineExceeded, unusableReply } from '../failures.js';
 import type { Transport, TransportResponse, UpstreamRequest } from '../transport.js';
 import { SessionPool } from './session-pool.js';
