@@ -1,4 +1,5 @@
 import type { Server, Socket } from 'node:net';
+import { connectionAccepted } from '../util/end-of-turn.js';
 import { Slab } from '../util/slab.js';
 import type { Shortages } from './shortages.js';
 import type { User } from './usage.js';
@@ -58,6 +59,7 @@ export class Connections {
   }
 
   #accept(socket: Socket): void {
+    connectionAccepted();
     if (this.#open.size >= this.#max()) this.#makeRoom();
     const ports = portsOf(socket);
     const close = () => {
