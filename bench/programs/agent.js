@@ -35,7 +35,11 @@ async function answer(request, response, body) {
   const { id, method, params } = JSON.parse(body);
   if (method === 'GetTask') return sendJson(response, envelope(id, { id: params.id, status: status('COMPLETED') }));
   const ids = { taskId: randomUUID(), contextId: randomUUID() };
-  if (method === 'SendStreamingMessage') return openStream(response, id, ids, params.message);
+  if (method === 'SendStreamingMessage') {
+    // Traefik now and then cuts off a stream that begins before it has closed the request's body.
+    if (request.headers['x-forwarded-server']) await sleep(20);
+    return openStream(response, id, ids, params.message);
+  }
 
   const { replyBytes, afterMs, delegate, tokens } = params.metadata ?? {};
   if (afterMs) {
