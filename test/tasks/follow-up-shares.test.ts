@@ -104,7 +104,8 @@ describe('follow-ups', () => {
 
   it('that wait behind requests which time out leave their tasks unobserved after stuckAfter', async () => {
     const { gateway, pass, start } = onFakeClock(embeddedStore());
-    const clock = vi.spyOn(performance, 'now').mockImplementation(() => Date.now() - start);
+    // It also runs on by itself, because the store times its batches with it.
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => Date.now() - start + process.uptime() * 1000);
     onTestFinished(() => clock.mockRestore());
     const open = [];
     const gw = gateway({ poll: () => new Promise((_, reject) => open.push(reject)) });

@@ -39,11 +39,12 @@ async function site(store, { start = gateway, tasks } = {}) {
   return { gw, call, send, sendUntilRefused, heldBack };
 }
 
+/** The size of Redis's data moves in steps of over 100 KiB, which must fit in the tenth of `maxSize` that is kept free. */
 async function redisWithRoom(limit) {
   const redis = await startRedis({ config: ['latency-tracking no'] });
   const used = Number(/used_memory:(\d+)/.exec(await redis.command('info', 'memory'))[1]);
   if (limit === 'maxmemory') await redis.command('config', 'set', 'maxmemory', used + 1_500 * KIB);
-  return { ...redis.store, timeout: '20s', ...(limit === 'maxSize' && { maxSize: '1200KiB' }) };
+  return { ...redis.store, timeout: '20s', ...(limit === 'maxSize' && { maxSize: '3600KiB' }) };
 }
 
 describe.each([
@@ -51,12 +52,14 @@ describe.each([
   ...(hasRedis ? ['maxSize', 'maxmemory'].map((limit) => [`Redis at ${limit}`, () => redisWithRoom(limit)]) : []),
 ])('%s', (_, storeOf) => {
   test("gives up anonymous callers' finished tasks, and then refuses only its heaviest caller", async () => {
-    const { gw, call, send, sendUntilRefused, heldBack } = await site(await storeOf());
+    const store = await storeOf();
+    const rounds = store.redis && store.maxSize ? 120 : 40;
+    const { gw, call, send, sendUntilRefused, heldBack } = await site(store);
     const { id } = (await send('owned', 'ann')).result.task;
     const verdicts = [];
-    for (let round = 0; round < 40; round++)
+    for (let round = 0; round < rounds; round++)
       verdicts.push(...(await times(8, async () => (await send('open')).verdict)));
-    expect(tally(verdicts)).toEqual({ ok: 320 });
+    expect(tally(verdicts)).toEqual({ ok: 8 * rounds });
     expect(heldBack('evicted')[0]).toMatchObject({ agent: 'open', caller: 'anonymous callers' });
 
     await sendUntilRefused('owned', 'ann');
